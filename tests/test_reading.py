@@ -1,0 +1,313 @@
+import datetime as dt
+import warnings
+from contextlib import nullcontext
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from numpy.testing import assert_array_equal
+
+from bayesnoise.reading import ReadOptions, read_table
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+XY = {"x": "any", "y": "any"}
+NAN = np.nan
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Save text or bytes as a CSV, or a dict of sheets as a workbook, and read it."""
+
+    def read(content, columns=XY, others=False, optional=(), **options):
+        path = tmp_path / "data"
+        if isinstance(content, dict):
+            book = openpyxl.Workbook(write_only=True)
+            for name, rows in content.items():
+                sheet = book.create_sheet(name)
+                for row in rows:
+                    sheet.append(row)
+            book.save(path)
+        else:
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return read_table(path, columns, others=others, optional=optional, options=ReadOptions(**options))
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("content", "lines"),
+    [
+        ("x,y\n1.5,-2\n1234.5,4", [2, 3]),
+        ("x;y\r\n1,5;-2\r\n1.234,5;4\r\n;\r\n", [2, 3]),
+        ("x\ty\r1,5\t−2\r1\xa0234,5\t4\r", [2, 3]),
+        ("x|y\n1.5|(2)\n1'234.5|４\n", [2, 3]),
+        ("\ufeffsep=;\nx;y\n1,5;2-\n1234,5;4\n", [3, 4]),
+        ('"x", "y"\n"$1.50", "-2"\n"$1,234.50", "4"\n', [2, 3]),
+        ("x\n# From: lab, room 2\n\n Y ,X,\n-2,1.5,\n  \n4,1234.5,\n", [5, 7]),
+        ("x,y\n1.5,-2,\n1234.5,4,\n", [2, 3]),
+        ("x,y\r\r\n1.5,-2\r\r\n1234.5,4\r\r\n", [3, 5]),
+        ('x,junk,junk,y\n1.5,1e999,5" pipe,-2\n1234.5,01/02/2024,?,4\n', [2, 3]),
+        (
+            {
+                "Notes": [["Read me"]],
+                "Data": [["Title"], [], [None, "X", "y"], [None, 1.5, -2], [], [None, "1234,5", 4]],
+            },
+            [4, 6],
+        ),
+    ],
+)
+def test_saved_forms_read_alike(read, content, lines):
+    expected = pd.DataFrame({"x": [1.5, 1234.5], "y": [-2.0, 4.0]}, pd.Index(lines, name="line"))
+    pd.testing.assert_frame_equal(read(content), expected)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("name", ["Größe", "Öl", "€", "°C"])
+def test_encodings(read, encoding, name):
+    data = f"{name};Ort\n1,5;Zürich\n2;Genève\n".encode(encoding)
+    with pytest.warns(UserWarning, match="--encoding") if encoding == "cp1252" else nullcontext():
+        table = read(data, {name: "any", "ort": "any"})
+    assert table.to_dict("list") == {name: [1.5, 2], "ort": ["Zürich", "Genève"]}
+
+
+def test_named_encoding(read):
+    data = "x,y\n1,Москва\n".encode("cp1251")
+    assert read(data, encoding="cp1251").y.tolist() == ["Москва"]
+    for wrong in ("utf-8", "no-such"):
+        with pytest.raises(ValueError, match="--encoding"):
+            read(data, encoding=wrong)
+
+
+def test_names(read):
+    table = read(
+        "Body Mass,cafe\u0301,t,T\n1,2,3,4\n",
+        {"body_mass": "any", "café": "any", "T": "any", "w": "any"},
+        optional=["w"],
+    )
+    assert table.to_dict("list") == {"body_mass": [1], "café": [2], "T": [4]}
+
+
+def test_others(read):
+    with pytest.warns(UserWarning, match="Column 1 .* no name"):
+        table = read("y\n,Y,g,empty,day\n0,1,y,,2024-01-31\n1,2,n,,\n", {"y": "number"}, others=True)
+    assert list(table) == ["y", "g", "day"]
+    assert table.g.tolist() == ["y", "n"]
+    assert table.day.tolist() == [pd.Timestamp("2024-01-31"), pd.NaT]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "empty"),
+        ("x,y\n\n", "no rows of data"),
+        ("x;yy\n1;2\n", "no column is called 'y'; line 1 has 'x', 'yy'. Did you mean 'yy'"),
+        ("x,y,y\n1,2,3\n", "columns 2 and 3 both match 'y'"),
+        ("x,y\n1,2\n3,4o\n5,6\n", "line 3, column 'y': '4o' is not a number"),
+        ("x,y\n1,oops\n3,4\n", "line 2, column 'y': 'oops' is not a number"),
+        ("x,y\n1,2\n3,inf\n", "line 3, column 'y': 'inf' is not a number"),
+        ("x,y\n1,2\n3,1e999\n", "line 3, column 'y': .* is not finite"),
+        ("x,y\n1,2\n3,4,5\n", "line 3 has 3 cells"),
+        ('x,y\n1,2\n3,"4\n5,6\n', "line 3 opens a quote"),
+        ('x,y\n1,"2\n' + "3,4\n" * 40_000, "line 2 starts a huge cell"),
+        ("x;y\n1;2,5\n2;3.5\n3;4,5\n", "line 3, column 'y': '3.5' .* --decimal"),
+        ('x,y\n1,"1,234"\n', "line 2, column 'y': '1,234' .* --decimal"),
+        ("x;y\n1;1.234\n", "--decimal"),
+        ('x,y,tags\n1,1.234,"1,2"\n2,2.345,3\n3,3.456,4\n', "--decimal"),
+        ("x,y\n1,5%\n2,0.3\n", "line 3.* one unit"),
+        ("x,y\n1,$5\n2,€3\n", "line 3.* one unit"),
+        ("x,y\n1,01/02/2024\n", "line 2, column 'y': '01/02/2024' .* --dates"),
+        ("x,y\n1,13/02/2024\n2,02/13/2024\n", "line 3.* one order"),
+        ("x,y\n1,2024-01-31\n2,2024-02-30\n", "line 3.* not a valid date"),
+        ("x,y\n1,2024-01-31\n2,today\n", "line 3.* not a date"),
+        ("x,y\n1,2024-01-31 10:00+01:00\n2,2024-01-31 10:00\n", "line 3.* offset"),
+        (b"PK\x03\x04 cut short", "not a readable workbook"),
+        ({"A": [["x", "y"], [1, 2]], "B": [["x", "y"], [3, 4]]}, "--sheet"),
+        ({"A": [["x", "y"], [1.5, "1,234"]]}, "--decimal"),
+        ({"A": [["x", "y"], [1, 1], [2, True], [3, 2]]}, "line 3.* 'TRUE' is not a number"),
+        ({"A": [["x", "y"], [1, 1.5], [2, dt.date(2024, 5, 1)], [3, 2]]}, "line 3.* not a number"),
+    ],
+    ids=lambda value: ascii(value)[:40],
+)
+@pytest.mark.filterwarnings("ignore:.*(runs on|does not have)")
+def test_faults_get_one_line(read, content, message):
+    with pytest.raises(ValueError, match=message) as caught:
+        read(content)
+    assert "\n" not in str(caught.value)
+
+
+def test_missing_file_and_folder(tmp_path):
+    with pytest.raises(FileNotFoundError, match="no such file"):
+        read_table(tmp_path / "absent.csv", XY)
+    with pytest.raises(OSError, match="folder"):
+        read_table(tmp_path, XY)
+
+
+@pytest.mark.parametrize("cell", ["4o", "1.2.3", "inf"])
+def test_typo_far_down_is_named(read, cell):
+    rows = [f"{i},{i}.5" for i in range(30_000)]
+    rows[25_001] = f"1,{cell}"
+    with pytest.raises(ValueError, match="line 25003, column 'y'"):
+        read("\n".join(["x,y", *rows]))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "expected"),
+    [
+        ('x,y\n1,"1,234"\n', {"decimal": "point"}, [1234]),
+        ('x,y\n1,"1,234"\n', {"decimal": "comma"}, [1.234]),
+        ('x,y\n1.5,"1,234"\n', {}, [1234]),
+        ("x;y\n1,5;1.234\n2;2.345\n3;7\n", {}, [1234, 2345, 7]),
+        ("x,y\n1,1.234\n", {}, [1.234]),
+        ('x,y\n1,"12,34,567.5"\n', {}, [1234567.5]),
+        ("x,y\n1,12.5%\n", {}, [0.125]),
+        ("x,y\n1,NA\n2,-\n3,#DIV/0!\n4,None\n5,\n6,7\n", {}, [NAN] * 5 + [7]),
+        ({"A": [["x", "y"], [1, 1.234], [2, "2,5"]]}, {}, [1.234, 2.5]),
+        ({"A": [["x", "y"], [1, 2]], "B": [["x", "y"], [3, 4]]}, {"sheet": "b"}, [4]),
+    ],
+)
+def test_numbers(read, content, options, expected):
+    assert_array_equal(read(content, **options).y, expected)
+
+
+@pytest.mark.parametrize(
+    ("cell", "options", "expected"),
+    [
+        *[
+            (day, {}, "2024-01-31")
+            for day in ("2024-1-31", "2024/01/31", "31.01.2024", "1/31/2024", "20240131")
+        ],
+        *[(day, {}, "2024-01-31") for day in ("31 Jan 2024", "31-JAN-2024", "January 31st, 2024")],
+        ("Jan 2024", {}, "2024-01-01"),
+        ("2024-03", {}, "2024-03-01"),
+        ("01/02/2024", {"dates": "dmy"}, "2024-02-01"),
+        ("01/02/2024", {"dates": "mdy"}, "2024-01-02"),
+        ("1/31/2024 1:05 PM", {}, "2024-01-31 13:05"),
+        ("31/1/2024 9:05", {}, "2024-01-31 09:05"),
+        ("2024-01-31T00:30:00+01:00", {}, "2024-01-30 23:30"),
+        ("2024-01-31T00:30:00.25Z", {}, "2024-01-31 00:30:00.25"),
+    ],
+)
+def test_dates(read, cell, options, expected):
+    assert read(f"x;y\n1;{cell}\n", {"y": "date"}, **options).y.tolist() == [pd.Timestamp(expected)]
+
+
+def test_dates_that_need_context(read):
+    assert read("x,y\n13/01/2024,01/02/2024\n").y.tolist() == [pd.Timestamp("2024-02-01")]
+    stored = [dt.date(2024, 2, 1), dt.datetime(2024, 2, 1, 6)]
+    assert read({"A": [["x", "y"], stored]}).iloc[0].tolist() == list(map(pd.Timestamp, stored))
+    with pytest.warns(UserWarning, match="two-digit years"):
+        assert read("x,y\n31-Jan-24,31/01/24\n").iloc[0].tolist() == [pd.Timestamp("2024-01-31")] * 2
+    with pytest.raises(ValueError, match="day count"):
+        read("day\n45294\n", {"day": "date"})
+    with pytest.warns(UserWarning, match="read as numbers"):
+        read("day\n45294\n", {"day": "any"})
+
+
+def test_levels(read):
+    assert read("x,y\n007,None\n 1.50 ,N/A\n2,low\n", {"x": "text", "y": "any"}).fillna("").to_dict(
+        "list"
+    ) == {
+        "x": ["007", "1.50", "2"],
+        "y": ["None", "", "low"],
+    }
+    assert read({"A": [["x"], [1], [2.5]]}, {"x": "text"}).x.tolist() == ["1", "2.5"]
+    with pytest.warns(UserWarning, match="Line 2, column 'y': 'newyork' is read as 'New York'"):
+        assert set(read("x,y\n1,newyork\n2,New York\n3,New York\n").y) == {"New York"}
+    with pytest.warns(UserWarning, match="'NA' is read as missing"):
+        assert read("x,y\n1,EU\n2,NA\n").y.isna().tolist() == [False, True]
+    with pytest.warns(UserWarning, match="read as text"):
+        read("x,y\n" + "".join(f"{i},{i} kg\n" for i in range(9)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("g,x,y\na,1,2\nb,3,5\nTOTAL:,4,7\n", "Line 4 .* total"),
+        ("g,x,y\na,1,2\nb,3,5\nTotal 2024,4,7\nAverage,2,3.5\n", "Line 4 .* line 5.* total"),
+        ("g,x,y\na,1,2\na Total,1,2\nb,3,5\nb Total,3,5\nGrand Total,4,7\n", "Line 3 .* total"),
+        ("x,y\n1,2\n3,5\nSum,7\n", "Line 4 .* total"),
+        ("x,y\ns,kg\n1,2\n3,5\n", "Line 2 .* units"),
+        ("x,y\n,[kg]\n1,2\n3,5\n", "Line 2 .* units"),
+        ("x,y\n-,-\n1,2\n3,5\n", "Line 2 .* units"),
+        ("x,y\n1,2\nx,y\n3,5\n", "Line 3 .* header"),
+        ("x,y\n1,2\n# paused, then, resumed\n3,5\nSource: lab,\n", "Line 3 .* line 5.* note"),
+        ("0,1\nx,y\n1,2\n3,5\n", "Line 1 .* above"),
+        ("x,y,z\n1,2,0\n3,5\n", "Line 3 does not have 3 cells"),
+        ('x,y,z\n1,2,"a\n\nb"\n3,5,c\n', "Line 2 runs on"),
+        ({"A": [["x", "y"], [1, 2], [3, 5], [], ["Total", 7]]}, "Line 5 .* total"),
+    ],
+)
+def test_odd_rows_are_announced(read, content, message):
+    with pytest.warns(UserWarning, match=message):
+        assert read(content).to_dict("list") == {"x": [1, 3], "y": [2, 5]}
+
+
+def test_unlabelled_total(read):
+    with pytest.warns(UserWarning, match="Line 5 skipped as the total"):
+        assert len(read("x,y\n1,2\n3,5\n4,4\n8,11\n")) == 3
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["Poor", "Average", "Good"],
+        ["Average", "Poor", "Average"],
+        ["Total Recall", "Up", "Jaws"],
+        ["total"] * 3,
+    ],
+)
+def test_honest_levels_are_not_totals(read, levels):
+    content = "x,y\n" + "".join(f"{level},{i}\n" for i, level in enumerate(levels, 1))
+    assert read(content).x.tolist() == levels
+
+
+def test_single_column_keeps_inner_blank_lines(read):
+    table = read("Readings\nvalue\n1,5\n\n2\n\n\n", {"value": "any"})
+    assert_array_equal(table.value, [1.5, NAN, 2])
+    assert table.index.tolist() == [3, 4, 5]
+
+
+def test_floats_survive(read):
+    values = np.random.default_rng(0).normal(size=(500, 2)) * np.logspace(-30, 30, 500)[:, None]
+    table = read(pd.DataFrame(values, columns=["x", "y"]).to_csv(index=False, sep=";", decimal=","))
+    np.testing.assert_allclose(table, values, rtol=1e-12)
+
+
+def test_any_text_gives_a_table_or_one_line(read):
+    pieces = [
+        *',,;\t\n\n\n" #.-%\xa0',
+        "1",
+        "2.5",
+        "1,234",
+        "a",
+        "x",
+        "NA",
+        "Total",
+        "1/2/2024",
+        "2024-01-31",
+    ]
+
+    @settings(derandomize=True, max_examples=150, deadline=None, database=None)
+    @given(
+        st.sampled_from(["x\n", "x,y\n", "y;x;\n", ""]),
+        st.lists(st.sampled_from(pieces), max_size=14),
+        st.booleans(),
+    )
+    def check(header, body, others):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", UserWarning)
+            try:
+                outcome = read(header + "".join(body), {"x": "any"}, others=others).index.name
+            except ValueError as error:
+                outcome = str(error)
+        assert outcome == "line" or (
+            outcome.endswith((".", "?"))
+            and "\n" not in outcome
+            and ("line" in outcome or "rename" in outcome or "empty" in outcome or "encoding" in outcome)
+        )
+
+    check()
