@@ -107,7 +107,7 @@ def screen_rows(header: Header, factors: Collection[int]) -> tuple[np.ndarray, n
         starts.append(line)
         if len(cells) == regular and telling.isdisjoint(cells):
             first = cells[0]
-            if first[0] not in "#`\t\xa0" and "total" not in first.lower():
+            if first[0] not in "#` \t\xa0" and "total" not in first.lower():
                 continue
         if line > header.line:
             found[_classify(header, line, cells, width, usual)].append(line)

@@ -106,7 +106,7 @@ def _decode(data: bytes, encoding: str | None) -> str:
     # Tables are not prose. Scoring one character leaves the choice to the byte-order mark and to
     # validity; scoring more takes some valid UTF-8 for cp1252.
     match = charset_normalizer.from_bytes(
-        data, steps=1, chunk_size=1, cp_isolation=ENCODINGS, preemptive_behaviour=False
+        data, steps=1, chunk_size=1, threshold=np.inf, cp_isolation=ENCODINGS, preemptive_behaviour=False
     ).best()
     if match is None:
         raise ValueError("not text in a usual encoding; save it as UTF-8 CSV or xlsx, or give --encoding.")
