@@ -208,7 +208,7 @@ def test_dates_that_need_context(read):
 
 
 def test_levels(read):
-    assert read("x,y\n007,None\n 1.50 ,N/A\n2,low\n", {"x": "text", "y": "any"}).fillna("").to_dict(
+    assert read("x,y\n007,None\n 1.50 ,N/A\n2,low\n", {"x": "text", "y": "any"}).fillna({"y": ""}).to_dict(
         "list"
     ) == {
         "x": ["007", "1.50", "2"],

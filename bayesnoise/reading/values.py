@@ -90,7 +90,7 @@ def convert(cells: pd.Series, kind: Kind, style: Style) -> pd.Series:
     """Return a column, named and indexed by line, as `kind`. Each distinct cell is parsed once."""
     if cells.dtype == float:
         return _finite(cells, cells)
-    codes, distinct = pd.factorize(cells.fillna("").to_numpy())
+    codes, distinct = pd.factorize(cells.to_numpy(object, na_value=""))
     lines = cells.index[np.unique(codes, return_index=True)[1]]
     text = pd.Series([tidy(as_text(value)) for value in distinct], lines, name=cells.name, dtype="str")
     counts = pd.Series(np.bincount(codes), lines)
