@@ -1,0 +1,67 @@
+"""Bayesian regression whose noise level depends on the input."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._version import __version__
+
+if TYPE_CHECKING:
+    from . import datasets, generators, plots
+    from ._warnings import FitWarning
+    from .comparison.cross_validation import Comparison, compare
+    from .comparison.fits import FitComparison, compare_fits
+    from .comparison.simulation import Study, study
+    from .design.design import Design
+    from .design.spec import Normal
+    from .diagnostics.diagnosis import Diagnosis, diagnose
+    from .estimator import NoiseRegressor
+    from .fit import Fit
+    from .groups import GroupFits, fit_groups
+    from .model import Model
+    from .own_draws import from_draws
+    from .prediction import Prediction
+    from .reporting.pages import report
+    from .storage import load
+
+# Each name is imported on first use, so that `import bayesnoise` costs next to nothing.
+_HOMES = {
+    "Comparison": "comparison.cross_validation",
+    "Design": "design.design",
+    "Diagnosis": "diagnostics.diagnosis",
+    "Fit": "fit",
+    "FitComparison": "comparison.fits",
+    "FitWarning": "_warnings",
+    "GroupFits": "groups",
+    "Model": "model",
+    "NoiseRegressor": "estimator",
+    "Normal": "design.spec",
+    "Prediction": "prediction",
+    "Study": "comparison.simulation",
+    "compare": "comparison.cross_validation",
+    "compare_fits": "comparison.fits",
+    "diagnose": "diagnostics.diagnosis",
+    "fit_groups": "groups",
+    "from_draws": "own_draws",
+    "load": "storage",
+    "report": "reporting.pages",
+    "study": "comparison.simulation",
+}
+_MODULES = ("datasets", "generators", "plots")
+
+__all__ = [
+    "Comparison", "Design", "Diagnosis", "Fit", "FitComparison", "FitWarning", "GroupFits", "Model",
+    "NoiseRegressor", "Normal", "Prediction", "Study", "__version__", "compare", "compare_fits", "datasets",
+    "diagnose", "fit_groups", "from_draws", "generators", "load", "plots", "report", "study",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name in _MODULES:
+        return importlib.import_module(f".{name}", __name__)
+    if name in _HOMES:
+        return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

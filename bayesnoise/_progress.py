@@ -1,0 +1,17 @@
+"""Progress bars that show on a terminal or in a notebook, and nowhere else."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def progress_bar(what: str, total: int | None, show: bool | None) -> Iterator[Callable[[int], object]]:
+    """Yield a function that counts finished units. With `show` None, a bar appears after a second's work."""
+    if not (show or (show is None and ("ipykernel" in sys.modules or sys.stderr.isatty()))):
+        yield lambda _: None
+        return
+    from tqdm import tqdm
+
+    with tqdm(total=total, desc=what, leave=False, delay=0 if show else 1) as bar:
+        yield bar.update

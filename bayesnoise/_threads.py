@@ -1,0 +1,47 @@
+"""Threads of our own for rows and chains, and one thread for BLAS.
+
+Our matrices are small: BLAS threads slow them down, and make sums depend on the number of cores.
+"""
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any, TypeVar
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+@functools.cache
+def _blas() -> tuple[Any, int]:
+    """The BLAS libraries, and how many threads they were allowed, which OMP_NUM_THREADS and joblib set."""
+    import scipy.linalg  # noqa: F401  (its own BLAS must be loaded before the controller looks)
+    from threadpoolctl import ThreadpoolController
+
+    controller = ThreadpoolController().select(user_api="blas")
+    return controller, max((library["num_threads"] for library in controller.info()), default=2)
+
+
+def one_blas_thread() -> AbstractContextManager[Any]:
+    return _blas()[0].limit(limits=1)
+
+
+def thread_count() -> int:
+    return min(_blas()[1], 8)  # each thread holds a chunk of rows in memory
+
+
+def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    """Yield work(item) in order, with few results held at a time. An interrupt waits for running items only."""
+    threads = min(thread_count(), len(items))
+    if threads <= 1:
+        yield from map(work, items)
+        return
+    with ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(items), 4 * threads):
+            yield from pool.map(work, items[start : start + 4 * threads])
+
+
+def slices(n: int, size: int) -> list[slice]:
+    size = max(size, 1)
+    return [slice(start, min(start + size, n)) for start in range(0, n, size)]

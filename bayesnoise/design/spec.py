@@ -1,0 +1,136 @@
+"""A model's description before it meets data: formulas, priors and units."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+from .formula import parse
+from .syntax import INTERCEPT, Input, TermSpec, with_margins
+
+SIDES = ("mean", "noise")
+
+
+@dataclass(frozen=True)
+class Normal:
+    """A Gaussian prior that every method accepts.
+
+    On a coefficient it is in the units of the data. On `sigma` or a block's `.sd` it is cut off at zero.
+
+    Args:
+        mean: The centre of the prior.
+        sd: Its standard deviation.
+    """
+
+    mean: float
+    sd: float
+
+    def __post_init__(self) -> None:
+        numbers = all(isinstance(each, Real) and math.isfinite(each) for each in (self.mean, self.sd))
+        if not numbers or self.sd <= 0:
+            raise ValueError(
+                f"Normal needs a finite mean and a positive sd, not {self.mean!r} and {self.sd!r}."
+            )
+
+
+@dataclass(frozen=True)
+class Described:
+    """The name of a PyMC prior in a fit that was loaded from a file, which can't hold the prior itself."""
+
+    text: str
+
+
+def describe_prior(prior: Any) -> str:
+    if isinstance(prior, Normal):
+        return f"Normal({prior.mean:g}, sd={prior.sd:g})"
+    if isinstance(prior, Described):
+        return prior.text
+    from pymc.printing import str_for_dist
+
+    return str(str_for_dist(prior)).split("~")[-1].strip()
+
+
+@dataclass(frozen=True)
+class Spec:
+    formula: str
+    noise: str
+    precision: tuple[float, float] | None = None
+    standardize: bool = True
+    priors: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if any(each.column == self.target for each in self.inputs):
+            raise ValueError(f"The target {self.target!r} is also an input; remove it from the terms.")
+        for name, prior in self.priors.items():
+            self._check_prior(name, prior)
+
+    @property
+    def target(self) -> str:
+        return parse(self.formula, with_target=True)[0]
+
+    @cached_property
+    def terms(self) -> dict[str, tuple[TermSpec, ...]]:
+        """Each side's terms, with the margins that they imply."""
+        return {
+            "mean": with_margins(parse(self.formula, with_target=True)[1]),
+            "noise": with_margins(parse(self.noise, with_target=False)[1]),
+        }
+
+    @property
+    def inputs(self) -> tuple[Input, ...]:
+        found = (each for side in SIDES for term in self.terms[side] for each in term.all_inputs)
+        return tuple(dict.fromkeys(found))
+
+    @property
+    def kinds(self) -> dict[str, str]:
+        """What the formulas need of each column: "number" (or a date), "text", "matrix" or "any"."""
+        uses: dict[str, set[str]] = {self.target: {"number"}}
+        for term in self.terms["mean"] + self.terms["noise"]:
+            for each in term.all_inputs:
+                if term.kind == "basis":
+                    use = "matrix"
+                elif each.wrapper:
+                    use = "text" if each.wrapper == "factor" else "number"
+                else:
+                    use = "any" if term.kind == "product" or each is term.by else "number"
+                uses.setdefault(each.column, set()).add(use)
+        for name, found in uses.items():
+            if "matrix" in found and len(found) > 1:
+                raise ValueError(
+                    f"{name!r} is used both in basis() and as a column; give it under two names."
+                )
+        return {
+            name: min(found, key=("matrix", "number", "text", "any").index) for name, found in uses.items()
+        }
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        names = []
+        for side in SIDES:
+            names.append(f"{side}.{INTERCEPT}")
+            for label in (label for term in self.terms[side] for label in term.block_labels):
+                names += [f"{side}.{label}", f"{side}.{label}.sd"]
+        return (*names, "sigma") if not self.terms["noise"] else tuple(names)
+
+    @property
+    def pymc_priors(self) -> dict[str, Any]:
+        return {name: prior for name, prior in self.priors.items() if not isinstance(prior, Normal)}
+
+    def _check_prior(self, name: str, prior: Any) -> None:
+        if name not in self.parameters:
+            hint = " 'sigma' needs noise=\"1\"." if name == "sigma" else ""
+            raise ValueError(
+                f"No parameter is called {name!r}.{hint} Use one of: {', '.join(self.parameters)}."
+            )
+        if self.parameters.count(name) > 1:
+            raise ValueError(f"{name!r} names both a column's effect and a block's sd; rename the column.")
+        if not isinstance(prior, Normal | Described) and getattr(prior, "owner", None) is None:
+            raise TypeError(
+                f"The prior for {name!r} is {prior!r}; give bn.Normal(mean, sd=...) or a PyMC "
+                "distribution made with .dist(), such as pm.HalfNormal.dist(1)."
+            )
+        rival = f"noise.{INTERCEPT}" if name == "sigma" else f"{name}.sd"
+        if rival in self.priors:
+            raise ValueError(f"The priors for {name!r} and {rival!r} contradict each other; keep one.")

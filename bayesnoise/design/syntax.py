@@ -1,0 +1,91 @@
+"""What a parsed formula consists of. Nothing here depends on data."""
+
+import re
+from dataclasses import dataclass
+from typing import Literal
+
+NAME = r"[^\W\d][\w.]*"
+INTERCEPT = "intercept"
+
+
+def quote(column: str) -> str:
+    """Spell a column's name as a formula needs it."""
+    if re.fullmatch(NAME, column) and column != INTERCEPT:
+        return column
+    return "`" + column.replace("\\", "\\\\").replace("`", "\\`") + "`"
+
+
+@dataclass(frozen=True)
+class Input:
+    """A column, as it is or inside log() or factor()."""
+
+    column: str
+    wrapper: Literal["", "log", "factor"] = ""
+
+    @property
+    def label(self) -> str:
+        return f"{self.wrapper}({quote(self.column)})" if self.wrapper else quote(self.column)
+
+
+@dataclass(frozen=True)
+class TermSpec:
+    """One term of a formula. A "product" of one input is that input's plain effect."""
+
+    kind: Literal["product", "s", "rbf", "poly", "basis"]
+    inputs: tuple[Input, ...]
+    by: Input | None = None
+    k: int | None = None
+    period: float | None = None
+    lo: float | None = None
+    hi: float | None = None
+
+    @property
+    def label(self) -> str:
+        """The term's name in priors and summaries: sizes and ranges are left out."""
+        names = [each.label for each in self.inputs]
+        if self.kind == "product":
+            return ":".join(names)
+        if self.by:
+            names.append(f"by={self.by.label}")
+        if self.period:
+            names.append(f"period={self.period:g}")
+        return f"{self.kind}({', '.join(names)})"
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Equal for two spellings of one term, such as a:b and b:a."""
+        return self.kind, frozenset(self.inputs), self.by, self.period
+
+    @property
+    def all_inputs(self) -> tuple[Input, ...]:
+        return (*self.inputs, self.by) if self.by else self.inputs
+
+    @property
+    def is_curve(self) -> bool:
+        return self.kind == "s" and len(self.inputs) == 1
+
+    @property
+    def block_labels(self) -> tuple[str, ...]:
+        """A curve's straight line is a block of its own."""
+        if self.is_curve and not self.period:
+            return f"{self.label}.line", self.label
+        return (self.label,)
+
+
+def with_margins(terms: tuple[TermSpec, ...]) -> tuple[TermSpec, ...]:
+    """Add the lower-order terms that surfaces and per-level curves imply, each once.
+
+    s(a, b) is s(a) + s(b) + their interaction, and s(x, by=g) is g + s(x) + each level's departure from
+    s(x). A margin that the formula spells out keeps its own options.
+    """
+    complete = {term.identity: term for term in terms}
+    for term in terms:
+        margins = []
+        if term.kind == "s" and (term.by or len(term.inputs) > 1):
+            k = term.k if term.is_curve else None
+            margins += [TermSpec("s", (each,), k=k, period=term.period) for each in term.inputs]
+        if term.by:
+            margins.append(TermSpec("product", (term.by,)))
+        for margin in margins:
+            complete.setdefault(margin.identity, margin)
+    return tuple(complete.values())

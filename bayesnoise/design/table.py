@@ -1,0 +1,113 @@
+"""The rows that a model is fitted on or predicts: clean columns, weights and labels."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from .columns import Column, Source, drop_unused_levels, listing
+from .syntax import Input
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    values: Mapping[str, np.ndarray]
+    index: pd.Index
+    weights: np.ndarray | None = None  # frequencies; None is 1 for every row
+
+    def __len__(self) -> int:
+        return len(self.index)
+
+    @property
+    def total_weight(self) -> float:
+        return float(len(self) if self.weights is None else self.weights.sum())
+
+    def take(self, rows: slice | np.ndarray) -> "Table":
+        weights = None if self.weights is None else self.weights[rows]
+        return Table({name: values[rows] for name, values in self.values.items()}, self.index[rows], weights)
+
+    def of(self, each: Input) -> np.ndarray:
+        """An input's values, with its log taken where the formula asks for it."""
+        values = self.values[each.column]
+        if each.wrapper != "log":
+            return values
+        if (bad := values <= 0).any():
+            row = int(np.argmax(bad))
+            raise ValueError(
+                f"{each.label} needs positive values, but {self.index.name or 'row'} {self.index[row]} "
+                f"holds {values[row]:g}; drop the log or shift the column."
+            )
+        return np.log(values)
+
+    def missing(self) -> dict[str, np.ndarray]:
+        """For each column that has missing values, the rows that lack one."""
+        masks = {
+            name: np.isnan(v) if v.ndim == 1 else np.isnan(v).any(axis=1) for name, v in self.values.items()
+        }
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+
+def read_table(data: Any, columns: Iterable[Column], weights: Any = None) -> Table:
+    """Read known columns from new data. Missing values stay, as NaN."""
+    source = Source(data)
+    return _table(source, {column.name: source.read(column) for column in columns}, weights)
+
+
+def learn_table(
+    data: Any, kinds: Mapping[str, str], weights: Any, missing: str
+) -> tuple[dict[str, Column], Table, list[str]]:
+    """Read training data: each column's kind, the usable rows, and a note on any that were dropped."""
+    source = Source(data)
+    columns, values = {}, {}
+    for name, need in kinds.items():
+        columns[name], values[name] = source.learn(name, need)
+    table, notes = usable_rows(_table(source, values, weights), missing)
+    values = dict(table.values)
+    for name, column in columns.items():
+        if column.kind == "text":
+            columns[name], values[name] = drop_unused_levels(column, values[name])
+    return columns, Table(values, table.index, table.weights), notes
+
+
+def usable_rows(table: Table, missing: str) -> tuple[Table, list[str]]:
+    """Drop the rows of weight zero, and those with a missing value."""
+    if missing not in ("drop", "raise"):
+        raise ValueError(f"missing is {missing!r}; use 'drop' or 'raise'.")
+    if table.weights is not None and not table.weights.all():
+        table = table.take(table.weights > 0)
+    if not (masks := table.missing()):
+        return table, []
+    lacking = np.logical_or.reduce(list(masks.values()))
+    count = f"{lacking.sum():,} of {len(table):,} rows"
+    if missing == "raise":
+        raise ValueError(
+            f"{count} have missing values in {listing(masks)}; fill them in or pass missing='drop'."
+        )
+    return table.take(~lacking), [f"Dropped {count} with missing values in {listing(masks)}."]
+
+
+def _table(source: Source, values: dict[str, np.ndarray], weights: Any) -> Table:
+    lengths = {name: len(each) for name, each in values.items()}
+    if len(set(lengths.values())) > 1:
+        raise ValueError(f"The columns differ in length ({lengths}); give each one value per row.")
+    index, n = source.index, next(iter(lengths.values()), None)
+    if n is not None and n != len(index):
+        index = pd.RangeIndex(n)
+    return Table(values, index, None if weights is None else _weights(source, weights, len(index)))
+
+
+def _weights(source: Source, weights: Any, n: int) -> np.ndarray:
+    given = source.raw(weights) if isinstance(weights, str) else weights
+    try:
+        values = np.array(given, dtype=float)
+    except (TypeError, ValueError):
+        raise ValueError("weights must be numbers, one for each row, or the name of such a column.") from None
+    if values.shape != (n,):
+        raise ValueError(
+            f"weights has shape {values.shape} but the data have {n:,} rows; give one weight a row."
+        )
+    if not np.isfinite(values).all() or (values < 0).any() or not values.any():
+        raise ValueError("weights are frequencies: they must be finite and not negative, and not all zero.")
+    return values

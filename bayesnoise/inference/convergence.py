@@ -1,0 +1,53 @@
+"""Rank-normalised split R-hat and bulk ESS (Vehtari et al. 2021) of all parameters at once.
+
+ArviZ computes the same figures one parameter at a time, which takes several times as long as the Gibbs
+sampler itself. Every fit is checked, so the check is vectorised here, and a test holds it to ArviZ's.
+"""
+
+import numpy as np
+from scipy import fft, special
+
+
+def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`draws` is (chain, draw, parameter), with at least four draws a chain."""
+    half = draws.shape[1] // 2
+    split = np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1).copy()
+    with np.errstate(divide="ignore", invalid="ignore"):
+        bulk, median = _normal_scores(split)
+        tails, _ = _normal_scores(np.abs(split - median[:, None, None]))
+        return np.maximum(_rhat(bulk), _rhat(tails)), _ess(bulk)
+
+
+def _normal_scores(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The scores, and each parameter's median. Tied draws share the score of their mean rank."""
+    flat = x.reshape(len(x), -1)
+    n, order = flat.shape[1], np.argsort(flat, axis=1)
+    order += np.arange(len(x))[:, None] * n
+    ordered = flat.ravel()[order]
+    new = np.ones(flat.shape, bool)
+    new[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    starts = np.flatnonzero(new)
+    lengths = np.diff(starts, append=flat.size)
+    table = special.ndtri((np.arange(2 * n) / 2 + 1 - 0.375) / (n + 0.25))
+    scores = np.empty(flat.size, np.float32)
+    scores[order.ravel()] = np.repeat(table[2 * (starts % n) + lengths - 1], lengths)
+    return scores.reshape(x.shape), ordered[:, n // 2 - 1 : n // 2 + 1].mean(axis=1)
+
+
+def _rhat(z: np.ndarray) -> np.ndarray:
+    n = z.shape[2]
+    return np.sqrt((n - 1) / n + z.mean(axis=2).var(axis=1, ddof=1) / z.var(axis=2, ddof=1).mean(axis=1))
+
+
+def _ess(z: np.ndarray) -> np.ndarray:
+    """Geyer's initial monotone sequence, on autocorrelations pooled over chains."""
+    _, chains, n = z.shape
+    means, size = z.mean(axis=2), fft.next_fast_len(2 * n, real=True)
+    power = (np.abs(fft.rfft(z - means[..., None], size)) ** 2).mean(axis=1)
+    covariance = fft.irfft(power, size)[:, : n - n % 2] / n
+    total = covariance[:, :1] + means.var(axis=1, ddof=1)[:, None]
+    correlation = 1 - (covariance[:, :1] * n / (n - 1) - covariance) / total
+    correlation[:, 0] = 1
+    pairs = np.minimum.accumulate(correlation[:, 0::2] + correlation[:, 1::2], axis=1)
+    time = 2 * np.maximum(pairs, 0).sum(axis=1) - 1
+    return chains * n / np.maximum(time, 1 / np.log10(chains * n))
