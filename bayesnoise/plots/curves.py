@@ -1,0 +1,175 @@
+"""The predictive band and the noise curves."""
+
+from collections.abc import Mapping
+from functools import partial
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from .. import _checks
+from ..fit import Fit
+from . import style
+from .panels import Panel, arrange, named_fits
+from .sections import Section, section_of
+
+_LINEAR_RATIO = 100  # noise curves that span more than this get a logarithmic axis
+
+
+def predictive(
+    fit: Any,
+    *,
+    x: Any = None,
+    at: Mapping[str, Any] | None = None,
+    span: Any = None,
+    level: float = 0.9,
+    truth: Any = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw the rows, the mean and the predictive band, split into model uncertainty and noise.
+
+    Args:
+        fit: A `Fit`; or a comparison or a mapping from names to fits, for one panel each.
+        x: The input to draw along; by default the formula's first number, or else its first factor. For a
+            model of `basis()` terms, an array with one value for each training row.
+        at: Values for the other inputs. By default numbers are held at their median, and factors at their
+            most common level.
+        span: The lowest and highest x. By default, a little more than the training range.
+        level: The probability that the bands hold.
+        truth: An object with `.mean(x)` and `.sd(x)`, such as a generator. By default, a comparison's own.
+        ax: Where to draw a single panel.
+    """
+    panels = predictive_panels(fit, x, at, span, level, truth)
+    return arrange(panels, ax, choose="pass one of the fits")
+
+
+def noise(
+    fit: Any,
+    *,
+    x: Any = None,
+    at: Mapping[str, Any] | None = None,
+    span: Any = None,
+    level: float = 0.9,
+    truth: Any = None,
+    ax: Axes | None = None,
+) -> Figure:
+    """Draw each fit's noise standard deviation: its posterior median, with an interval where it has one.
+
+    Args:
+        fit: A `Fit`, a comparison, or a mapping from names to fits.
+        x: The input to draw along, as in `predictive`; by default one from the noise's formula.
+        at: Values for the other inputs.
+        span: The lowest and highest x.
+        level: The probability that the intervals hold.
+        truth: An object with `.sd(x)`, such as a generator. By default, a comparison's own.
+        ax: Where to draw.
+    """
+    return arrange([noise_panel(fit, x, at, span, level, truth)], ax)
+
+
+def predictive_panels(
+    result: Any, x: Any = None, at: Any = None, span: Any = None, level: float = 0.9, truth: Any = None
+) -> list[Panel]:
+    fits = named_fits(result)
+    section = section_of(list(fits.values()), x, at, span, side="mean")
+    true_mean = _true_curve(result, truth, section, "mean")
+    level, colours = _checks.probability("level", level), _colours(fits)
+    bands = {name: section.predict(fit).interval(level) for name, fit in fits.items()}
+    limits = (
+        _shared_limits(next(iter(fits.values())), np.array(list(bands.values()))) if len(fits) > 1 else None
+    )
+
+    def draw(name: str, ax: Axes) -> None:
+        fit, colour = fits[name], colours[name]
+        prediction, target = section.predict(fit), fit.design._spec.target
+        track = section.track.sorted_by(prediction.mean)
+        outer = track.band(ax, bands[name], colour, 0.2)
+        inner = track.band(ax, prediction.mean_interval(level), colour, 0.4)
+        entries = {"mean": track.line(ax, prediction.mean, colour)}
+        entries |= {"model uncertainty": inner} if inner else {}
+        entries[f"{'with ' * bool(inner)}noise ({style.percent(level)})"] = outer
+        if true_mean is not None:
+            entries["truth"] = track.line(ax, true_mean, style.INK, dashes="--")
+        if dots := section.dots(fit, track):
+            style.dots(ax, dots.x, dots.y)
+        entries |= track.shade(ax, prediction.extrapolated)
+        track.finish(ax)
+        if limits:
+            ax.set_ylim(limits)
+        style.label(ax, title=f"Prediction: {name}", y=target)
+        style.legend(ax, entries, least_rows=3 if true_mean is not None else 2)
+        style.footnote(ax, [section.note, dots.note if dots else ""])
+
+    return [partial(draw, name) for name in fits]
+
+
+def noise_panel(
+    result: Any, x: Any = None, at: Any = None, span: Any = None, level: float = 0.9, truth: Any = None
+) -> Panel:
+    fits = named_fits(result)
+    section = section_of(list(fits.values()), x, at, span, side="noise")
+    true_sd = _true_curve(result, truth, section, "sd")
+    predictions = {name: section.predict(fit) for name, fit in fits.items()}
+    tails = (1 + _checks.probability("level", level) * np.array([0, -1, 1])) / 2
+    curves = {name: np.sqrt(each.noise_quantile(tails)) for name, each in predictions.items()}
+    medians = np.array([each[0] for each in curves.values()] + ([] if true_sd is None else [true_sd]))
+    track, colours = section.track.sorted_by(np.median(medians, axis=0)), _colours(fits)
+
+    def draw(ax: Axes) -> None:
+        entries, width, banded = {}, 0.6 / len(fits), False
+        for position, (name, dashes) in enumerate(zip(fits, cycle(style.DASHES))):
+            own, (median, *ends) = track.dodged(position, len(fits)), curves[name]
+            banded |= bool(own.band(ax, ends, colours[name], 0.25 / len(fits) ** 0.4, width=width))
+            entries[name] = own.line(ax, median, colours[name], width=width, dashes=dashes)
+        if true_sd is not None:
+            entries["truth"] = track.line(ax, true_sd, style.INK, dashes="--")
+        entries |= track.shade(ax, np.any([each.extrapolated for each in predictions.values()], axis=0))
+        track.finish(ax)
+        _noise_axis(ax, medians[np.isfinite(medians)])
+        title = f"Noise, with {style.percent(level)} interval{'s' * (len(fits) > 1)}" if banded else "Noise"
+        style.label(ax, title=title, y=f"noise sd of {next(iter(fits.values())).design._spec.target}")
+        style.legend(ax, entries)
+        style.footnote(ax, [section.note])
+
+    return draw
+
+
+def _colours(fits: Mapping[str, Fit]) -> dict[str, str]:
+    return style.colours_of({name: fit.method for name, fit in fits.items()})
+
+
+def _true_curve(result: Any, truth: Any, section: Section, curve: str) -> np.ndarray | None:
+    if truth is not None and not callable(getattr(truth, curve, None)):
+        raise TypeError(
+            f"truth is a {type(truth).__name__}; give an object with .{curve}(x), such as a generator."
+        )
+    if truth is not None and section.x is None:
+        raise ValueError(
+            "A truth is a function of one number, which this model's inputs are not; leave it out."
+        )
+    truth = getattr(result, "truth", None) if truth is None else truth
+    if truth is None or section.x is None:
+        return None
+    return np.broadcast_to(getattr(truth, curve)(section.x), section.x.shape)
+
+
+def _shared_limits(fit: Fit, bands: np.ndarray) -> tuple[float, float]:
+    """One scale for all panels, which a single wild band can't stretch."""
+    lo, hi = fit.design._target.min(), fit.design._target.max()
+    lo, hi = min(lo, np.median(bands.min(axis=(1, 2)))), max(hi, np.median(bands.max(axis=(1, 2))))
+    return lo - 0.04 * (hi - lo), hi + 0.04 * (hi - lo)
+
+
+def _noise_axis(ax: Axes, medians: np.ndarray) -> None:
+    """The medians set the scale, since an interval can be enormous where there are no rows."""
+    if not medians.size:
+        return
+    lo, hi = medians.min(), medians.max()
+    if lo > 0 and hi > _LINEAR_RATIO * lo:
+        ax.set_yscale("log")
+        ax.set_ylim(lo / 2, hi * 2)
+        style.log_ticks(ax.yaxis)
+    else:
+        ax.set_ylim(0, min(1.03 * ax.dataLim.y1, 2 * hi))

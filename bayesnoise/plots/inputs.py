@@ -1,0 +1,251 @@
+"""A fit's inputs as plot axes: their ranges, their typical values, and how to draw along them."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib import dates
+from matplotlib.axes import Axes
+
+from ..design.bases import Levels
+from ..design.columns import Column, Source, level_label, listing
+from ..design.design import Design
+from ..design.support import Range
+from ..design.table import Table
+from . import style
+
+MOST_DOTS = 2_000
+_GRID_POINTS = 120
+_FEW_LEVELS = 30
+_MARGIN = 0.04  # of the range, drawn beyond each end
+
+
+def thin(n: int, most: int = MOST_DOTS) -> np.ndarray:
+    """All n positions, or a fixed random choice of them: a stride could fall in step with the data."""
+    return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+
+
+def thinning_note(shown: int, rows: int) -> str:
+    return f"{shown:,} of {rows:,} rows are shown." if shown < rows else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """An input column. Values are as a `Table` stores them."""
+
+    column: Column
+    sample: np.ndarray  # its values in a thinning of the training rows
+    typical: Any  # the median, or a factor's most common level
+    span: tuple[float, float] = (0.0, 0.0)
+    levels: Mapping[float, str] | None = None  # a factor's
+    log: bool = False
+
+    @classmethod
+    def of(cls, design: Design, name: str) -> "Variable":
+        column, table = design._columns[name], design._table.take(thin(len(design), 10 * MOST_DOTS))
+        sample = table.values[name]
+        if column.kind == "matrix":
+            return cls(column, sample, np.average(sample, axis=0, weights=table.weights))
+        if levels := _levels(design, column):
+            values, codes = np.unique(sample, return_inverse=True)
+            return cls(column, sample, values[np.bincount(codes, table.weights).argmax()], levels=levels)
+        ends = [design._table.values[name].min(), design._table.values[name].max()]
+        for each in design._supports:  # an updated fit holds only its new rows, but knows the first range
+            if isinstance(each, Range) and each.input.column == name and not each.period:
+                ends += (
+                    list(np.exp([each.lo, each.hi])) if each.input.wrapper == "log" else [each.lo, each.hi]
+                )
+        log = any(each.column == name and each.wrapper == "log" for each in design._spec.inputs)
+        median = np.quantile(sample, 0.5, weights=table.weights, method="inverted_cdf")
+        return cls(column, sample, median, (min(ends), max(ends)), log=log)
+
+    @property
+    def name(self) -> str:
+        return self.column.name
+
+    def read(self, values: Iterable[Any]) -> np.ndarray:
+        """Users' values, in stored form."""
+        stored = Source({self.name: list(values)}).read(self.column)
+        if np.isnan(stored).any():
+            raise ValueError(f"A value given for {self.name!r} is missing; give one that it could take.")
+        return stored
+
+    def grid(self, span: Any = None) -> np.ndarray:
+        """Every level, or points over the span that are closer together where the rows are."""
+        if self.levels:
+            return np.array(list(self.levels))
+        lo, hi = self._with_margins() if span is None else self._checked(span)
+        even = (np.geomspace if self.log else np.linspace)(lo, hi, _GRID_POINTS)
+        points = np.concatenate(
+            [even, self.span, np.quantile(self.sample, np.linspace(0, 1, _GRID_POINTS // 3))]
+        )
+        return np.unique(points[(points >= lo) & (points <= hi)])
+
+    def describe(self, value: Any) -> str:
+        if self.column.kind == "matrix":
+            return "fixed values"
+        if self.levels:
+            return style.short(self.levels.get(value, level_label(value)), 24)
+        if self.column.kind == "date":
+            return f"{self.column.decode(np.array([value]))[0]:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+        return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+    def _with_margins(self) -> tuple[float, float]:
+        lo, hi = self.span
+        if self.log:
+            return lo / (hi / lo) ** _MARGIN, hi * (hi / lo) ** _MARGIN
+        margin = _MARGIN * (hi - lo) or 1.0
+        return max(lo - margin, 0 if lo > 0 else -np.inf), hi + margin
+
+    def _checked(self, span: Any) -> tuple[float, float]:
+        ends = self.read(span) if np.shape(span) == (2,) else None
+        if ends is None or ends[0] >= ends[1] or (self.log and ends[0] <= 0):
+            which = "positive values" if self.log else "values"
+            raise ValueError(f"span is {span!r}; give two {which} of {self.name!r}, the lower one first.")
+        return ends[0], ends[1]
+
+
+def variables_of(designs: Iterable[Design]) -> dict[str, Variable]:
+    """All the designs' inputs. One that is a factor or under a log in any design is so here."""
+    found: dict[str, Variable] = {}
+    for design in designs:
+        for column in design._inputs:
+            new = Variable.of(design, column.name)
+            old = found.setdefault(column.name, new)
+            if new.levels and not old.levels:
+                found[column.name] = new
+            elif not old.levels:
+                span = min(old.span[0], new.span[0]), max(old.span[1], new.span[1])
+                found[column.name] = replace(old, span=span, log=old.log or new.log)
+    return found
+
+
+def variable_called(variables: Mapping[str, Variable], name: str, argument: str) -> Variable:
+    if name not in variables:
+        raise ValueError(
+            f"{argument} names {name!r}, which is not an input; the inputs are {listing(variables)}."
+        )
+    return variables[name]
+
+
+def held_table(variables: Mapping[str, Variable], varied: Mapping[str, np.ndarray]) -> Table:
+    """Rows in which the `varied` inputs take those values, and the others their typical ones."""
+    n = len(next(iter(varied.values())))
+    held = {name: np.repeat([each.typical], n, axis=0) for name, each in variables.items()}
+    return Table(held | dict(varied), pd.RangeIndex(n))
+
+
+def held_note(held: Iterable[Variable], most: int = 5) -> str:
+    parts = [f"{style.short(each.name, 24)} = {each.describe(each.typical)}" for each in held]
+    more = f" and {len(parts) - most} more" if len(parts) > most else ""
+    return f"Held at {', '.join(parts[:most])}{more}." if parts else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Track:
+    """The x axis of a panel, and the places along it at which curves have values."""
+
+    title: str
+    places: np.ndarray
+    names: tuple[str, ...] = ()  # of a factor's levels, from left to right
+    log: bool = False
+    date: bool = False
+
+    @classmethod
+    def along(cls, variable: Variable, values: np.ndarray) -> "Track":
+        if variable.levels:
+            return cls(variable.name, np.arange(len(values)), tuple(variable.levels[each] for each in values))
+        date = variable.column.kind == "date"
+        return cls(variable.name, values + date * _epoch(), log=variable.log and not date, date=date)
+
+    def sorted_by(self, curve: np.ndarray) -> "Track":
+        """Many levels are easier to read in the order of their values."""
+        if len(self.names) <= _FEW_LEVELS:
+            return self
+        order = np.argsort(curve, kind="stable")
+        title = f"{self.title} ({len(order):,} levels, sorted)"
+        return Track(title, np.argsort(order), tuple(self.names[i] for i in order))
+
+    def dodged(self, position: int, count: int) -> "Track":
+        """One of several series, which stand side by side at each level."""
+        shift = (position - (count - 1) / 2) * 0.7 / count if self._few_levels else 0
+        return replace(self, places=self.places + shift)
+
+    def place(self, values: np.ndarray, grid: np.ndarray) -> np.ndarray:
+        """Where rows go, `grid` being the values of this track's places. Rows of one level are spread out."""
+        if not self.names:
+            return values + self.date * _epoch()
+        jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(values))
+        return self.places[np.searchsorted(grid, values)] + jitter
+
+    def line(self, ax: Axes, y: np.ndarray, colour: str, *, width: float = 0.6, dashes: Any = "-") -> Any:
+        if self._few_levels:
+            return ax.hlines(y, self.places - width / 2, self.places + width / 2, colour, lw=2.2, zorder=3)
+        order = np.argsort(self.places)
+        return ax.plot(self.places[order], y[order], color=colour, lw=1.8, ls=dashes, zorder=3)[0]
+
+    def band(self, ax: Axes, ends: Any, colour: str, alpha: float, *, width: float = 0.6) -> Any:
+        """Fill between two curves. None where the method gives no interval."""
+        lower, upper = np.where(np.isfinite(ends), ends, np.nan)
+        if np.isnan(lower + upper).all():
+            return None
+        look: dict[str, Any] = {"color": colour, "alpha": alpha, "lw": 0}
+        if self._few_levels:
+            x = (self.places[:, None] + [-width / 2, width / 2, np.nan]).ravel()
+            return ax.fill_between(x, np.repeat(lower, 3), np.repeat(upper, 3), **look)
+        order = np.argsort(self.places)
+        step: Any = "mid" if self.names else None
+        return ax.fill_between(self.places[order], lower[order], upper[order], step=step, **look)
+
+    def shade(self, ax: Axes, outside: np.ndarray) -> style.Legend:
+        """Shade where the curves are extrapolated, up to the nearest place where they are not."""
+        if not outside.any():
+            return {}
+        if self.names:
+            x, where = (self.places[:, None] + [-0.5, 0.5, np.nan]).ravel(), np.repeat(outside, 3)
+        else:
+            x, where = self.places, np.convolve(outside, np.ones(3))[1:-1] > 0
+        whole_height = ax.get_xaxis_transform()
+        area = ax.fill_between(
+            x, 0, 1, where.tolist(), transform=whole_height, color=style.SHADE, lw=0, zorder=0
+        )
+        return {"extrapolated": area}
+
+    def finish(self, ax: Axes) -> None:
+        style.label(ax, x=self.title)
+        if self.names:
+            style.name_ticks(ax, self.names)
+            return
+        if self.log:
+            ax.set_xscale("log")
+        if np.ptp(self.places) > 0:
+            ax.set_xlim(self.places.min(), self.places.max())
+        if self.log:
+            style.log_ticks(ax.xaxis)
+        if self.date:
+            date_ticks(ax.xaxis)
+
+    @property
+    def _few_levels(self) -> bool:
+        return 0 < len(self.names) <= _FEW_LEVELS
+
+
+def date_ticks(axis: Any) -> None:
+    locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+    axis.set_major_locator(locator)
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+
+
+def _epoch() -> float:
+    """Stored dates count days from 1970, and matplotlib's from an epoch that a user can move."""
+    return float(dates.date2num(np.datetime64("1970-01-01")))
+
+
+def _levels(design: Design, column: Column) -> dict[float, str]:
+    for term in design._mean.terms + design._noise.terms:
+        for basis in term.bases:
+            if isinstance(basis, Levels) and basis.column == column.name:
+                return dict(zip(basis.values, basis.labels, strict=True))
+    return {float(i): level for i, level in enumerate(column.levels)}

@@ -1,0 +1,161 @@
+"""The rows at which fits are drawn: a cut along one input, or the training rows where there is none."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ..design.columns import Source
+from ..design.table import Table
+from ..fit import Fit
+from ..prediction import Prediction
+from .inputs import Track, Variable, held_note, held_table, thin, thinning_note, variable_called, variables_of
+
+_MOST_ROWS = 400  # each costs a search for two quantiles of a mixture
+
+
+@dataclass(frozen=True, eq=False)
+class Dots:
+    x: np.ndarray
+    y: np.ndarray
+    note: str
+
+
+@dataclass(frozen=True, eq=False)
+class Cut:
+    """One input runs over a grid while the others are held."""
+
+    variables: Mapping[str, Variable]
+    varied: Variable
+    grid: np.ndarray
+
+    @property
+    def track(self) -> Track:
+        return Track.along(self.varied, self.grid)
+
+    @property
+    def note(self) -> str:
+        return held_note(each for each in self.variables.values() if each is not self.varied)
+
+    @property
+    def x(self) -> np.ndarray | None:
+        """What a known truth is a function of: the only input, if it is a number."""
+        return self.grid if len(self.variables) == 1 and self.varied.column.kind == "number" else None
+
+    def predict(self, fit: Fit, values: np.ndarray | None = None) -> Prediction:
+        table = held_table(self.variables, {self.varied.name: self.grid if values is None else values})
+        # By way of the users' form, because two fits may store one column differently.
+        return fit.predict({name: self.variables[name].column.decode(v) for name, v in table.values.items()})
+
+    def dots(self, fit: Fit, track: Track) -> Dots | None:
+        """The rows. With other inputs, each keeps its standardised residual and moves to the held values."""
+        design, name = fit.design, self.varied.name
+        if name not in design._columns:
+            return None
+        table = design._table.take(thin(len(design)))
+        x, y = (
+            self.varied.read(design._columns[name].decode(table.values[name])),
+            table.values[design._spec.target],
+        )
+        note = thinning_note(len(table), len(design))
+        if len(design._inputs) > 1:
+            own, moved = fit._predict(table), self.predict(fit, x)
+            with np.errstate(invalid="ignore"):  # a Student-t's variance can be infinite
+                ratio = np.nan_to_num(moved.noise_quantile(0.5) / own.noise_quantile(0.5), nan=1.0)
+            y = moved.mean + (y - own.mean) * np.sqrt(ratio)
+            note = f"Rows are adjusted to those values. {note}"
+        return Dots(track.place(x, self.grid), y, note)
+
+
+@dataclass(frozen=True, eq=False)
+class RowsInOrder:
+    """Training rows with their own inputs, for a model that has no input to cut along."""
+
+    track: Track
+    positions: np.ndarray
+    rows: int
+    x: np.ndarray | None = None
+
+    @property
+    def note(self) -> str:
+        return thinning_note(len(self.positions), self.rows)
+
+    def predict(self, fit: Fit) -> Prediction:
+        return fit._predict(self._table(fit))
+
+    def dots(self, fit: Fit, track: Track) -> Dots:
+        return Dots(track.places, self._table(fit).values[fit.design._spec.target], "")
+
+    def _table(self, fit: Fit) -> Table:
+        if len(fit.design) != self.rows:
+            raise ValueError(
+                "These fits can only be drawn row by row, and their rows differ; plot them apart."
+            )
+        return fit.design._table.take(self.positions)
+
+
+Section = Cut | RowsInOrder
+
+
+def section_of(fits: Sequence[Fit], x: Any, at: Mapping[str, Any] | None, span: Any, *, side: str) -> Section:
+    """`side` says which formula has the first claim on the default input."""
+    variables = variables_of(fit.design for fit in fits)
+    if not isinstance(at, Mapping | None):
+        raise TypeError(f"at is {at!r}; give a mapping from inputs to values, such as {{'site': 'north'}}.")
+    for name, value in (at or {}).items():
+        held = variable_called(variables, name, "at")
+        variables[name] = replace(held, typical=held.read([value])[0])
+    if x is None:
+        x = next((name for name in plottable_inputs(fits, variables, side) if name not in (at or {})), None)
+    if not isinstance(x, str):
+        if at or span is not None:
+            raise ValueError("at= and span= need an input left to draw along, named by x=; leave them out.")
+        return _rows_in_order(fits[0], x)
+    varied = variable_called(variables, x, "x")
+    if varied.column.kind == "matrix":
+        raise ValueError(f"{x!r} is a matrix; give x= as one number for each training row instead.")
+    if x in (at or {}) or (varied.levels and span is not None):
+        raise ValueError(
+            f"{x!r} runs along the axis, so at= can't hold it, and span= suits only numbers and dates."
+        )
+    return Cut(variables, varied, varied.grid(span))
+
+
+def plottable_inputs(fits: Sequence[Fit], variables: Mapping[str, Variable], side: str) -> list[str]:
+    """Those of one side first, then of the other; in each, numbers come before factors."""
+    names: list[str] = []
+    for each in (side, "noise" if side == "mean" else "mean"):
+        terms = (term for fit in fits for term in getattr(fit.design, f"_{each}").terms)
+        used = [one.column for term in terms if term.spec.kind != "basis" for one in term.spec.all_inputs]
+        names += sorted(used, key=lambda name: bool(variables[name].levels))
+    return list(dict.fromkeys(names))
+
+
+def row_values(fit: Fit, x: Any) -> tuple[Variable, np.ndarray]:
+    """A user's own x, with one number or date for each training row."""
+    rows, name = len(fit.design), str(getattr(x, "name", None) or "x")
+    if np.shape(x) != (rows,):
+        raise ValueError(
+            f"x has shape {np.shape(x)}; name an input, or give a value for each of the {rows:,} rows."
+        )
+    column, values = Source({name: pd.Series(x)}).learn(name, "number")
+    if np.isnan(values).any():
+        raise ValueError("x has missing values; give one for each training row.")
+    return Variable(column, values, np.median(values), (values.min(), values.max())), values
+
+
+def _rows_in_order(fit: Fit, x: Any) -> RowsInOrder:
+    design, positions = fit.design, thin(len(fit.design), _MOST_ROWS)
+    if x is not None:
+        variable, values = row_values(fit, x)
+        positions = positions[np.argsort(values[positions])]
+        return RowsInOrder(
+            Track.along(variable, values[positions]), positions, len(design), values[positions]
+        )
+    if not design._mean.terms:
+        return RowsInOrder(Track("row", positions), positions, len(design))
+    mean = fit._predict(design._table.take(positions)).mean
+    track = Track(f"fitted mean of {design._spec.target}", np.sort(mean))
+    return RowsInOrder(track, positions[np.argsort(mean)], len(design))

@@ -1,0 +1,135 @@
+"""Colours, and the labelling that keeps users' text as text."""
+
+import math
+import textwrap
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import cycle
+from types import MappingProxyType
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+
+METHOD_COLOURS: Mapping[str, str] = MappingProxyType(
+    {
+        "ml": "#D55E00",
+        "type2": "#E69F00",
+        "laplace": "#0072B2",
+        "gibbs": "#009E73",
+        "nuts": "#CC79A7",
+        "draws": "#56B4E9",
+    }
+)
+"""Each method's colour in every plot, from the colour-blind-safe palette of Okabe and Ito."""
+
+INK, GREY, SHADE = "#222222", "#666666", "#ECECEC"
+PALETTE = (*(METHOD_COLOURS[name] for name in ("laplace", "ml", "gibbs", "nuts", "type2", "draws")), INK)
+# Dashes tell apart curves that lie on top of each other, and survive printing in grey.
+DASHES = ("-", (0, (5, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 2.5)))
+LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
+Legend = dict[str, Any]  # label -> artist
+
+
+def colours_of(methods: Mapping[str, str]) -> dict[str, str]:
+    """A colour for each named fit: its method's, unless two fits share a method."""
+    if len(set(methods.values())) == len(methods):
+        return {name: METHOD_COLOURS[method] for name, method in methods.items()}
+    return dict(zip(methods, cycle(PALETTE)))
+
+
+def short(text: str, most: int = 48) -> str:
+    """One printable line, with its middle left out if it is too long for a label."""
+    line = "".join(char if char.isprintable() else " " for char in text)
+    return line if len(line) <= most else f"{line[: most // 2]}…{line[-(most // 2 - 1) :]}"
+
+
+def percent(level: float) -> str:
+    return f"{100 * level:g}%"
+
+
+def label(ax: Axes, *, title: str = "", x: str = "", y: str = "") -> None:
+    if title:
+        ax.set_title(short(title), fontsize=11, **LITERAL)
+    if x:
+        ax.set_xlabel(short(x, 56), **LITERAL)
+    if y:
+        ax.set_ylabel("\n".join(textwrap.wrap(short(y, 64), 34)), **LITERAL)
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def footnote(ax: Axes, sentences: Iterable[str]) -> None:
+    if text := short(" ".join(filter(None, sentences)), 300):
+        place: dict[str, Any] = {"xycoords": ax.xaxis.label, "textcoords": "offset points", "va": "top"}
+        lines = "\n".join(textwrap.wrap(text, 64))
+        ax.annotate(lines, (0.5, 0), (0, -4), ha="center", fontsize=8.5, color=GREY, **place, **LITERAL)
+
+
+def legend(ax: Axes, entries: Legend, *, least_rows: int = 1) -> None:
+    """A legend across the top of the panel, in room made for it above what is drawn."""
+    if not entries:
+        return
+    names = [short(name, 40) for name in entries]
+    width, height = np.array(ax.bbox.size) * 72 / ax.figure.dpi
+    columns = _columns_that_fit(names, width)
+    spacing: dict[str, Any] = {
+        "columnspacing": 1,
+        "handletextpad": 0.5,
+        "borderaxespad": 0,
+        "labelspacing": 0.3,
+    }
+    # Matplotlib drops a label that starts with an underscore, so the names go in afterwards.
+    box = ax.legend(
+        entries.values(),
+        ["-"] * len(names),
+        loc="upper left",
+        ncols=columns,
+        fontsize=9,
+        facecolor=ax.get_facecolor(),
+        edgecolor="none",
+        **spacing,
+    )
+    for text, name in zip(box.get_texts(), names, strict=True):
+        text.set(text=name, **LITERAL)
+    share = min((13 * max(math.ceil(len(names) / columns), least_rows) + 6) / height, 0.45)
+    scale = ax.yaxis.get_transform()
+    bottom, top = scale.transform(np.array(ax.get_ylim()))
+    ax.set_ylim(*scale.inverted().transform(np.array([bottom, bottom + (top - bottom) / (1 - share)])))
+
+
+def log_ticks(axis: Axis) -> None:
+    """Plain numbers on a logarithmic axis, as many as its span has room for."""
+    decades = np.ptp(np.log10(axis.get_view_interval()))
+    if decades < 0.7:
+        axis.set_major_locator(LogLocator(subs="all"))  # within a decade this falls back to even steps
+    else:
+        axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.6 else (1,)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
+
+
+def name_ticks(ax: Axes, names: Sequence[str], most: int = 20) -> None:
+    """Name the positions 0, 1, ... on the x axis, or evenly spaced ones of many."""
+    shown = range(0, len(names), math.ceil(len(names) / most))
+    labels = [short(names[i], 18) for i in shown]
+    crowded = len(labels) * (max(map(len, labels)) + 1) > 46
+    slant: dict[str, Any] = (
+        {"rotation": 50, "ha": "right", "rotation_mode": "anchor", "fontsize": 8.5} if crowded else {}
+    )
+    ax.set_xticks(shown, labels, **slant, **LITERAL)
+    margin = max(0.5, len(names) / 50)
+    ax.set_xlim(-margin, len(names) - 1 + margin)
+
+
+def dots(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str = INK) -> Any:
+    """Rows as dots, fainter and smaller as there are more."""
+    size, alpha = np.interp(len(x), [100, 2000], [3.5, 2]), np.interp(len(x), [100, 2000], [0.6, 0.3])
+    return ax.plot(x, y, "o", ms=size, mew=0, color=colour, alpha=alpha, rasterized=len(x) > 500)[0]
+
+
+def _columns_that_fit(names: list[str], points: float) -> int:
+    for columns in range(len(names), 1, -1):
+        if sum(38 + 4.6 * max(map(len, part)) for part in np.array_split(names, columns)) <= points + 9:
+            return columns
+    return 1

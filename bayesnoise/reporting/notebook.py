@@ -1,0 +1,26 @@
+"""How fits and comparisons show in a notebook: text and tables in the notebook's own colours."""
+
+from typing import Any
+
+from ..fit import Fit
+from ..summary import facts
+from .markup import Grid, render
+
+
+def fit_html(fit: Fit) -> str:
+    return render(
+        "notebook.html", title="Fit", verdict="", facts=facts(fit), table=None, warnings=fit.warnings
+    )
+
+
+def comparison_html(result: Any) -> str:
+    """For a `Comparison` or a `FitComparison`."""
+    table = Grid.of(result.table)
+    return render(
+        "notebook.html",
+        title="Comparison",
+        verdict=result.verdict,
+        facts={},
+        table=table,
+        warnings=result.warnings,
+    )
