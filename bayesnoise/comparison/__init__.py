@@ -1,0 +1,1 @@
+"""Methods and fits set side by side: cross-validation, leave-one-out and simulation studies."""

@@ -1,0 +1,67 @@
+"""Timed fits by several methods, and sentences on those that went wrong."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from .._parallel import Failure
+from ..design.design import Design
+from ..design.spec import Spec
+from ..fit import Fit, fit_design
+from ..fitting import METHODS, Options, check_priors
+from ..model import Model
+
+_warmed: set[tuple[str, ...]] = set()  # what this process has compiled or loaded
+
+
+class Timed(NamedTuple):
+    fit: Fit
+    seconds: float
+
+
+def check_model(model: object) -> None:
+    if not isinstance(model, Model):
+        raise TypeError(f"model is a {type(model).__name__}; pass a bn.Model, such as bn.Model('y ~ s(x)').")
+
+
+def method_options(
+    spec: Spec, methods: str | Iterable[str], seed: int, draws: int | None, tune: int | None, chains: int
+) -> list[Options]:
+    names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
+    if not names:
+        raise ValueError(f"methods is empty; name some of: {', '.join(METHODS)}.")
+    options = [Options.checked(name, seed, draws, tune, chains) for name in names]
+    for name in names:
+        check_priors(spec.pymc_priors, name)
+    return options
+
+
+def timed_fit(design: Design, options: Options) -> Timed:
+    """The first fit of its kind in a process follows a short untimed one, which pays for compilation."""
+    spec = design._spec
+    kind = (options.method, spec.formula, spec.noise) if options.method == "nuts" else (options.method,)
+    if kind not in _warmed:
+        with contextlib.suppress(Exception):  # the real fit reports any fault
+            fit_design(design, replace(options, draws=4, tune=4, chains=1))
+            _warmed.add(kind)
+    start = time.perf_counter()
+    return Timed(fit_design(design, options), time.perf_counter() - start)
+
+
+def trouble(method: str, failures: Sequence[Failure], unconverged: int, total: int, unit: str) -> list[str]:
+    """Sentences on a method's `total` tries, each one of `unit`: "folds" or "runs"."""
+    found = []
+    if failures:
+        found.append(
+            f"{method!r} failed on {len(failures):,} of {total:,} {unit}, so it has no score: "
+            f"{failures[0].reason}"
+        )
+    if unconverged:
+        remedy = "Raise draws and tune." if method in ("gibbs", "nuts") else "Use fewer terms or a smaller k."
+        found.append(
+            f"{method!r} did not converge on {unconverged:,} of {total:,} {unit}, which still count in its "
+            f"score. {remedy}"
+        )
+    return found

@@ -1,0 +1,87 @@
+"""Simulated regression problems with a known truth, for `study` and for `compare(truth=)`.
+
+Attributes:
+    bishop_qazaz: Mean sin x, variance 0.05 + 0.05x², x ~ Normal(0, 1), 10 rows. Reconstructed: Bishop and
+        Qazaz (1996) print no generator, so this one is read off their figure.
+    goldberg: Goldberg, Williams and Bishop (1998): mean 2 sin 2πx, sd 0.5 + x, x in [0, 1], 100 rows.
+    yuan_wahba: Yuan and Wahba (2004): mean 2(exp(−30(x − 0.25)²) + sin πx²) − 2, sd exp(sin 2πx),
+        x in [0, 1], 200 rows.
+    williams: Williams (1996): mean sin 2.5x · sin 1.5x, sd 0.01 + 0.25(1 − sin 2.5x)², x in [0, π], 200 rows.
+"""
+
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+
+import numpy as np
+import pandas as pd
+
+from . import _checks, _seeds
+
+__all__ = ["Generator", "bishop_qazaz", "goldberg", "williams", "yuan_wahba"]
+
+Curve = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, repr=False)
+class Generator:
+    """A problem with one input: y = mean(x) + sd(x) × standard normal noise.
+
+    Attributes:
+        name: A label for tables and plots.
+        mean: The true mean, as a function of an array of x.
+        sd: The true standard deviation of the noise, likewise.
+        n: The usual number of rows.
+        lo: The lower end of the range of x, over which `study` traces its curves.
+        hi: The upper end.
+        inputs: Draws x, given a NumPy generator and a count. By default x is uniform from `lo` to `hi`.
+    """
+
+    name: str
+    _: KW_ONLY
+    mean: Curve
+    sd: Curve
+    n: int = 100
+    lo: float = 0.0
+    hi: float = 1.0
+    inputs: Callable[[np.random.Generator, int], np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        if not callable(self.mean) or not callable(self.sd):
+            raise TypeError("mean and sd are functions of an array of x, such as lambda x: 0.5 + x.")
+        if not -np.inf < self.lo < self.hi < np.inf:
+            raise ValueError(f"lo is {self.lo} and hi is {self.hi}; give finite numbers with lo below hi.")
+        _checks.whole_number("n", self.n, 1)
+
+    def sample(self, n: int | None = None, seed: _seeds.Seed = 0) -> pd.DataFrame:
+        """Draw `n` rows, by default the usual number, as the columns `x` and `y`."""
+        n, rng = _checks.whole_number("n", self.n if n is None else n, 1), _seeds.generator(seed)
+        x = rng.uniform(self.lo, self.hi, n) if self.inputs is None else self.inputs(rng, n)
+        return pd.DataFrame({"x": x, "y": self.mean(x) + self.sd(x) * rng.standard_normal(n)})
+
+    def __repr__(self) -> str:
+        return f"<Generator {self.name!r}: {self.n:,} rows, x from {self.lo:.4g} to {self.hi:.4g}>"
+
+
+bishop_qazaz = Generator(
+    "Bishop and Qazaz 1996 (reconstructed)",
+    mean=np.sin,
+    sd=lambda x: np.sqrt(0.05 + 0.05 * x**2),
+    n=10,
+    lo=-3.0,
+    hi=3.0,
+    inputs=lambda rng, n: rng.standard_normal(n),
+)
+goldberg = Generator("Goldberg et al. 1998", mean=lambda x: 2 * np.sin(2 * np.pi * x), sd=lambda x: 0.5 + x)
+yuan_wahba = Generator(
+    "Yuan and Wahba 2004",
+    mean=lambda x: 2 * (np.exp(-30 * (x - 0.25) ** 2) + np.sin(np.pi * x**2)) - 2,
+    sd=lambda x: np.exp(np.sin(2 * np.pi * x)),
+    n=200,
+)
+williams = Generator(
+    "Williams 1996",
+    mean=lambda x: np.sin(2.5 * x) * np.sin(1.5 * x),
+    sd=lambda x: 0.01 + 0.25 * (1 - np.sin(2.5 * x)) ** 2,
+    n=200,
+    hi=np.pi,
+)
