@@ -1,0 +1,200 @@
+"""The model as a scikit-learn estimator."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
+
+from ._seeds import Seed, as_integer
+from .design.columns import Source, listing
+from .design.formula import right_side
+from .design.limits import MIN_ROWS
+from .design.syntax import quote
+from .fit import Fit
+from .fitting import Options
+from .model import Model
+from .prediction import Prediction
+
+
+class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
+    """A scikit-learn regressor whose noise level depends on the input.
+
+    `X` is a pandas or polars data frame, which may hold text, categories and dates, or an array of numbers,
+    whose columns are called x0, x1, ... Each column of a two-dimensional `y` gets a fit of its own.
+
+    Args:
+        formula: The terms of the mean, such as `"s(age) + sex"`. A left side may be written, but the target
+            is always `y` of `fit`. By default `Model.auto` chooses the terms.
+        noise: The terms of the log precision. `"1"` is constant noise. By default they are those of
+            `formula`, or without one those that `Model.auto` chooses.
+        method: `"ml"`, `"type2"`, `"laplace"`, `"gibbs"` or `"nuts"`.
+        random_state: Fixes the draws of the samplers.
+
+    Attributes:
+        fits_: A tuple with one `Fit` for each target, for intervals, plots and diagnostics.
+        n_features_in_: The number of columns of `X`.
+        feature_names_in_: Their names, if `X` was a data frame with text for names.
+    """
+
+    def __init__(
+        self,
+        formula: str | None = None,
+        noise: str | None = None,
+        *,
+        method: str = "laplace",
+        random_state: Seed = 0,
+    ) -> None:
+        self.formula = formula
+        self.noise = noise
+        self.method = method
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit each target.
+
+        Args:
+            X: The inputs, with no missing values.
+            y: The target, (rows,) or (rows, targets).
+            sample_weight: Frequencies: weight 2 is the row twice, so their scale matters.
+        """
+        options = Options.checked(self.method, as_integer(self.random_state))
+        if not isinstance(self.formula, str | None):
+            raise TypeError(f"formula is {self.formula!r}; give text, such as 's(x0) + x1'.")
+        if y is None:
+            raise ValueError("NoiseRegressor requires y to be passed, but the target y is None.")
+        inputs = self._inputs(X, reset=True)
+        targets = self._targets(y, inputs, least=MIN_ROWS)
+        weights = None if sample_weight is None else np.asarray(sample_weight)
+        self.fits_ = tuple(
+            self._fit_one(inputs, name, values, weights, options)
+            for name, values in zip(_target_names(y, targets, inputs), _columns(targets), strict=True)
+        )
+        self._target_shape = targets.shape[1:]
+        return self
+
+    def predict(self, X: Any, return_std: bool = False) -> np.ndarray | tuple[np.ndarray, np.ndarray]:
+        """Return the posterior mean, shaped like `y`.
+
+        Args:
+            X: The inputs.
+            return_std: Whether to return, second, the standard deviation of a new target. It includes both
+                the noise and the uncertainty of the mean.
+        """
+        check_is_fitted(self)
+        predictions = self._predictions(self._inputs(X))
+        mean = self._like_y([each.mean for each in predictions])
+        if not return_std:
+            return mean
+        return mean, np.sqrt(self._like_y([each.variance for each in predictions]))
+
+    def log_density(self, X: Any, y: Any) -> np.ndarray:
+        """Return each row's log predictive density of `y`, summed over the targets."""
+        check_is_fitted(self)
+        inputs = self._inputs(X)
+        targets = _columns(self._targets(y, inputs))
+        if len(targets) != len(self.fits_):
+            raise ValueError(f"y has {len(targets)} columns, but the fit was to {len(self.fits_)}.")
+        pairs = zip(self._predictions(inputs), targets, strict=True)
+        return np.sum([prediction.log_density(t) for prediction, t in pairs], axis=0)
+
+    @staticmethod
+    def log_density_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The mean log predictive density, to pass as `scoring=`. Unlike R², it rewards honest error bars.
+
+        Args:
+            estimator: A `NoiseRegressor`, a `Pipeline` that ends in one, or a fitted search over either.
+            X: The inputs.
+            y: The target.
+            sample_weight: Each row's weight in the mean.
+        """
+        while not isinstance(estimator, NoiseRegressor):
+            if isinstance(estimator, Pipeline):
+                X = estimator[:-1].transform(X) if len(estimator) > 1 else X
+                estimator = estimator[-1]
+            elif hasattr(estimator, "best_estimator_"):
+                estimator = estimator.best_estimator_
+            else:
+                raise TypeError(
+                    f"A {type(estimator).__name__} has no log density; score a NoiseRegressor, or a "
+                    "Pipeline that ends in one."
+                )
+        return float(np.average(estimator.log_density(X, y), weights=sample_weight))
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fits_")
+
+    def _inputs(self, X: Any, *, reset: bool = False) -> pd.DataFrame:
+        """A pandas frame under the names that the formulas use."""
+        is_frame = hasattr(X, "columns")
+        X = validate_data(self, X, reset=reset, skip_check_array=is_frame)
+        if not is_frame:
+            X = pd.DataFrame(X)
+        elif not isinstance(X, pd.DataFrame):
+            source = Source(X)
+            X = pd.DataFrame({name: source.series(name) for name in source.names})
+        by_position = [f"x{i}" for i in range(self.n_features_in_)]
+        return X.set_axis(list(getattr(self, "feature_names_in_", by_position)), axis=1)
+
+    def _targets(self, y: Any, inputs: pd.DataFrame, least: int = 1) -> np.ndarray:
+        targets = check_array(
+            y, dtype=float, ensure_2d=False, ensure_min_samples=least, input_name="y", estimator=self
+        )
+        check_consistent_length(inputs, targets)
+        return targets
+
+    def _fit_one(
+        self, inputs: pd.DataFrame, name: str, values: np.ndarray, weights: Any, options: Options
+    ) -> Fit:
+        data = inputs.copy(deep=False)
+        data[name] = values
+        if self.formula is None:
+            _refuse_missing(data, data.columns)
+            model = Model.auto(data, name, weights=weights)
+            model = model if self.noise is None else Model(model.formula, self.noise)
+        else:
+            model = Model(f"{quote(name)} ~ {_terms(self.formula)}", self.noise)
+            _refuse_missing(data, model._spec.kinds)
+        return model.fit(data, options.method, seed=options.seed, weights=weights)
+
+    def _predictions(self, inputs: pd.DataFrame) -> list[Prediction]:
+        _refuse_missing(inputs, (column.name for fit in self.fits_ for column in fit.design._inputs))
+        return [fit.predict(inputs) for fit in self.fits_]
+
+    def _like_y(self, columns: list[np.ndarray]) -> np.ndarray:
+        return np.column_stack(columns).reshape(len(columns[0]), *self._target_shape)
+
+
+def _terms(formula: str) -> str:
+    has_left_side = re.match(r"\s*(?:`[^`]*`\s*|[^`~\s][^`~]*)~", formula)
+    return right_side(formula) if has_left_side else formula.strip().removeprefix("~")
+
+
+def _columns(targets: np.ndarray) -> np.ndarray:
+    return np.atleast_2d(targets.T)
+
+
+def _target_names(y: Any, targets: np.ndarray, inputs: pd.DataFrame) -> list[str]:
+    """The targets' own names, for messages and plots, or else y or y0, y1, ... None is an input's."""
+    given = list(getattr(y, "columns", [getattr(y, "name", None)]))
+    if not all(isinstance(name, str) and name for name in given):
+        given = ["y"] if targets.ndim == 1 else [f"y{i}" for i in range(targets.shape[1])]
+    names = []
+    for name in given:
+        while name in inputs:
+            name += "_"
+        names.append(name)
+    return names
+
+
+def _refuse_missing(data: pd.DataFrame, used: Iterable[str]) -> None:
+    """scikit-learn's metrics take no NaN, and a dropped row would not show in a search's results."""
+    if lacking := [name for name in dict.fromkeys(used) if name in data and data[name].isna().any()]:
+        raise ValueError(
+            f"X has missing values (NaN) in {listing(lacking)}; drop those rows, or put an imputer "
+            "before NoiseRegressor in a Pipeline."
+        )
