@@ -18,7 +18,7 @@ from .problems import Carried, custom_priors, problem_of
 
 METHODS = ("ml", "type2", "laplace", "gibbs", "nuts")
 SAMPLERS = ("gibbs", "nuts")
-_DEFAULT_LENGTHS = {"gibbs": (1000, 300), "nuts": (500, 300)}  # draws and warm-up of each chain
+_DEFAULT_LENGTHS = {"gibbs": (1000, 300), "nuts": (500, 200)}  # draws and warm-up of each chain
 _MAX_DRAWN_NUMBERS = 500_000_000
 
 

@@ -19,11 +19,11 @@ def draw_prior(
     for each in () if carried else custom_priors(design):
         from .inference.nuts import prior_draws
 
-        values = (prior_draws(each, n, rng) - each.offset) / each.unit
+        values = each.to_engine(prior_draws(each, n, rng))[0]
         if each.target == "sd":
-            scales[each.side][:, each.positions] = values
+            scales[each.side][:, each.positions] = np.exp(values)
         else:
-            own.append((each, -2 * np.log(values) if each.target == "sigma" else values))
+            own.append((each, values))
     drawn = {side: _coefficients(prior, scales[side], rng) for side, prior in priors.items()}
     for each, values in own:
         drawn[each.side][:, each.positions] = values

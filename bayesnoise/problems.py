@@ -1,6 +1,6 @@
 """From a design to the arrays and priors that the engines take."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -10,9 +10,7 @@ from .design.spec import Described, Normal
 from .inference.gaussian import IllConditioned, inverse_factor
 from .inference.posterior import Gaussian, Posterior
 from .inference.problem import Matrix, Prior, Problem
-
-if TYPE_CHECKING:
-    from .inference.pymc_model import Custom
+from .inference.whitened import Custom
 
 
 class Carried(NamedTuple):
@@ -78,12 +76,10 @@ def _carried_prior(earlier: Gaussian) -> Prior:
     return Prior(earlier.mean, np.ones(size), np.full(size, -1), np.zeros((0, 3)), root)
 
 
-def custom_priors(design: Design) -> tuple["Custom", ...]:
+def custom_priors(design: Design) -> tuple[Custom, ...]:
     """The priors that are PyMC distributions, placed among the engines' coefficients and scales."""
     if not (given := design._spec.pymc_priors):
         return ()
-    from .inference.pymc_model import Custom
-
     if any(isinstance(prior, Described) for prior in given.values()):
         raise ValueError("A saved fit can't hold its PyMC priors; make the Model again and fit that.")
     found = []

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -71,6 +72,11 @@ class Design:
     def blocks(self) -> tuple[Block, ...]:
         """The blocks of Φ, then those of Ψ. Each side starts with its intercept."""
         return self._mean.blocks + self._noise.blocks
+
+    @property
+    def priors(self) -> Mapping[str, Any]:
+        """The model's `priors=`. Those that are a `Normal` on coefficients are already in `blocks`."""
+        return MappingProxyType(self._spec.priors)
 
     def at(self, data: Any) -> "Design":
         """The same knots, levels and scaling on other rows, which need no target."""

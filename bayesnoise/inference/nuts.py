@@ -1,4 +1,4 @@
-"""PyMC's NUTS on the whitened model, which is compiled once for each layout."""
+"""PyMC's NUTS on the whitened posterior. One compiled PyMC model serves every fold and repeat."""
 
 import threading
 import warnings
@@ -7,29 +7,58 @@ from typing import Any
 
 import numpy as np
 import pymc as pm
+import pytensor.tensor as pt
+from pymc.distributions.shape_utils import change_dist_size
+from pytensor.graph import Apply, Op
 
 from .optimise import Mode
 from .posterior import SampledPosterior
-from .pymc_model import Custom, Layout, arrange, build
+from .whitened import Custom, WhitenedPosterior
 
 _STATS = {"diverging": "diverging", "energy": "energy", "step_size": "step_size", "n_steps": "tree_size"}
-_TARGET_ACCEPT = 0.9
+_TARGET_ACCEPT = 0.85
+_PAD = 16  # z's length is rounded up to this, so that folds of slightly different widths share a model
 _KEPT = 8  # compiled models
 _lock = threading.Lock()  # a compiled model holds the data of one run at a time
-_compiled: dict[Layout, "Compiled"] = {}
+_compiled: dict[tuple[object, ...], "Compiled"] = {}
+
+
+class LogDensity(Op):
+    """`WhitenedPosterior.log_density` as a node of a PyTensor graph."""
+
+    posterior: WhitenedPosterior | None = None
+
+    def make_node(self, *inputs: Any) -> Apply:
+        return Apply(self, list(inputs), [pt.dscalar(), *(each.type() for each in inputs)])
+
+    def perform(self, node: Apply, inputs: list[np.ndarray], outputs: list[list[Any]]) -> None:
+        assert self.posterior
+        for output, value in zip(outputs, self.posterior.log_density(*inputs), strict=True):
+            output[0] = value
+
+    def L_op(self, inputs: list[Any], outputs: list[Any], output_slopes: list[Any]) -> list[Any]:
+        return [output_slopes[0] * slope for slope in outputs[1:]]
+
+    pullback = L_op  # its name in PyTensor 3
 
 
 class Compiled:
-    def __init__(self, layout: Layout, data: dict[str, np.ndarray], custom: tuple[Custom, ...]) -> None:
-        self.custom = custom  # keeps the distributions alive, whose identities are in the layout
-        self.model, outputs = build(layout, data, custom)
-        # numba on both PyMC 5 and 6: it needs no C compiler, and calls LAPACK without going through Python.
-        self.density = self.model.logp_dlogp_function(ravel_inputs=True, mode="NUMBA")
+    def __init__(self, size: int, custom: tuple[Custom, ...]) -> None:
+        self.custom, self.op = (
+            custom,
+            LogDensity(),
+        )  # keeps alive the distributions that the cache's key names
+        with pm.Model() as self.model:
+            z = pm.Flat("z", shape=size)
+            values = [
+                self.model.register_rv(
+                    change_dist_size(each.distribution, len(each.positions)), f"custom_{i}"
+                )
+                for i, each in enumerate(custom)
+            ]
+            pm.Potential("posterior", self.op(z, *values)[0])
+        self.density = self.model.logp_dlogp_function(ravel_inputs=True)
         self.density.trust_input = True
-        outputs = self.model.replace_rvs_by_values(outputs)
-        self.unwhiten = self.model.compile_fn(
-            outputs, inputs=self.model.value_vars, on_unused_input="ignore", mode="FAST_COMPILE"
-        )
 
 
 def sample(
@@ -41,38 +70,51 @@ def sample(
     custom: tuple[Custom, ...] = (),
 ) -> SampledPosterior:
     """One chain for each generator. `report` hears of every finished draw."""
-    layout, data = arrange(mode, custom)
+    posterior, start = WhitenedPosterior(mode, custom), _start(mode, custom)
+    size = posterior.size + _PAD - posterior.size % _PAD
+    key = size, *((id(each.distribution), len(each.positions)) for each in custom)
+    finished = 0
+
+    def count(**_: object) -> None:
+        nonlocal finished
+        finished += 1
+        report(1)
+
     with _lock, warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.filterwarnings("ignore", message=".*(BLAS|contiguous arrays|samples per chain).*")
-        compiled = _compiled.pop(layout, None) or Compiled(layout, data, custom)
-        _compiled[layout] = compiled
+        warnings.filterwarnings("ignore", message=".*(BLAS|object mode|samples per chain).*")
+        compiled = _compiled[key] = _compiled.pop(key, None) or Compiled(size, custom)
         if len(_compiled) > _KEPT:
             del _compiled[next(iter(_compiled))]
-        model = compiled.model
-        for name, value in data.items():
-            model[name].set_value(value.astype(model[name].dtype))
-        start = _start(mode, custom)
-        trace = pm.sample(
-            draws,
-            tune=tune,
-            chains=len(rngs),
-            cores=1,
-            step=pm.NUTS(model=model, target_accept=_TARGET_ACCEPT, logp_dlogp_func=compiled.density),
-            nuts_sampler="pymc",
-            initvals=[start | {"z": rng.uniform(-1, 1, layout.size)} for rng in rngs],
-            random_seed=[int(rng.integers(2**30)) for rng in rngs],
-            callback=lambda **_: report(1),
-            progressbar=False,
-            quiet=True,
-            compute_convergence_checks=False,
-            return_inferencedata=False,
-            compile_kwargs={"mode": "FAST_COMPILE"},
-            model=model,
-        )
-        if trace.nchains < len(rngs) or any(len(each) < draws for each in trace._straces.values()):
-            raise KeyboardInterrupt  # PyMC catches it, and returns what it has
-        names = [each.name for each in model.value_vars]
-        points = [compiled.unwhiten({name: point[name] for name in names}) for point in trace.points()]
+        compiled.op.posterior = posterior
+        try:
+            trace = pm.sample(
+                draws,
+                tune=tune,
+                chains=len(rngs),
+                cores=1,
+                step=pm.NUTS(
+                    model=compiled.model, target_accept=_TARGET_ACCEPT, logp_dlogp_func=compiled.density
+                ),
+                nuts_sampler="pymc",
+                initvals=[start | {"z": rng.uniform(-1, 1, size)} for rng in rngs],
+                random_seed=rngs[0],
+                callback=count,
+                progressbar=False,
+                quiet=True,
+                compute_convergence_checks=False,
+                return_inferencedata=False,
+                model=compiled.model,
+            )
+        except ValueError as error:
+            if "Not enough samples" not in str(error):
+                raise
+        finally:
+            compiled.op.posterior = None
+    if finished < len(rngs) * (draws + tune):
+        raise KeyboardInterrupt  # PyMC catches it, and returns what it has or complains that it has too little
+    points = [
+        posterior.parameters(*point) for point in zip(*(trace[name] for name in ["z", *start]), strict=True)
+    ]
     w, u, w_sd, u_sd = (
         np.reshape(each, (len(rngs), draws, len(each[0]))) for each in zip(*points, strict=True)
     )
@@ -88,7 +130,7 @@ def _start(mode: Mode, custom: tuple[Custom, ...]) -> dict[str, Any]:
     point, start = mode.point, {}
     for i, each in enumerate(custom):
         if each.target == "sd":
-            estimate = np.exp(point.w.log_sd if each.side == "mean" else mode.u_log_sd)
+            estimate = point.w.log_sd if each.side == "mean" else mode.u_log_sd
         else:
             estimate = point.w.mean if each.side == "mean" else point.u
         plausible = np.quantile(prior_draws(each, 1000, np.random.default_rng(0)), [0.002, 0.998])
@@ -98,8 +140,6 @@ def _start(mode: Mode, custom: tuple[Custom, ...]) -> dict[str, Any]:
 
 def prior_draws(custom: Custom, n: int, rng: np.random.Generator) -> np.ndarray:
     """(n, positions), in the user's units."""
-    from pymc.distributions.shape_utils import change_dist_size
-
     distribution = custom.distribution
     if distribution.ndim or not distribution.dtype.startswith("float"):
         raise ValueError(f"The prior for {custom.name!r} must be a continuous distribution of one number.")
