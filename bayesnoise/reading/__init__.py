@@ -54,6 +54,8 @@ def read_table(
     *,
     others: bool = False,
     optional: Collection[str] = (),
+    levels: Mapping[str, Collection[str]] | None = None,
+    totals: bool = True,
     options: ReadOptions = ReadOptions(),
 ) -> pd.DataFrame:
     """Read the named columns of a file, with a warning for anything skipped that might be data.
@@ -63,6 +65,8 @@ def read_table(
         columns: Each column's name, and "number", "date", "text" or "any" to infer which.
         others: Whether to add every other named column that is not empty.
         optional: Those of `columns` that the file may lack.
+        levels: The known levels of text columns. A cell that matches one is given its spelling.
+        totals: Whether to skip a last row that has no label but is the sum of the rows above.
         options: Answers to what the file leaves ambiguous.
 
     Returns:
@@ -80,9 +84,11 @@ def read_table(
     try:
         header = find_header(open_grids(path, options.encoding, options.sheet), columns)
         names = _choose(header, columns, optional, others)
-        table = _read(header, names, {i: columns.get(name, "any") for i, name in names.items()}, options)
+        kinds = {i: columns.get(name, "any") for i, name in names.items()}
+        table = _read(header, names, kinds, levels or {}, options)
     except ValueError as error:
         raise ValueError(f"{path}: {error}") from None
+    table = drop_unlabelled_total(table) if totals else table
     return table[[name for name in table if name in columns or table[name].notna().any()]]
 
 
@@ -124,7 +130,11 @@ def _style(header: Header, options: ReadOptions) -> Style:
 
 
 def _read(
-    header: Header, names: dict[int, str], kinds: dict[int, Kind], options: ReadOptions
+    header: Header,
+    names: dict[int, str],
+    kinds: dict[int, Kind],
+    levels: Mapping[str, Collection[str]],
+    options: ReadOptions,
 ) -> pd.DataFrame:
     lines, keep = screen_rows(header, factors=[i for i, kind in kinds.items() if kind == "text"])
     index = pd.Index(lines[keep][1:], name="line")
@@ -146,8 +156,9 @@ def _read(
         plain = [i for i in numeric if len(marks) == 1 and len(header.sample(i)) > 1]
         cells = header.grid.cells(lines, keep, used, plain, min(marks, default="."))
     table = {
-        name: convert(cells.pop(i).set_axis(index).rename(name), kinds[i], style) for i, name in names.items()
+        name: convert(cells.pop(i).set_axis(index).rename(name), kinds[i], style, levels.get(name, ()))
+        for i, name in names.items()
     }
     for name in (names[i] for i in used if kinds[i] == "any"):
         warn_of_day_counts(table[name])
-    return drop_unlabelled_total(pd.DataFrame(table, index))
+    return pd.DataFrame(table, index)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -86,7 +87,7 @@ def date_orders(text: pd.Series) -> set[str]:
     }
 
 
-def convert(cells: pd.Series, kind: Kind, style: Style) -> pd.Series:
+def convert(cells: pd.Series, kind: Kind, style: Style, levels: Collection[str] = ()) -> pd.Series:
     """Return a column, named and indexed by line, as `kind`. Each distinct cell is parsed once."""
     if cells.dtype == float:
         return _finite(cells, cells)
@@ -100,8 +101,10 @@ def convert(cells: pd.Series, kind: Kind, style: Style) -> pd.Series:
         kind = _infer(present, counts[present.index])
     if kind == "number":
         values = stored.fillna(_numbers(present[stored[present.index].isna()], style))
+    elif kind == "date":
+        values = _dates(present, style)
     else:
-        values = _dates(present, style) if kind == "date" else _levels(text, counts)
+        values = _known_levels(text, levels) if levels else _levels(text, counts)
     return values.reindex(lines).take(codes).set_axis(cells.index).rename(cells.name)
 
 
@@ -242,7 +245,7 @@ def _levels(text: pd.Series, counts: pd.Series) -> pd.Series:
     if (text == "NA").any() and levels.str.fullmatch("[A-Z]{2}").any():
         warn(f"Column {text.name!r}: 'NA' is read as missing. If it is a code like the others, rename it.")
     by_count = levels[counts[levels.index].sort_values(ascending=False, kind="stable").index]
-    merged = by_count.groupby(by_count.str.casefold().str.replace(" ", ""), sort=False).transform("first")
+    merged = by_count.groupby(by_count.map(_level_key), sort=False).transform("first")
     if (changed := merged != by_count).any():
         line = changed.idxmax()
         warn(
@@ -250,3 +253,19 @@ def _levels(text: pd.Series, counts: pd.Series) -> pd.Series:
             "differ only in case or spaces count as one; rename them to keep them apart."
         )
     return merged
+
+
+def _known_levels(text: pd.Series, known: Collection[str]) -> pd.Series:
+    """Return each cell as the one known level that it spells most closely. Any other level stays as it is."""
+    missing = text.str.lower().isin(NO_LEVEL) & ~text.isin(known)
+    levels = text[~missing]
+    matched = pd.Series(np.nan, levels.index, dtype=object)
+    for form in (str, tidy, _level_key):
+        spellings = pd.Series(list(known), list(map(form, known)), dtype=object)
+        unique = spellings[~spellings.index.duplicated(keep=False)]
+        matched = matched.where(matched.notna(), levels.map(form).map(unique))
+    return matched.where(matched.notna(), levels).astype("str")
+
+
+def _level_key(level: str) -> str:
+    return tidy(level).casefold().replace(" ", "")

@@ -1,0 +1,145 @@
+"""The commands and their flags. This file imports only the standard library, so that --help is instant."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+from .._version import __version__
+
+METHODS = ("ml", "type2", "laplace", "gibbs", "nuts")
+_FILE = "a CSV, TSV or xlsx file"
+
+
+class UsageError(Exception):
+    """The command line itself is wrong."""
+
+
+class _Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(allow_abbrev=False, **options)  # a later flag must not break a script's abbreviation
+
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message}; see '{self.prog} --help'.")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(
+        prog="bayesnoise",
+        description="Bayesian regression whose noise level depends on the input.",
+        epilog="Start with 'bayesnoise compare', which needs no file. Each command has its own --help.",
+    )
+    parser.add_argument("--version", action="version", version=f"bayesnoise {__version__}")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, text, add_flags in (
+        ("compare", "score several methods on held-out rows, and write a table and a report", _compare),
+        ("fit", "fit one model and save it", _fit),
+        ("predict", "write a saved fit's predictions for the rows of a file, as CSV", _predict),
+        ("reproduce", "draw the figures of the paper and the tutorial behind this package", _reproduce),
+    ):
+        add_flags(commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}."))
+    arguments = parser.parse_args(argv)
+    if "formula" in arguments and arguments.file and arguments.formula is None and arguments.target is None:
+        commands.choices[arguments.command].error("say what to predict, with --target COLUMN or --formula F")
+    return arguments
+
+
+def _compare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", nargs="?", type=_path, help=f"{_FILE} (default: the motorcycle data, mcycle)")
+    _model(parser)
+    add("--methods", metavar="A,B", type=_methods, default=METHODS, help=f"default: {','.join(METHODS)}")
+    add("--folds", metavar="K", type=_whole(2), default=10, help="of cross-validation (default: 10)")
+    add(
+        "--out", metavar="DIR", type=_path, default="out", help="for table.csv and report.html (default: out)"
+    )
+    _jobs(parser)
+    _sampling(parser)
+    _reading(parser)
+
+
+def _fit(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", type=_path, help=_FILE)
+    _model(parser)
+    add("--method", choices=METHODS, default="laplace", help="default: laplace")
+    add("--out", metavar="FIT", type=_path, required=True, help="the file to save the fit in, such as fit.nc")
+    _sampling(parser)
+    _reading(parser)
+
+
+def _predict(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("fit", metavar="FIT", type=_path, help="a fit saved by 'bayesnoise fit' or by Fit.save")
+    add("file", metavar="FILE", type=_path, help=f"{_FILE} with the model's inputs")
+    add("--out", metavar="CSV", type=_path, help="the file to write (default: standard output)")
+    add("--level", metavar="P", type=float, default=0.9, help="of the interval lower to upper (default: 0.9)")
+    add("--lines", action="store_true", help="start each row with its line number in FILE")
+    _reading(parser)
+
+
+def _reproduce(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--out", metavar="DIR", type=_path, default="figures", help="the folder to write (default: figures)")
+    add("--seed", metavar="S", type=_whole(0), default=0, help="fixes the data and all draws (default: 0)")
+    add(
+        "--repeats",
+        metavar="R",
+        type=_whole(2),
+        default=100,
+        help="simulated sets (default: the paper's 100)",
+    )
+    _jobs(parser)
+
+
+def _model(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("the model").add_argument
+    add("--formula", metavar="F", help="the target and the terms of its mean, such as 'y ~ s(x) + group'")
+    add("--target", metavar="COLUMN", help="predict this column, with terms chosen from all the others")
+    add("--noise", metavar="F", help="the terms of the noise, such as 's(x)', or 1 (default: the mean's)")
+
+
+def _sampling(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("random draws").add_argument
+    add("--seed", metavar="S", type=_whole(0), default=0, help="fixes all of them (default: 0)")
+    add("--draws", metavar="N", type=_whole(4), help="kept from each chain of gibbs and nuts")
+    add("--tune", metavar="N", type=_whole(0), help="warm-up draws of each chain")
+
+
+def _reading(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("when FILE can be read in two ways").add_argument
+    add("--decimal", choices=("point", "comma"), help="the decimal mark in a number such as 1,234")
+    add("--dates", choices=("dmy", "mdy"), help="the order in a date such as 01/02/2024")
+    add("--sheet", metavar="NAME", help="the sheet of a workbook")
+    add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
+
+
+def _jobs(parser: argparse.ArgumentParser) -> None:
+    text = "processes, or -1 for one a core; changes no result (default: 1)"
+    parser.add_argument("--jobs", metavar="N", type=int, default=1, help=text)
+
+
+def _path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the name is empty")
+    try:
+        return Path(text).expanduser()  # the shell leaves the tilde of --out=~/results alone
+    except RuntimeError:
+        return Path(text)
+
+
+def _whole(least: int) -> Callable[[str], int]:
+    def convert(text: str) -> int:
+        if not text.strip().isdecimal() or int(text) < least:
+            raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at least {least}")
+        return int(text)
+
+    return convert
+
+
+def _methods(text: str) -> list[str]:
+    names = text.lower().replace(",", " ").split()
+    for name in names or [text]:
+        if name not in METHODS:
+            raise argparse.ArgumentTypeError(f"{name!r} is not one of {', '.join(METHODS)}")
+    return names

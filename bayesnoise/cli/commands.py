@@ -1,0 +1,116 @@
+"""What each command does. Results go to standard output, and everything else to standard error."""
+
+import sys
+import textwrap
+from argparse import Namespace
+
+import pandas as pd
+
+from .. import _checks
+from .._warnings import warn
+from ..design.columns import listing
+from ..reporting.spreadsheet import write_csv
+from ..storage import load
+from ..summary import facts
+from .inputs import model_and_rows, rows_to_predict
+from .outputs import check_outputs, replacing
+
+_KEY = (
+    "log_density is the mean over held-out rows, and higher is better. diff is the gap to the best method. "
+    "coverage90 should be near 0.9. seconds is one fit."
+)
+
+
+def compare(arguments: Namespace) -> None:
+    from ..comparison import cross_validation
+    from ..reporting.pages import report
+
+    table, page = arguments.out / "table.csv", arguments.out / "report.html"
+    check_outputs([table, page], [arguments.file])
+    model, data = model_and_rows(arguments)
+    result = cross_validation.compare(
+        model,
+        data,
+        methods=arguments.methods,
+        folds=arguments.folds,
+        n_jobs=arguments.jobs,
+        **_sampling(arguments),
+    )
+    if result.table["log_density"].isna().all():
+        raise ValueError("No method could be scored, so nothing was written; the warnings above say why.")
+    try:
+        with replacing(table) as path:
+            write_csv(result.table, path)
+        with replacing(page) as path:
+            report(result, path)
+    finally:  # Last, so that a closed pipe loses no file; and always, so that a full disk loses no result.
+        rows = f"{len(result.scores):,} rows of {arguments.file or 'mcycle'}, in {arguments.folds} folds"
+        heading = _fields({"mean": model.formula, "noise": model.noise, "data": rows})
+        paragraphs = [textwrap.fill(each, 100) for each in (_KEY, result.verdict)]
+        print(heading, _grid(result.table), *paragraphs, sep="\n\n")
+    print(f"\nWrote {table} and {page}")
+
+
+def fit(arguments: Namespace) -> None:
+    check_outputs([arguments.out], [arguments.file])
+    model, data = model_and_rows(arguments)
+    fitted = model.fit(data, arguments.method, **_sampling(arguments))
+    with replacing(arguments.out) as path:
+        fitted.save(path)
+    print(_fields(facts(fitted)), f"Wrote {arguments.out}", sep="\n\n")
+
+
+def predict(arguments: Namespace) -> None:
+    level = _checks.probability("--level", arguments.level)
+    check_outputs([arguments.out] if arguments.out else [], [arguments.fit, arguments.file], stream=True)
+    fitted = load(arguments.fit)
+    data = rows_to_predict(arguments, fitted)
+    frame = fitted.predict(data).to_frame(level)
+    _announce(frame["extrapolated"], "lie outside the training data, and are marked as extrapolated")
+    lacking = [column.name for column in fitted.design._inputs if data[column.name].isna().any()]
+    _announce(frame["mean"].isna(), f"lack a value in {listing(lacking)}, and have empty predictions")
+    if arguments.out is None:
+        write_csv(frame, sys.stdout, index=arguments.lines)
+        return
+    with replacing(arguments.out) as path:
+        write_csv(frame, path, index=arguments.lines)
+
+
+def reproduce(arguments: Namespace) -> None:
+    from .. import reproduce as experiments
+
+    check_outputs(arguments.out / name for name in experiments.FILES)
+    for name, result in experiments.run(
+        seed=arguments.seed, repeats=arguments.repeats, n_jobs=arguments.jobs
+    ):
+        with replacing(arguments.out / name) as path:
+            if isinstance(result, pd.DataFrame):
+                write_csv(result, path)
+            else:
+                result.savefig(path, dpi=110)
+        print(f"Wrote {arguments.out / name}", flush=True)
+        if isinstance(result, pd.DataFrame):
+            print(f"\n{_grid(result)}\n")
+
+
+def _sampling(arguments: Namespace) -> dict:
+    return {"seed": arguments.seed, "draws": arguments.draws, "tune": arguments.tune}
+
+
+def _announce(rows: pd.Series, what: str) -> None:
+    if rows.any():
+        warn([f"{rows.sum():,} of {len(rows):,} rows {what}; the first is line {rows.idxmax()}."])
+
+
+def _fields(fields: dict[str, str]) -> str:
+    width = max(map(len, fields)) + 2
+    return "\n".join(f"{name:<{width}}{text}" for name, text in fields.items())
+
+
+def _grid(table: pd.DataFrame) -> str:
+    """Three decimals, so that the points line up, but no long run of digits for a disastrous score."""
+    return table.reset_index().to_string(
+        index=False,
+        na_rep="-",
+        float_format=lambda value: f"{value:.3f}" if abs(value) < 1e4 else f"{value:.2e}",
+    )

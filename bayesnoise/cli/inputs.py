@@ -1,0 +1,78 @@
+"""From a command's flags and file to a model and its rows."""
+
+from argparse import Namespace
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from .._warnings import warn
+from ..design.spec import Spec
+from ..design.syntax import quote
+from ..fit import Fit
+from ..model import Model
+from ..reading import ReadOptions, read_table
+from ..reading.values import Kind
+from .arguments import UsageError
+
+_DEMO_FORMULA = "accel ~ s(times)"
+
+
+def model_and_rows(arguments: Namespace) -> tuple[Model, pd.DataFrame]:
+    formula, target, noise = arguments.formula, arguments.target, arguments.noise
+    if formula is None and target is None:
+        formula = _DEMO_FORMULA
+    if formula is not None:
+        model = Model(formula, noise)
+        if target not in (None, model._spec.target):
+            raise UsageError(f"--formula predicts {model._spec.target!r} but --target {target!r}; keep one.")
+        return model, _training_rows(arguments, model._spec, others=False)
+    if not target.strip():
+        raise UsageError("--target is empty; name a column.")
+    data = _training_rows(arguments, Model(f"{quote(target)} ~ 1", noise)._spec, others=True)
+    if len(data.columns) == 1:
+        warn([f"The file has no column but {target!r}, so its mean and noise are constants."])
+    if noise is None:
+        return Model.auto(data, target), data
+    from ..auto import additive_spec
+
+    # No search: terms chosen on all the rows would flatter the scores of held-out ones.
+    additive, notes = additive_spec(data, target, None)
+    warn(notes)
+    return Model(additive.formula, noise), data
+
+
+def rows_to_predict(arguments: Namespace, fit: Fit) -> pd.DataFrame:
+    columns: dict[str, Kind] = {}
+    for column in fit.design._inputs:
+        if column.kind == "matrix":
+            raise _needs_python(column.name)
+        columns[column.name] = column.kind
+    levels = {column.name: column.levels for column in fit.design._inputs if column.kind == "text"}
+    data = read_table(
+        arguments.file, columns, others=not columns, levels=levels, totals=False, options=_options(arguments)
+    )
+    if (gaps := np.diff(data.index) > 1).any() and not arguments.lines:
+        line = data.index[gaps.argmax()] + 1
+        warn([f"Line {line} is not a row of data and gets no output row; --lines shows which row is which."])
+    return data
+
+
+def _training_rows(arguments: Namespace, spec: Spec, *, others: bool) -> pd.DataFrame:
+    columns: dict[str, Kind] = {}
+    for name, need in spec.kinds.items():
+        if need == "matrix":
+            raise _needs_python(name)
+        # An input that must be a number may also be a date, which the reader finds out.
+        columns[name] = "number" if name == spec.target else "text" if need == "text" else "any"
+    file = arguments.file or Path(str(resources.files("bayesnoise.datasets") / "mcycle.csv"))
+    return read_table(file, columns, others=others, options=_options(arguments))
+
+
+def _options(arguments: Namespace) -> ReadOptions:
+    return ReadOptions(arguments.encoding, arguments.decimal, arguments.dates, arguments.sheet)
+
+
+def _needs_python(name: str) -> ValueError:
+    return ValueError(f"basis({name}) needs a matrix, which a file's column can't hold; use it from Python.")
