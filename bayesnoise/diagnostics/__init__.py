@@ -1,0 +1,1 @@
+"""Checks of a fit: its approximation, its noise, its intervals and its rows."""
