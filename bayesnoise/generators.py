@@ -52,7 +52,7 @@ class Generator:
             raise ValueError(f"lo is {self.lo} and hi is {self.hi}; give finite numbers with lo below hi.")
         _checks.whole_number("n", self.n, 1)
 
-    def sample(self, n: int | None = None, seed: _seeds.Seed = 0) -> pd.DataFrame:
+    def sample(self, n: int | None = None, *, seed: _seeds.Seed = 0) -> pd.DataFrame:
         """Draw `n` rows, by default the usual number, as the columns `x` and `y`."""
         n, rng = _checks.whole_number("n", self.n if n is None else n, 1), _seeds.generator(seed)
         x = rng.uniform(self.lo, self.hi, n) if self.inputs is None else self.inputs(rng, n)

@@ -12,6 +12,7 @@ from .._parallel import Failure, Workers, seed_for
 from .._seeds import Seed, as_integer
 from .._threads import one_blas_thread
 from .._warnings import warn
+from ..design.columns import Source
 from ..design.design import Design, build_design, read_training
 from ..design.table import Table
 from ..design.terms import Training
@@ -118,7 +119,8 @@ def compare(
         test: Rows to score in place of folds, after fitting on all of `data`.
         truth: For simulated data with one input: an object with `mean(x)` and `sd(x)`, such as a generator.
         seed: Fixes the folds and all draws.
-        weights: Frequencies, or the name of their column. A row is held out with all its weight.
+        weights: Frequencies, or the name of their column. A row is held out with all its weight. If `test`
+            has that column too, its rows count by it.
         n_jobs: The number of processes, or -1 for one a core. By default it is one, or what an enclosing
             `joblib.parallel_config` sets. It changes no result.
         progress: Whether to show a bar. By default, long work shows one on a terminal or in a notebook.
@@ -142,7 +144,8 @@ def compare(
         rows, tested = training.table, [fold.test for fold in splits]
     else:
         design = model._design_of_fold(training)
-        rows, notes = usable_test(read_test(design, test, weights))
+        named = isinstance(weights, str) and weights in Source(test).names
+        rows, notes = usable_test(read_test(design, test, weights if named else None))
         found = workers.run(
             "comparing", _trial, ((design, each, rows, True) for each in options), len(options)
         )

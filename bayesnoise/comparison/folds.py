@@ -87,10 +87,9 @@ def check_training_rows(folds: list[Fold], table: Table) -> None:
 
 
 def read_test(design: Design, test: Any, weights: Any = None) -> Table:
-    """All the rows of a test set. A column of weights counts there too, if the test set has it."""
-    named = isinstance(weights, str) and weights in Source(test).names
+    """All the rows of a test set."""
     try:
-        return read_table(test, design._columns.values(), weights if named else None)
+        return read_table(test, design._columns.values(), weights)
     except ValueError as error:
         raise ValueError(f"In the test set: {error}") from None
 

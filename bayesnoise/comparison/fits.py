@@ -1,0 +1,273 @@
+"""`compare_fits`: fits that already exist, scored on rows that each has not seen."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from .. import _checks
+from .._parallel import Failure, Workers, seed_for
+from .._seeds import Seed, as_integer
+from .._warnings import warn
+from ..design.table import Table
+from ..fit import Fit
+from ..fitting import METHODS
+from ..inference.posterior import SampledPosterior
+from .folds import random_folds, read_test
+from .importance import Smoothed, Trace, smooth_fit
+from .same_rows import Observed, difference
+from .scores import Scores, as_text, score, score_table, verdict
+
+_EXACT_UP_TO, _FOLDS = 200, 20  # rows that are each left out in turn; folds for more rows than that
+_BY_FOLDS = f"{_FOLDS} folds"
+_HOW = {
+    "test": "on the test rows",
+    "psis": "by leave-one-out with Pareto-smoothed importance sampling",
+    "loo": "by refitting without each row in turn",
+    _BY_FOLDS: f"by refitting on {_FOLDS} shared folds",
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class FitComparison:
+    """What `compare_fits` found.
+
+    Attributes:
+        table: One row a name. `log_density`, `median` and `worst` summarise the held-out rows; `diff` and
+            `diff_se` are the paired difference from the best; then `coverage90`. `scored_by` is "test",
+            "psis", "loo" or "20 folds", and `refits` counts the fits that it took. `high_khat` counts the
+            rows of too high a k̂ that were not refitted. Where `reliable` is False, `warnings` say why.
+        scores: The log density of each held-out row, by name.
+        khat: Each row's Pareto k̂ before any refit, for those scored by "psis".
+        fits: The `Fit` objects among those compared, by name.
+        verdict: A few sentences on which leads, whether the gaps matter, and how each was scored.
+        warnings: Sentences on dropped rows and unreliable scores. Each was also raised as a `FitWarning`.
+    """
+
+    table: pd.DataFrame
+    scores: pd.DataFrame
+    khat: pd.DataFrame
+    fits: Mapping[str, Fit]
+    verdict: str
+    warnings: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        unsaid = (sentence for sentence in self.warnings if sentence not in self.verdict)
+        return as_text(self.table, self.verdict, "\n".join(unsaid))
+
+    def _repr_html_(self) -> str:
+        from ..reporting.notebook import comparison_html
+
+        return comparison_html(self)
+
+
+class Scored(NamedTuple):
+    scores: Scores
+    by: str
+    doubts: tuple[str, ...] = ()  # each ends the sentence "The score is unreliable: ..."
+    refits: int = 0
+    high_khat: int = 0
+    khat: np.ndarray | None = None
+
+
+class Refit(NamedTuple):
+    scores: Scores
+    converged: bool
+
+
+def compare_fits(
+    fits: Mapping[str, Any],
+    *,
+    test: Any = None,
+    test_weights: Any = None,
+    max_refits: int = 20,
+    seed: Seed = 0,
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+) -> FitComparison:
+    """Rank fits of the same rows by how well they predict rows that they have not seen.
+
+    Without `test`, draws are scored by leave-one-out with Pareto-smoothed importance sampling, and the rows
+    where that fails are refitted. Other fits are refitted without each row in turn, or beyond 200 rows on 20
+    shared folds. A refit keeps the fit's terms, knots and scaling. A row of weight 3 counts as three rows, of
+    which one is left out.
+
+    Args:
+        fits: By name, each a `Fit` or the result of `pm.sample` with its `log_likelihood` group.
+        test: Rows to score in place of leave-one-out. Only then may the fits' training rows differ.
+        test_weights: The frequencies of those rows, or the name of their column.
+        max_refits: How many rows of high k̂ to refit for each `"gibbs"` or `"nuts"` fit, worst first. If any
+            are left, the score is marked as unreliable. Your own draws can't be refitted.
+        seed: Fixes the folds and the draws of the refits.
+        n_jobs: As in `compare`.
+        progress: As in `compare`.
+    """
+    max_refits, seed = _checks.whole_number("max_refits", max_refits, 0), as_integer(seed)
+    entries, workers = _read(fits), Workers(n_jobs, progress)
+    own = {name: each for name, each in entries.items() if isinstance(each, Fit)}
+    trained = {name: Observed.of(e.design if isinstance(e, Fit) else e) for name, e in entries.items()}
+    if test is not None:
+        rows, found, notes = _on_test(entries, own, test, test_weights)
+        if differ := difference(trained):
+            notes.append(f"The fits were trained on different rows, which may explain their gaps: {differ}.")
+    elif test_weights is not None:
+        raise ValueError("test_weights go with test=. Without it, each fit's own weights are used.")
+    elif differ := difference(trained):
+        raise ValueError(
+            f"The rows differ: {differ}. Fit all on the same rows, in the same order and units; drop those "
+            "with a missing value in any model's columns first."
+        )
+    else:
+        rows, notes = trained[next(iter(own or entries))], _mixed_measures(entries)
+        found = {name: _left_out(name, each, max_refits, seed, workers) for name, each in entries.items()}
+
+    doubts = {name: "; ".join(why) for name, e in found.items() if (why := _faults(entries[name], e))}
+    table = score_table({name: each.scores for name, each in found.items()}, rows.weights, "name").assign(
+        scored_by=[each.by for each in found.values()],
+        refits=[each.refits for each in found.values()],
+        high_khat=[each.high_khat for each in found.values()],
+        reliable=[name not in doubts for name in found],
+    )
+    notes += [f"The score of {name!r} is unreliable: {why}." for name, why in doubts.items()]
+    warn(notes)
+    return FitComparison(
+        table,
+        pd.DataFrame({name: each.scores.log_density for name, each in found.items()}, rows.index),
+        pd.DataFrame({name: each.khat for name, each in found.items() if each.khat is not None}, rows.index),
+        own,
+        f"{verdict(table, doubts)} {_how(found)}",
+        tuple(notes),
+    )
+
+
+def _read(fits: Any) -> dict[str, Fit | Trace]:
+    if not isinstance(fits, Mapping) or not fits or hasattr(fits, "posterior"):
+        raise TypeError("fits is a mapping from names to fits, such as {'varying': one, 'constant': other}.")
+    if not all(isinstance(name, str) for name in fits):
+        raise TypeError("The names of the fits must be text, as in {'varying': one, 'constant': other}.")
+    return {name: each if isinstance(each, Fit) else Trace.of(name, each) for name, each in fits.items()}
+
+
+def _on_test(
+    entries: Mapping[str, Fit | Trace], fits: Mapping[str, Fit], test: Any, weights: Any
+) -> tuple[Observed, dict[str, Scored], list[str]]:
+    """A row that any fit can't score is dropped for all."""
+    if traces := [name for name in entries if name not in fits]:
+        raise ValueError(
+            f"{traces[0]!r} is a PyMC run, which can't predict test rows here; leave out test=, or pass the "
+            "run through bn.from_draws."
+        )
+    tables = {name: read_test(fit.design, test, weights) for name, fit in fits.items()}
+    first = next(iter(tables.values()))
+    masks = (mask for table in tables.values() for mask in table.missing().values())
+    lacking = np.logical_or.reduce([np.zeros(len(first), bool), *masks])
+    kept = ~lacking if first.weights is None else ~lacking & (first.weights > 0)
+    if not kept.any():
+        raise ValueError("The test set has no complete rows; each needs every fit's inputs and the target.")
+    designs = {name: fits[name].design._on(table.take(kept)) for name, table in tables.items()}
+    observed = {name: Observed.of(design) for name, design in designs.items()}
+    if differ := difference(observed):
+        raise ValueError(f"In the test set, {differ}. Compare fits of one target, in the same units.")
+    found = {name: Scored(score(fits[name], design._table), "test") for name, design in designs.items()}
+    dropped = f"In the test set: Dropped {lacking.sum():,} of {len(first):,} rows with missing values."
+    return next(iter(observed.values())), found, [dropped] if lacking.any() else []
+
+
+def _left_out(name: str, entry: Fit | Trace, max_refits: int, seed: int, workers: Workers) -> Scored:
+    if isinstance(entry, Trace):
+        return _unrefitted(entry.smooth())
+    if entry.method not in METHODS:
+        return _unrefitted(smooth_fit(entry))
+    if isinstance(entry._posterior, SampledPosterior):
+        return _refitted_where_needed(name, entry, max_refits, seed, workers)
+    n = len(entry.design)
+    exact, scores = n <= _EXACT_UP_TO, Scores.unknown(n)
+    parts = list(np.arange(n)[:, None]) if exact else [fold.test for fold in random_folds(n, _FOLDS, seed)]
+    _, doubts = _refit_into(scores, name, entry, parts, seed, workers)
+    return Scored(scores, "loo" if exact else _BY_FOLDS, doubts, len(parts))
+
+
+def _unrefitted(smoothed: Smoothed) -> Scored:
+    left = len(smoothed.doubtful_rows())
+    doubts = _too_high(smoothed, left, ", and your own draws can't be refitted here")
+    return Scored(smoothed.scores, "psis", doubts, 0, left, smoothed.khat)
+
+
+def _refitted_where_needed(name: str, fit: Fit, max_refits: int, seed: int, workers: Workers) -> Scored:
+    smoothed = smooth_fit(fit)
+    high = smoothed.doubtful_rows()
+    parts = list(high[:max_refits, None])
+    done, doubts = _refit_into(smoothed.scores, name, fit, parts, seed, workers)
+    remedy = f"; raise max_refits to {len(high):,}" if len(high) > max_refits else ""
+    doubts += _too_high(smoothed, len(high) - done, f" after {done:,} refits{remedy}")
+    return Scored(smoothed.scores, "psis", doubts, done, len(high) - done, smoothed.khat)
+
+
+def _too_high(smoothed: Smoothed, count: int, ending: str) -> tuple[str, ...]:
+    rows = f"{count:,} of {len(smoothed.khat):,} rows"
+    return (f"k̂ is above {smoothed.limit:.2f} in {rows}{ending}",) if count else ()
+
+
+def _refit_into(
+    scores: Scores, name: str, fit: Fit, parts: list[np.ndarray], seed: int, workers: Workers
+) -> tuple[int, tuple[str, ...]]:
+    """Overwrite the scores of each part's rows. Return how many refits worked, and what went wrong."""
+    tasks = ((fit, rows, seed_for(seed, "without", rows[0])) for rows in parts)
+    found = workers.run(f"refitting {name}", _refit, tasks, len(parts))
+    for rows, refit in zip(parts, found, strict=True):
+        if isinstance(refit, Refit):
+            for whole, part in zip(scores, refit.scores, strict=True):
+                whole[rows] = part
+    failures, doubts = [each for each in found if isinstance(each, Failure)], []
+    if failures:
+        doubts.append(f"{len(failures):,} of {len(parts):,} refits failed ({failures[0].reason[:-1]})")
+    if unconverged := sum(isinstance(each, Refit) and not each.converged for each in found):
+        doubts.append(f"{unconverged:,} of {len(parts):,} refits did not converge")
+    return len(parts) - len(failures), tuple(doubts)
+
+
+def _refit(fit: Fit, rows: np.ndarray, seed: int) -> Refit | Failure:
+    table = fit.design._table
+    try:
+        refit = fit._refit(_without(table, rows), replace(fit._options, seed=seed))
+        return Refit(score(refit, table.take(rows)), refit.converged)
+    except Exception as error:
+        return Failure.of(error)
+
+
+def _without(table: Table, rows: np.ndarray) -> Table:
+    """Take away one copy of each of these rows."""
+    if table.weights is None:
+        return table.take(np.delete(np.arange(len(table)), rows))
+    weights = table.weights.copy()
+    weights[rows] -= 1
+    return replace(table, weights=weights).take(weights > 0)
+
+
+def _faults(entry: Fit | Trace, scored: Scored) -> list[str]:
+    if isinstance(entry, Trace):
+        return [*entry.faults(), *scored.doubts]
+    return [
+        *([] if entry.converged else ["the fit has not converged, as its warnings explain"]),
+        *scored.doubts,
+    ]
+
+
+def _mixed_measures(entries: Mapping[str, Fit | Trace]) -> list[str]:
+    discrete = [name for name, e in entries.items() if isinstance(e, Trace) and e.target.dtype.kind in "biu"]
+    if len(discrete) in (0, len(entries)):
+        return []
+    return [
+        f"{discrete[0]!r} observes whole numbers, so its score may be a log probability, where the others' "
+        "are log densities. The two are comparable only if the noise spans many whole numbers."
+    ]
+
+
+def _how(found: Mapping[str, Scored]) -> str:
+    sentences = []
+    for by, words in _HOW.items():
+        if names := [repr(name) for name, each in found.items() if each.by == by]:
+            sentences.append(f"{', '.join(names)} {'was' if len(names) == 1 else 'were'} scored {words}.")
+    return " ".join(sentences)

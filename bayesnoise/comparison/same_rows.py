@@ -1,0 +1,61 @@
+"""Scores can be compared only on the same rows. Equal counts do not show that."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ..design.design import Design
+from .importance import Trace
+
+
+class Observed(NamedTuple):
+    """The rows behind a score. A run from PyMC shows only its target."""
+
+    target: np.ndarray
+    weights: np.ndarray
+    design: Design | None
+
+    @classmethod
+    def of(cls, source: Design | Trace) -> "Observed":
+        if isinstance(source, Design):
+            return cls(source._target, source.weights, source)
+        return cls(source.target.astype(float), np.ones(len(source.target)), None)
+
+    @property
+    def index(self) -> pd.Index:
+        return pd.RangeIndex(len(self.target)) if self.design is None else self.design.index
+
+
+def difference(observed: Mapping[str, Observed]) -> str | None:
+    """How the first two that differ do so, as in "'a' has 10 rows and 'b' has 12"."""
+    (first, reference), *others = sorted(observed.items(), key=lambda item: item[1].design is None)
+    for name, each in others:
+        if len(each.target) != len(reference.target):
+            return f"{first!r} has {len(reference.target):,} rows and {name!r} has {len(each.target):,}"
+        rounding = 1e-9 * np.ptp(reference.target) + 1e-14 * np.abs(reference.target)
+        unequal = {
+            "targets": ~(np.abs(each.target - reference.target) <= rounding),
+            "weights": each.weights != reference.weights,
+            "inputs": _other_rows(reference, each),
+        }
+        for what, mask in unequal.items():
+            if mask.any():
+                return (
+                    f"{first!r} and {name!r} each have {len(mask):,} rows, but their {what} differ in "
+                    f"{mask.sum():,}, first in row {reference.index[np.argmax(mask)]}"
+                )
+    return None
+
+
+def _other_rows(one: Observed, other: Observed) -> np.ndarray:
+    """Tied targets can hide that rows differ. Another label with another input gives them away."""
+    unequal = np.zeros(len(one.target), bool)
+    if one.design is None or other.design is None or one.index.equals(other.index):
+        return unequal
+    for name, column in one.design._columns.items():
+        if other.design._columns.get(name) == column:
+            values = one.design._table.values[name] != other.design._table.values[name]
+            unequal |= values.reshape(len(unequal), -1).any(axis=1)
+    return unequal
