@@ -4,7 +4,15 @@ Each returns a matplotlib `Figure` that pyplot does not hold: save it with `.sav
 value of a notebook cell, or pass `ax=` to draw one panel into a figure of your own.
 """
 
+from .checks import calibration, residuals
 from .curves import noise, predictive
+from .overview import diagnostics
+from .parameters import approximation, prior_posterior
+from .ranking import scores
 from .style import METHOD_COLOURS
+from .terms import effects
 
-__all__ = ["METHOD_COLOURS", "noise", "predictive"]
+__all__ = [
+    "METHOD_COLOURS", "approximation", "calibration", "diagnostics", "effects", "noise", "predictive",
+    "prior_posterior", "residuals", "scores",
+]  # fmt: skip

@@ -112,7 +112,7 @@ def noise_panel(
     section = section_of(list(fits.values()), x, at, span, side="noise")
     true_sd = _true_curve(result, truth, section, "sd")
     predictions = {name: section.predict(fit) for name, fit in fits.items()}
-    tails = (1 + _checks.probability("level", level) * np.array([0, -1, 1])) / 2
+    tails = style.median_and_ends(level)
     curves = {name: np.sqrt(each.noise_quantile(tails)) for name, each in predictions.items()}
     medians = np.array([each[0] for each in curves.values()] + ([] if true_sd is None else [true_sd]))
     track, colours = section.track.sorted_by(np.median(medians, axis=0)), _colours(fits)

@@ -77,11 +77,14 @@ class Variable:
         if self.levels:
             return np.array(list(self.levels))
         lo, hi = self._with_margins() if span is None else self._checked(span)
-        even = (np.geomspace if self.log else np.linspace)(lo, hi, _GRID_POINTS)
+        even = self.even(lo, hi, _GRID_POINTS)
         points = np.concatenate(
             [even, self.span, np.quantile(self.sample, np.linspace(0, 1, _GRID_POINTS // 3))]
         )
         return np.unique(points[(points >= lo) & (points <= hi)])
+
+    def even(self, lo: float, hi: float, n: int) -> np.ndarray:
+        return np.geomspace(lo, hi, n) if self.log else np.linspace(lo, hi, n)
 
     def describe(self, value: Any) -> str:
         if self.column.kind == "matrix":
@@ -128,6 +131,12 @@ def variable_called(variables: Mapping[str, Variable], name: str, argument: str)
             f"{argument} names {name!r}, which is not an input; the inputs are {listing(variables)}."
         )
     return variables[name]
+
+
+def axis_called(variables: Mapping[str, Variable], x: str) -> Variable:
+    if variable_called(variables, x, "x").column.kind == "matrix":
+        raise ValueError(f"{x!r} is a matrix; give x= as one number for each training row instead.")
+    return variables[x]
 
 
 def held_table(variables: Mapping[str, Variable], varied: Mapping[str, np.ndarray]) -> Table:

@@ -11,7 +11,17 @@ from ..design.columns import Source
 from ..design.table import Table
 from ..fit import Fit
 from ..prediction import Prediction
-from .inputs import Track, Variable, held_note, held_table, thin, thinning_note, variable_called, variables_of
+from .inputs import (
+    Track,
+    Variable,
+    axis_called,
+    held_note,
+    held_table,
+    thin,
+    thinning_note,
+    variable_called,
+    variables_of,
+)
 
 _MOST_ROWS = 400  # each costs a search for two quantiles of a mixture
 
@@ -113,9 +123,7 @@ def section_of(fits: Sequence[Fit], x: Any, at: Mapping[str, Any] | None, span: 
         if at or span is not None:
             raise ValueError("at= and span= need an input left to draw along, named by x=; leave them out.")
         return _rows_in_order(fits[0], x)
-    varied = variable_called(variables, x, "x")
-    if varied.column.kind == "matrix":
-        raise ValueError(f"{x!r} is a matrix; give x= as one number for each training row instead.")
+    varied = axis_called(variables, x)
     if x in (at or {}) or (varied.levels and span is not None):
         raise ValueError(
             f"{x!r} runs along the axis, so at= can't hold it, and span= suits only numbers and dates."

@@ -12,6 +12,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
+from .. import _checks
+
 METHOD_COLOURS: Mapping[str, str] = MappingProxyType(
     {
         "ml": "#D55E00",
@@ -24,7 +26,7 @@ METHOD_COLOURS: Mapping[str, str] = MappingProxyType(
 )
 """Each method's colour in every plot, from the colour-blind-safe palette of Okabe and Ito."""
 
-INK, GREY, SHADE = "#222222", "#666666", "#ECECEC"
+INK, GREY, CHANCE, SHADE = "#222222", "#666666", "#D5D9DD", "#ECECEC"
 PALETTE = (*(METHOD_COLOURS[name] for name in ("laplace", "ml", "gibbs", "nuts", "type2", "draws")), INK)
 # Dashes tell apart curves that lie on top of each other, and survive printing in grey.
 DASHES = ("-", (0, (5, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 2.5)))
@@ -47,6 +49,11 @@ def short(text: str, most: int = 48) -> str:
 
 def percent(level: float) -> str:
     return f"{100 * level:g}%"
+
+
+def median_and_ends(level: float) -> np.ndarray:
+    """The probabilities of a curve and of the two edges of its band."""
+    return (1 + _checks.probability("level", level) * np.array([0, -1, 1])) / 2
 
 
 def label(ax: Axes, *, title: str = "", x: str = "", y: str = "") -> None:

@@ -1,0 +1,178 @@
+"""Calibration and residuals, all from leave-one-out predictions."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
+from scipy import special, stats
+
+from .. import _checks
+from ..diagnostics.leave_one_out import LeaveOneOut, coverage_by_region, leave_one_out
+from ..fit import Fit
+from . import style
+from .inputs import Track, axis_called, thin, thinning_note, variables_of
+from .panels import NotApplicable, Panel, arrange, one_fit
+from .sections import row_values
+
+_CHANCE = 0.95
+_BY_CHANCE = f"range by chance ({style.percent(_CHANCE)})"
+_MOST_INPUTS = 8
+
+
+def calibration(
+    fit: Fit, *, kind: str | None = None, x: str | None = None, level: float = 0.9, ax: Axes | None = None
+) -> Figure:
+    """Draw whether the intervals cover, by leave-one-out: the PIT histogram, and coverage region by region.
+
+    Args:
+        fit: The fit.
+        kind: Only `"pit"` or only `"coverage"`.
+        x: The input whose regions to show. By default each has a panel, or the eight that cover worst.
+        level: The probability of the intervals whose coverage is counted.
+        ax: Where to draw a single panel.
+    """
+    kinds = ("pit", "coverage") if kind is None else (_checks.one_of("kind", kind, ("pit", "coverage")),)
+    loo, level = leave_one_out(one_fit(fit)), _checks.probability("level", level)
+    panels = [pit_panel(fit, loo)] if "pit" in kinds else []
+    panels += coverage_panels(fit, loo, x, level) if "coverage" in kinds else []
+    if not panels:
+        raise NotApplicable("This model has no input to divide into regions; use kind='pit'.")
+    return arrange(panels, ax, choose="choose it with kind= and x=")
+
+
+def residuals(fit: Fit, *, kind: str = "scatter", x: Any = None, ax: Axes | None = None) -> Figure:
+    """Draw the leave-one-out residuals, each divided by its predicted standard deviation.
+
+    Args:
+        fit: The fit.
+        kind: `"scatter"` along x, or `"qq"` against the quantiles of a Gaussian.
+        x: An input's name, or an array with one value for each training row. By default the only input, and
+            with several the fitted mean.
+        ax: Where to draw.
+    """
+    kind, loo = _checks.one_of("kind", kind, ("scatter", "qq")), leave_one_out(one_fit(fit))
+    return arrange([quantile_panel(fit, loo) if kind == "qq" else residual_panel(fit, loo, x)], ax)
+
+
+def check_panels(fit: Fit, loo: LeaveOneOut, regions: int) -> list[Panel]:
+    coverage = coverage_panels(fit, loo, most=regions)
+    return [residual_panel(fit, loo), quantile_panel(fit, loo), pit_panel(fit, loo), *coverage]
+
+
+def pit_panel(fit: Fit, loo: LeaveOneOut) -> Panel:
+    weights = fit.design.weights[loo.positions]
+    rows = round(weights.sum() ** 2 / (weights @ weights))  # copies of a row land in one bin
+    bins = 5 if rows < 60 else 10 if rows < 1000 else 20
+    heights, edges = np.histogram(loo.pit, bins, (0, 1), weights=weights)
+    lower, upper = stats.binom.interval(_CHANCE, rows, 1 / bins)
+
+    def draw(ax: Axes) -> None:
+        band = ax.axhspan(lower / rows, upper / rows, color=style.CHANCE, lw=0)
+        look: dict[str, Any] = {"color": style.METHOD_COLOURS[fit.method], "alpha": 0.6, "align": "edge"}
+        ax.bar(edges[:-1] + 0.04 / bins, heights / weights.sum(), 0.92 / bins, **look)
+        even = ax.axhline(1 / bins, color=style.INK, lw=1)
+        ax.set(xlim=(0, 1), ylim=(0, None))
+        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        x = f"predicted probability of a lower {fit.design._spec.target}"
+        style.label(ax, title="Calibration (LOO-PIT)", x=x, y="share of rows")
+        style.legend(ax, {"calibrated": even, _BY_CHANCE: band})
+
+    return draw
+
+
+def coverage_panels(
+    fit: Fit, loo: LeaveOneOut, x: str | None = None, level: float = 0.9, most: int = _MOST_INPUTS
+) -> list[Panel]:
+    groups = dict(list(coverage_by_region(fit, loo, level).groupby("input", sort=False)))
+    if x is not None:
+        groups = {x: groups[_checks.one_of("x", x, groups)]}
+    excess = {
+        name: np.maximum(g.lower - g.coverage, g.coverage - g.upper).max() for name, g in groups.items()
+    }
+    worst = sorted(groups, key=lambda name: -excess[name])[:most]
+    colour = style.METHOD_COLOURS[fit.method]
+    return [partial(_draw_coverage, name, groups[name], level, colour) for name in groups if name in worst]
+
+
+def _draw_coverage(name: str, regions: pd.DataFrame, level: float, colour: str, ax: Axes) -> None:
+    track = Track(name, np.arange(len(regions)), tuple(map(str, regions.region)))
+    entries = {
+        _BY_CHANCE: track.band(ax, regions[["lower", "upper"]].to_numpy().T, style.CHANCE, 1, width=0.8)
+    }
+    ax.axhline(level, color=style.INK, lw=1)
+    within = regions.coverage.between(regions.lower, regions.upper).to_numpy()
+    ax.plot(track.places[within], regions.coverage[within], "o", color=colour)
+    if not within.all():
+        entries["beyond it"] = ax.plot(
+            track.places[~within], regions.coverage[~within], "X", color=style.INK, ms=9
+        )[0]
+    track.finish(ax)
+    bottom = ax.get_ylim()[0]
+    ax.set_ylim(bottom, 1 + 0.03 * (1 - bottom))
+    ax.set_yticks([each for each in ax.get_yticks() if bottom <= each < 1 + 1e-9])
+    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=None))
+    style.label(ax, title=f"Coverage of {style.percent(level)} intervals", y="share of rows inside")
+    style.legend(ax, entries)
+
+
+def residual_panel(fit: Fit, loo: LeaveOneOut, x: Any = None) -> Panel:
+    # Thinning must not hide the rows that fit worst.
+    shown = np.union1d(thin(len(loo.positions)), np.argsort(-np.abs(loo.residual))[:20])
+    track, places = _places_of_rows(fit, loo.positions[shown], x)
+
+    def draw(ax: Axes) -> None:
+        edge = special.ndtri((1 + _CHANCE) / 2)
+        band = ax.axhspan(-edge, edge, color=style.CHANCE, alpha=0.6, lw=0)
+        ax.axhline(0, color=style.INK, lw=1)
+        style.dots(ax, places, loo.residual[shown], style.METHOD_COLOURS[fit.method]).set(alpha=0.7)
+        track.finish(ax)
+        ax.autoscale(axis="x")
+        style.label(
+            ax, title="Leave-one-out residuals", y=f"standardised residual of {fit.design._spec.target}"
+        )
+        style.legend(ax, {f"where {style.percent(_CHANCE)} should lie": band})
+        style.footnote(ax, [thinning_note(len(shown), len(fit.design))])
+
+    return draw
+
+
+def quantile_panel(fit: Fit, loo: LeaveOneOut) -> Panel:
+    """The band is that of each order statistic of independent Gaussian residuals."""
+    n = len(loo.residual)
+    even = special.ndtr(np.linspace(-4.5, 4.5, 600)) * n  # every row in the tails, and fewer in between
+    ranks = np.arange(n) if n <= 600 else np.unique(np.append(even.astype(int), [0, n - 1]))
+    order = stats.beta(ranks + 1, n - ranks)
+    expected, (lower, upper) = special.ndtri(order.median()), special.ndtri(order.interval(_CHANCE))
+
+    def draw(ax: Axes) -> None:
+        band = ax.fill_between(expected, lower, upper, color=style.CHANCE, lw=0)
+        (line,) = ax.plot(expected, expected, color=style.INK, lw=1)
+        style.dots(ax, expected, np.sort(loo.residual)[ranks], style.METHOD_COLOURS[fit.method]).set(
+            alpha=0.8
+        )
+        y = f"standardised residual of {fit.design._spec.target}"
+        style.label(ax, title="Tails of the residuals", x="Gaussian quantile", y=y)
+        style.legend(ax, {"Gaussian": line, _BY_CHANCE: band})
+
+    return draw
+
+
+def _places_of_rows(fit: Fit, positions: np.ndarray, x: Any) -> tuple[Track, np.ndarray]:
+    design, variables = fit.design, variables_of([fit.design])
+    if x is None and len(variables) == 1 and design._inputs[0].kind != "matrix":
+        x = design._inputs[0].name
+    if x is None:
+        if not design._mean.terms:
+            return Track("row", positions), positions
+        mean = fit._predict(design._table.take(positions)).mean
+        return Track(f"fitted mean of {design._spec.target}", mean), mean
+    if isinstance(x, str):
+        variable, values = axis_called(variables, x), design._table.values[x]
+    else:
+        variable, values = row_values(fit, x)
+    track = Track.along(variable, grid := variable.grid())
+    return track, track.place(values[positions], grid)

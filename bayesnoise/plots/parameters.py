@@ -1,0 +1,216 @@
+"""Plots of parameters: prior against posterior, and the approximations against the draws."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from scipy import stats
+
+from .._threads import one_blas_thread
+from ..design.columns import listing
+from ..design.spec import Described
+from ..fit import Fit
+from ..fitting import SAMPLERS, Options
+from ..inference.posterior import GaussianPosterior, Posterior, SampledPosterior
+from ..prior_draws import draw_prior
+from ..summary import scale_names
+from . import style
+from .inputs import thin
+from .panels import NotApplicable, Panel, arrange, named_fits, one_fit
+
+MOST_PANELS = 12
+_DRAWS = 4_000
+
+
+def prior_posterior(
+    fit: Fit, *, parameters: str | Sequence[str] | None = None, ax: Axes | None = None
+) -> Figure:
+    """Draw each parameter's prior and posterior, in the units of the data.
+
+    An updated fit's prior is the earlier posterior. What a method only estimates is a vertical line.
+
+    Args:
+        fit: The fit.
+        parameters: Up to 12 names from the index of `fit.summary()`. By default those with a prior of your
+            own, then the single coefficients and the learnt scales.
+        ax: Where to draw a single panel.
+    """
+    return arrange(prior_panels(one_fit(fit), parameters), ax, choose="choose it with parameters=")
+
+
+def approximation(fit: Any, *, parameters: Sequence[str] | None = None, ax: Axes | None = None) -> Figure:
+    """Draw the type-II point and the Laplace ellipses over the exact posterior's draws of two coefficients.
+
+    Args:
+        fit: A `"gibbs"` or `"nuts"` fit, or a comparison that has one.
+        parameters: Two coefficients from the index of `fit.summary()`. By default, the two of the noise on
+            which the approximation and the draws differ most.
+        ax: Where to draw.
+    """
+    return arrange([approximation_panel(fit, parameters)], ax)
+
+
+def main_parameters(fit: Fit) -> list[str]:
+    """Those with a user's prior, then the ones that mean something alone, then the rest."""
+    blocks, priors = fit.design.blocks, fit.design._spec.priors
+    single = [block.labels[0] for block in blocks if len(block.labels) == 1]
+    single_scales = {f"{block.name}.sd" for block in blocks if len(block.labels) == 1}
+    names = [label for block in blocks if block.name in priors for label in block.labels]
+    names += [name for name in (*scale_names(fit), "sigma") if name in priors]
+    names += single + [name for name in scale_names(fit) if name not in single_scales]
+    return list(dict.fromkeys(names))
+
+
+def chosen(parameters: str | Sequence[str], known: Sequence[str], most: int = MOST_PANELS) -> list[str]:
+    names = [parameters] if isinstance(parameters, str) else list(dict.fromkeys(parameters))
+    if unknown := [name for name in names if name not in known]:
+        raise ValueError(
+            f"There is no parameter {unknown[0]!r} to draw; use one of: {listing(known, most=60)}."
+        )
+    if not 0 < len(names) <= most:
+        raise ValueError(f"parameters has {len(names)} names; give from 1 to {most}.")
+    return names
+
+
+def named_draws(fit: Fit, posterior: Posterior) -> dict[str, np.ndarray]:
+    """(chain, draw) arrays in the units of the data, by the names in `fit.summary()`."""
+    design = fit.design
+    if isinstance(posterior, SampledPosterior):
+        w, u = posterior.w, posterior.u
+    else:
+        w, u = (each[None] for each in posterior.draw(_DRAWS, np.random.default_rng(0))[:2])
+    scales = np.concatenate([posterior.w_sd, posterior.u_sd], axis=-1)
+    scales = np.broadcast_to(scales, (*w.shape[:2], scales.shape[-1]))
+    values = np.concatenate([design._mean.in_user_units(w), design._noise.in_user_units(u), scales], axis=2)
+    names = [*design._mean.labels, *design._noise.labels, *scale_names(fit)]
+    draws = dict(zip(names, values.transpose(2, 0, 1), strict=True))
+    if design._noise.width == 1:
+        draws["sigma"] = np.exp(-np.clip(draws[design._noise.labels[0]], -1400, 1400) / 2)
+    if isinstance(posterior, SampledPosterior) and posterior.nu is not None:
+        draws["nu"] = posterior.nu
+    return draws
+
+
+def prior_panels(fit: Fit, parameters: str | Sequence[str] | None = None) -> list[Panel]:
+    if fit.method == "draws":
+        raise NotApplicable(
+            "Your own draws don't carry their prior; draw from it with pm.sample_prior_predictive."
+        )
+    if not fit._carried and any(isinstance(each, Described) for each in fit.design.priors.values()):
+        raise NotApplicable("A saved fit can't hold its PyMC priors; make the Model again and fit that.")
+    posterior = named_draws(fit, fit._posterior)
+    names = main_parameters(fit)[:MOST_PANELS] if parameters is None else chosen(parameters, list(posterior))
+    with one_blas_thread():
+        prior = named_draws(fit, draw_prior(fit.design, _DRAWS, np.random.default_rng(0), fit._carried))
+    return [
+        partial(_draw_densities, fit, name, prior[name].ravel(), posterior[name].ravel()) for name in names
+    ]
+
+
+def _draw_densities(fit: Fit, name: str, prior: np.ndarray, posterior: np.ndarray, ax: Axes) -> None:
+    """Each density is scaled to its peak. A prior that is far wider than the posterior runs off the sides."""
+    colour, is_point = style.METHOD_COLOURS[fit.method], np.ptp(posterior) <= 1e-12 * np.abs(posterior).max()
+    lo, hi = np.quantile(posterior, [0.002, 0.998])
+    wide = np.quantile(prior, [0.05, 0.95] if is_point else [0.005, 0.995])
+    reach = np.inf if is_point else 4 * (hi - lo)
+    ends = max(min(lo, wide[0]), lo - reach), min(max(hi, wide[1]), hi + reach)
+    margin, positive = 0.05 * (ends[1] - ends[0]), name == "sigma" or name in scale_names(fit)
+    x = np.linspace(max(ends[0] - margin, 0 if positive else -np.inf), ends[1] + margin, 250)
+    entries: style.Legend = {
+        "prior": ax.fill_between(x, _density(prior, x, positive), color=style.CHANCE, lw=0)
+    }
+    if is_point:
+        entries["estimate"] = ax.vlines(posterior[0], 0, 1, colour, lw=2)
+    else:
+        entries["posterior"] = ax.fill_between(
+            x, _density(posterior, x, positive), color=colour, alpha=0.6, lw=0
+        )
+    ax.set(xlim=(x[0], x[-1]), ylim=(0, 1.02), yticks=[])
+    ax.locator_params(axis="x", nbins=6)
+    style.label(ax, title=name, x=_measure(fit, name), y="density, scaled to its peak")
+    style.legend(ax, entries)
+
+
+def _density(draws: np.ndarray, x: np.ndarray, positive: bool) -> np.ndarray:
+    """The bandwidth comes from the quartiles, which heavy tails don't inflate. Zero reflects a positive one."""
+    draws = draws[thin(len(draws), _DRAWS)]
+    width = (stats.iqr(draws) or np.std(draws)) * len(draws) ** -0.2
+    centres = np.concatenate([draws, -draws]) if positive else draws
+    points = np.concatenate([x, np.quantile(draws, np.linspace(0.02, 0.98, 25))])  # the peak may lie beyond x
+    density = np.exp(-0.5 * np.clip((points[:, None] - centres) / width, -30, 30) ** 2).sum(axis=1)
+    return density[: len(x)] / density.max()
+
+
+def _measure(fit: Fit, name: str) -> str:
+    target = fit.design._spec.target
+    if name in fit.design._mean.labels:
+        return f"coefficient of the mean of {target}"
+    if name in fit.design._noise.labels:
+        return "coefficient of the log precision"
+    return f"noise sd of {target}" if name == "sigma" else "prior sd of the block's coefficients"
+
+
+def approximation_panel(result: Any, parameters: Sequence[str] | None = None) -> Panel:
+    fit = next((each for each in named_fits(result).values() if each.method in SAMPLERS), None)
+    if fit is None:
+        raise NotApplicable("This plot needs draws of the model's exact posterior; fit with method='gibbs'.")
+    if fit.design._spec.pymc_priors and not fit._carried:
+        raise NotApplicable(
+            "The Laplace approximation can't use PyMC priors, so there is none to compare with."
+        )
+    labels = [*fit.design._mean.labels, *fit.design._noise.labels]
+    named = named_draws(fit, fit._posterior)
+    draws = np.array([named[name].ravel() for name in labels])
+    centre, loading = _laplace(fit)
+    if parameters is None:
+        pair = _worst_pair(draws, centre, np.linalg.norm(loading, axis=1), fit.design._noise.width)
+    else:
+        pair = [labels.index(name) for name in chosen(parameters, labels)]
+    if len(pair) != 2:
+        raise ValueError(f"parameters is {parameters!r}; give the names of two coefficients.")
+    angle = np.linspace(0, 2 * np.pi, 120)
+    circle = np.linalg.qr(loading[pair].T, mode="r").T @ np.array([np.cos(angle), np.sin(angle)])
+
+    def draw(ax: Axes) -> None:
+        x, y = draws[pair][:, thin(draws.shape[1])]
+        style.dots(ax, x, y, colour := style.METHOD_COLOURS[fit.method])
+        entries = {f"{fit.method} draws": Line2D([], [], ls="", marker="o", ms=4, color=colour)}
+        point: dict[str, Any] = {
+            "color": style.METHOD_COLOURS["type2"],
+            "ms": 10,
+            "mec": style.INK,
+            "zorder": 4,
+        }
+        (entries["type2"],) = ax.plot(*centre[pair], "P", **point)
+        for mass in (0.5, 0.9):
+            ellipse = centre[pair, None] + np.sqrt(stats.chi2.ppf(mass, 2)) * circle
+            (entries["laplace, 50% and 90%"],) = ax.plot(
+                *ellipse, color=style.METHOD_COLOURS["laplace"], lw=1.8
+            )
+        style.label(ax, title="Approximation against exact draws", x=labels[pair[0]], y=labels[pair[1]])
+        style.legend(ax, entries)
+
+    return draw
+
+
+def _laplace(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+    """The joint Gaussian of w and u in the units of the data: its centre, and L with covariance LLᵀ."""
+    mean, noise = fit.design._mean, fit.design._noise
+    found = fit._refit(fit.design._table, Options.checked("laplace"))._posterior
+    assert isinstance(found, GaussianPosterior)
+    w_loading = np.hstack([found.w_factor, found.coupling @ found.u_factor])
+    u_loading = np.hstack([np.zeros((noise.width, found.w_factor.shape[1])), found.u_factor])
+    loadings = mean.in_user_units(w_loading.T, offset=False), noise.in_user_units(u_loading.T, offset=False)
+    return np.concatenate([mean.in_user_units(found.w), noise.in_user_units(found.u)]), np.hstack(loadings).T
+
+
+def _worst_pair(draws: np.ndarray, centre: np.ndarray, sd: np.ndarray, noise_width: int) -> list[int]:
+    """By the distance between the 5% and 95% points of the two. Constant noise pairs with the mean's worst."""
+    ends = centre + np.outer(stats.norm.ppf([0.05, 0.95]), sd)
+    distance = np.abs(np.quantile(draws, [0.05, 0.95], axis=1) - ends).sum(axis=0) / draws.std(axis=1)
+    is_noise = np.arange(len(centre)) >= len(centre) - noise_width
+    return sorted(np.lexsort([distance, is_noise])[-2:])

@@ -1,0 +1,75 @@
+"""A comparison's scores, as differences from the best."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from . import style
+from .panels import NotApplicable, Panel, arrange
+
+_LINEAR_RATIO = 30  # differences that span more than this get an axis that is logarithmic away from zero
+
+
+def scores(result: Any, *, ax: Axes | None = None) -> Figure:
+    """Draw each held-out score's difference from the best, with two paired standard errors either side.
+
+    Args:
+        result: What `compare` or `compare_fits` returned.
+        ax: Where to draw.
+    """
+    return arrange([score_panel(result)], ax)
+
+
+def score_panel(result: Any) -> Panel:
+    if not (hasattr(result, "table") and hasattr(result, "scores")):
+        raise TypeError(
+            f"A {type(result).__name__} has no scores; pass the result of compare or compare_fits."
+        )
+    table = result.table.sort_values("log_density", ascending=False, kind="stable")
+    scored = np.isfinite(table["log_density"].to_numpy(float))
+    if scored.sum() < 2:
+        raise NotApplicable("Fewer than two fits have a score, so there is no difference to draw.")
+    difference = (table["log_density"] - table["log_density"].max()).to_numpy(float)
+    error = 2 * np.nan_to_num(table["diff_se"].to_numpy(float))
+    methods = {name: fit.method for name, fit in result.fits.items()}
+    colours = {**style.METHOD_COLOURS, **style.colours_of(methods)}
+
+    def draw(ax: Axes) -> None:
+        ax.axvline(0, color=style.GREY, lw=0.8)
+        for row, name in enumerate(table.index):
+            if scored[row]:
+                ax.errorbar(
+                    difference[row], row, xerr=error[row], fmt="o", color=colours[name], capsize=4, lw=2
+                )
+            text = (
+                "no score"
+                if not scored[row]
+                else f"{difference[row]:.2g}".replace("-", "−")
+                if row
+                else "best"
+            )
+            ax.text(1.02, row, text, va="center", color=style.GREY, transform=ax.get_yaxis_transform())
+        ax.set_yticks(
+            range(len(table)), [style.short(str(name), 22) for name in table.index], **style.LITERAL
+        )
+        ax.set_ylim(len(table) - 0.4, -0.6)
+        _difference_axis(ax, (np.abs(difference) + error)[scored][1:])
+        style.label(ax, title="Held-out score", x="log density per row, less the best (± 2 se)")
+
+    return draw
+
+
+def _difference_axis(ax: Axes, reaches: np.ndarray) -> None:
+    """A fit that is far behind must not hide how the others differ."""
+    near = max(reaches.min(), 0.01)
+    if reaches.max() <= _LINEAR_RATIO * near:
+        ax.locator_params(axis="x", nbins=5)
+        return
+    linear = 10 ** np.ceil(np.log10(near))
+    ax.set_xscale("symlog", linthresh=linear, linscale=max(1, np.log10(reaches.max() / linear) / 2))
+    ax.xaxis.get_major_locator().set_params(numticks=7)
+    ax.xaxis.set_major_formatter(lambda value, _: f"{value:g}".replace("-", "−"))
+    ax.autoscale_view(scaley=False)
+    style.footnote(ax, [f"The axis is logarithmic beyond ±{linear:g}."])

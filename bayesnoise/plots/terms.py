@@ -1,0 +1,269 @@
+"""Each term's effect on the mean and on the noise."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import CenteredNorm
+from matplotlib.figure import Figure
+
+from .. import _checks
+from ..design.bases import Matrix
+from ..design.columns import listing
+from ..design.side import Side
+from ..design.spec import SIDES
+from ..design.support import Cells, Range
+from ..design.table import Table
+from ..design.terms import Term
+from ..fit import Fit
+from ..inference.posterior import NoiseModel, SampledPosterior
+from . import style
+from .inputs import Track, Variable, date_ticks, held_note, held_table, thin, variables_of
+from .panels import NotApplicable, Panel, arrange, one_fit
+
+_MOST_PANELS = 18
+_MOST_CURVES = 40
+_MAP_POINTS = 32  # a side
+
+
+def effects(
+    fit: Fit, *, term: str | None = None, side: str | None = None, level: float = 0.9, ax: Axes | None = None
+) -> Figure:
+    """Draw what each term adds to the mean, and the factor by which it multiplies the noise's sd.
+
+    Effects are relative to their average over the training rows. Of more than 18, the largest are drawn.
+
+    Args:
+        fit: The fit.
+        term: Only this term, such as `"s(age)"`: its spelling in the formula, less `k=`, `lo=` and `hi=`.
+        side: Only `"mean"` or only `"noise"`.
+        level: The probability that the intervals hold.
+        ax: Where to draw a single panel.
+    """
+    found = effects_of(one_fit(fit), SIDES if side is None else (_checks.one_of("side", side, SIDES),))
+    if term is not None:
+        labels = dict.fromkeys(each.label for each in found)
+        found = [each for each in found if each.label == term]
+        if not found:
+            raise ValueError(f"term is {term!r}; use one of: {listing(labels)}.")
+    shown = largest(found, _MOST_PANELS)
+    figure = arrange(effect_panels(shown, level), ax, choose="choose it with term= and side=")
+    if len(shown) < len(found):
+        figure.suptitle(f"The {len(shown)} largest of {len(found)} effects; term= draws any other")
+    return figure
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """One term of one side."""
+
+    fit: Fit
+    side: str
+    term: Term
+    columns: np.ndarray
+    average: np.ndarray  # of those columns over the training rows
+    size: float  # the effect's sd over the rows: in sds of the target, or in ln sd of the noise
+
+    @property
+    def label(self) -> str:
+        return self.term.spec.label
+
+    @property
+    def inputs(self) -> list[str]:
+        return list(dict.fromkeys(each.column for each in self.term.spec.all_inputs))
+
+    @property
+    def measure(self) -> str:
+        target = self.fit.design._spec.target
+        return f"change in {target}" if self.side == "mean" else f"factor on the noise sd of {target}"
+
+    def at(self, table: Table, probabilities: Any) -> np.ndarray:
+        return self.of_columns(self._side.matrix(table)[:, self.columns] - self.average, probabilities)
+
+    def of_columns(self, values: np.ndarray, probabilities: Any) -> np.ndarray:
+        """Posterior quantiles of the effect, (probabilities, rows), where its columns take these values."""
+        matrix = np.zeros((len(values), self._side.width))
+        matrix[:, self.columns] = values
+        posterior = self.fit._posterior
+        if self.side == "mean":
+            return self.fit.design.scale * np.array(
+                [posterior.mean_quantile(matrix, q) for q in probabilities]
+            )
+        if isinstance(posterior, SampledPosterior):
+            posterior = replace(posterior, nu=None)  # the tails' share of the variance cancels in a factor
+        return np.sqrt([posterior.noise_quantile(matrix, NoiseModel(0.0), q) for q in probabilities])
+
+    @cached_property
+    def _side(self) -> Side:
+        return getattr(self.fit.design, f"_{self.side}")
+
+
+def effects_of(fit: Fit, sides: tuple[str, ...] = SIDES) -> list[Effect]:
+    """In the formulas' order, with a term's effect on the noise after its effect on the mean."""
+    design, found = fit.design, []
+    table = design._table.take(thin(len(design)))
+    w, u = (each.mean for each in fit._posterior.moments())
+    spread = np.std(table.values[design._spec.target]) or design.scale
+    scaled = {"mean": (design._mean, w * design.scale / spread), "noise": (design._noise, u / 2)}
+    for name in sides:
+        side, coefficients = scaled[name]
+        matrix = side.matrix(table)
+        average = np.average(matrix, axis=0, weights=table.weights)
+        for label, term in {term.spec.label: term for term in side.terms}.items():
+            columns = side.columns_of(label)
+            size = float(np.std(matrix[:, columns] @ coefficients[columns]))
+            found.append(Effect(fit, name, term, columns, average[columns], size))
+    if not found:
+        raise NotApplicable(
+            f"There is no term in the {' or the '.join(sides)}, only a constant: no effect to draw."
+        )
+    order = [each.label for each in found]
+    return sorted(found, key=lambda each: order.index(each.label))
+
+
+def largest(found: list[Effect], most: int) -> list[Effect]:
+    kept = sorted(found, key=lambda each: -each.size)[:most]
+    return [each for each in found if each in kept]
+
+
+def effect_panels(found: list[Effect], level: float = 0.9) -> list[Panel]:
+    variables = variables_of([found[0].fit.design])
+    return [partial(_draw, each, variables, style.median_and_ends(level)) for each in found]
+
+
+def _draw(effect: Effect, variables: dict[str, Variable], probabilities: np.ndarray, ax: Axes) -> None:
+    # Along the axis goes a number or else the factor with most levels. A factor may then split it into curves.
+    inputs = [variables[name] for name in effect.inputs]
+    first, *others = sorted(inputs, key=lambda each: -len(each.levels) if each.levels else -np.inf)
+    second = min(others, key=lambda each: not each.levels, default=None)
+    notes = [held_note(each for each in others if each is not second)]
+    style.label(ax, title=f"{effect.side.capitalize()}: {effect.label}")
+    if second and not second.levels:
+        _draw_map(effect, variables, first, second, ax)
+    else:
+        if isinstance(basis := effect.term.bases[0], Matrix):
+            _draw_columns(effect, basis, probabilities, ax)
+            entries = {}
+        else:
+            entries = _draw_curves(effect, variables, first, second, probabilities, ax)
+        _effect_axis(effect, ax)
+        style.legend(ax, entries)
+        if second and second.levels and len(second.levels) > len(style.PALETTE):
+            notes.append(
+                f"Curves for {min(len(second.levels), _MOST_CURVES)} of {len(second.levels):,} levels."
+            )
+    if effect.term.spec.kind == "s" and others:
+        notes.append("This adds to its inputs' own effects.")
+    style.footnote(ax, notes)
+
+
+def _draw_curves(
+    effect: Effect,
+    variables: dict[str, Variable],
+    along: Variable,
+    by: Variable | None,
+    probabilities: np.ndarray,
+    ax: Axes,
+) -> style.Legend:
+    grid, colour = along.grid(), style.METHOD_COLOURS[effect.fit.method]
+    track, tables = Track.along(along, grid), {"": held_table(variables, {along.name: grid})}
+    if by and by.levels:
+        levels = by.grid()[thin(len(by.levels), _MOST_CURVES)]
+        tables = {
+            by.levels[each]: held_table(variables, {along.name: grid, by.name: np.full(len(grid), each)})
+            for each in levels
+        }
+    few, width = len(tables) <= len(style.PALETTE), 0.6 / len(tables)
+    curves = {name: effect.at(each, probabilities if few else [0.5]) for name, each in tables.items()}
+    track, entries = track.sorted_by(next(iter(curves.values()))[0]), {}
+    for position, (name, (median, *ends)) in enumerate(curves.items()):
+        own = track.dodged(position, len(tables))
+        if not few:
+            own.line(ax, median, colour, width=width).set(linewidth=1, alpha=0.5)
+            continue
+        colour = style.PALETTE[position] if by else colour
+        own.band(ax, ends, colour, 0.25 / len(tables) ** 0.4, width=width)
+        entries[name] = own.line(ax, median, colour, width=width)
+    entries = (entries if by else {}) | track.shade(
+        ax, _outside(effect, tables[next(iter(tables))], [along.name])
+    )
+    if not along.levels:
+        rug = track.place(along.sample[thin(len(along.sample), 300)], grid)
+        ax.plot(
+            rug,
+            np.zeros(len(rug)),
+            "|",
+            color=style.GREY,
+            alpha=0.4,
+            ms=9,
+            transform=ax.get_xaxis_transform(),
+        )
+    track.finish(ax)
+    return entries
+
+
+def _draw_columns(effect: Effect, basis: Matrix, probabilities: np.ndarray, ax: Axes) -> None:
+    median, *ends = effect.of_columns(np.eye(basis.width) / basis.scale, probabilities)
+    names = tuple(map(str, range(1, basis.width + 1)))
+    track = Track(f"column of {basis.column}, raised by 1", np.arange(basis.width), names)
+    track.band(ax, ends, style.METHOD_COLOURS[effect.fit.method], 0.25)
+    track.line(ax, median, style.METHOD_COLOURS[effect.fit.method])
+    track.finish(ax)
+
+
+def _draw_map(
+    effect: Effect, variables: dict[str, Variable], across: Variable, up: Variable, ax: Axes
+) -> None:
+    grids = [each.even(*each.span, _MAP_POINTS) for each in (across, up)]
+    x, y = Track.along(across, grids[0]), Track.along(up, grids[1])
+    table = held_table(
+        variables, {v.name: g.ravel() for v, g in zip((across, up), np.meshgrid(*grids), strict=True)}
+    )
+    median = effect.at(table, [0.5])[0].reshape(_MAP_POINTS, _MAP_POINTS)
+    values = np.log(median) if effect.side == "noise" else median
+    look: dict[str, Any] = {
+        "cmap": "PuOr_r",
+        "norm": CenteredNorm(),
+        "shading": "gouraud",
+        "rasterized": True,
+    }
+    bar = ax.figure.colorbar(ax.pcolormesh(x.places, y.places, values, **look), ax=ax)
+    if effect.side == "noise":
+        bar.ax.yaxis.set_major_formatter(lambda value, _: f"{np.exp(value):.3g}")
+    style.label(bar.ax, y=effect.measure)
+    outside = _outside(effect, table, [across.name, up.name]).reshape(median.shape)
+    if outside.any():
+        ax.contourf(x.places, y.places, outside.astype(float), [0.5, 1.5], colors=["#BBBBBB"], alpha=0.6)
+    rows = thin(len(across.sample), 500)
+    style.dots(ax, x.place(across.sample[rows], grids[0]), y.place(up.sample[rows], grids[1])).set(
+        markersize=2
+    )
+    x.finish(ax)
+    style.label(ax, y=up.name)
+    if y.log:
+        ax.set_yscale("log")
+        style.log_ticks(ax.yaxis)
+    if y.date:
+        date_ticks(ax.yaxis)
+
+
+def _outside(effect: Effect, table: Table, names: list[str]) -> np.ndarray:
+    """Extrapolated in these inputs, whatever the others are held at."""
+    outside = np.zeros(len(table), bool)
+    for support in effect.fit.design._supports:
+        if (isinstance(support, Range) and support.input.column in names) or (
+            isinstance(support, Cells) and {axis.input.column for axis in support.axes} <= set(names)
+        ):
+            outside |= support.outside(table)
+    return outside
+
+
+def _effect_axis(effect: Effect, ax: Axes) -> None:
+    ax.axhline(effect.side == "noise", color=style.GREY, lw=0.8, zorder=1)
+    style.label(ax, y=effect.measure)
+    if effect.side == "noise":
+        ax.set_yscale("log")
+        ax.set_ylim(min(ax.get_ylim()[0], 0.8), max(ax.get_ylim()[1], 1.25))
+        style.log_ticks(ax.yaxis)
