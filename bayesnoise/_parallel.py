@@ -1,5 +1,6 @@
 """Independent tasks through joblib: in this process, on local cores or on a Dask cluster."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Iterable
 from numbers import Integral
@@ -33,9 +34,12 @@ class Workers:
         """Return `work(*task)` for each task, in order. Tasks are made only as workers get free."""
         import joblib
 
-        parallel, results = joblib.Parallel(self._n_jobs, return_as="generator"), []
+        # Arguments travel inside their task. Were joblib to see them, it would scatter large ones over a
+        # Dask cluster, where they are lost with the worker that holds them. Memory maps would be read-only.
+        calls = (joblib.delayed(functools.partial(work, *task))() for task in tasks)
+        parallel, results = joblib.Parallel(self._n_jobs, return_as="generator", max_nbytes=None), []
         with progress_bar(what, total, self._progress) as report:
-            for result in parallel(joblib.delayed(work)(*task) for task in tasks):
+            for result in parallel(calls):
                 results.append(result)
                 report(1)
         return results

@@ -134,11 +134,12 @@ def compare(
     training = read_training(spec, data, weights)
     true = None if truth is None else _true_values(truth, training, spec.target)
     settings: dict[str, Any] = {"methods": [each.method for each in options]}
+    notes: list[str] = []
     if test is None:
         with one_blas_thread():
             design = build_design(model._spec, training)
         kept = Kept.of(training.table, spec, data, weights)
-        splits, notes = read_folds(folds, kept, seed), []
+        splits = read_folds(folds, kept, seed)
         settings["folds"] = int(folds) if isinstance(folds, Integral) else as_setting(splits, kept)
         trials = _cross_validate(model, training, design, splits, options, workers)
         rows, tested = training.table, [fold.test for fold in splits]

@@ -133,7 +133,7 @@ def _from_pair(pair: Any, kept: Kept) -> Fold:
         raise ValueError(
             f"Each fold must be a pair (train, test) of distinct row positions from 0 to {kept.total - 1:,}."
         )
-    if len(shared := np.intersect1d(*parts)):
+    if len(shared := np.intersect1d(parts[0], parts[1])):
         raise ValueError(f"A fold both trains on and tests row {shared[0]}; keep its two parts apart.")
     train, test = (np.flatnonzero(np.isin(kept.positions, part)) for part in parts)
     return Fold(test, train)
