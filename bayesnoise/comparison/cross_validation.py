@@ -52,6 +52,7 @@ class Comparison:
     warnings: tuple[str, ...]
     truth: Any
     settings: Mapping[str, Any]
+    _model: Model
 
     def __repr__(self) -> str:
         return as_text(self.table, self.verdict, "\n".join(self.warnings))
@@ -170,6 +171,7 @@ def compare(
         (*design._notes, *notes, *_warnings(trials, design, on_folds=test is None)),
         truth,
         settings,
+        model,
     )
     warn(result.warnings)
     return result

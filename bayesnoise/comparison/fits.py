@@ -52,6 +52,7 @@ class FitComparison:
     fits: Mapping[str, Fit]
     verdict: str
     warnings: tuple[str, ...]
+    _settings: Mapping[str, Any]
 
     def __repr__(self) -> str:
         unsaid = (sentence for sentence in self.warnings if sentence not in self.verdict)
@@ -139,6 +140,7 @@ def compare_fits(
         own,
         f"{verdict(table, doubts)} {_how(found)}",
         tuple(notes),
+        {"max_refits": max_refits, "seed": seed},
     )
 
 

@@ -60,6 +60,8 @@ class Study:
     generator: Generator
     n: int
     warnings: tuple[str, ...]
+    _model: Model
+    _settings: Mapping[str, Any]
 
     def __repr__(self) -> str:
         title = f"{self.generator.name}: {len(self.runs) // len(self.table):,} sets of {self.n:,} rows"
@@ -171,6 +173,8 @@ def study(
         generator,
         n,
         tuple(sentences),
+        model,
+        {"n": n, "repeats": repeats, "seed": seed, "draws": draws, "tune": tune, "chains": chains},
     )
 
 
