@@ -9,6 +9,7 @@ from . import _checks
 from ._seeds import Seed, generator
 from ._threads import one_blas_thread
 from ._warnings import warn
+from .auto import additive_spec, identifier_note, search
 from .design.design import Design, build_design, read_training
 from .design.formula import right_side
 from .design.spec import Spec, describe_prior
@@ -58,11 +59,10 @@ class Model:
         the evidence supports it. Identifier columns are left out, with a warning. `compare` makes the choice
         again on each fold's training rows.
         """
-        from .auto import additive_spec, search
-
         additive, notes = additive_spec(data, target, weights)
         warn(notes)
         chosen = search(additive, read_training(additive, data, weights), progress)
+        warn(identifier_note(each.column) for each in additive.inputs if each not in chosen.inputs)
         model = cls(chosen.formula, chosen.noise)
         model._additive = additive
         return model
@@ -163,8 +163,6 @@ class Model:
 
     def _design_of_fold(self, training: Training) -> Design:
         """An automatic model chooses its terms again, so that held-out rows have no say in them."""
-        from .auto import search
-
         with one_blas_thread():
             return build_design(search(self._additive, training) if self._additive else self._spec, training)
 

@@ -9,8 +9,7 @@ from .design.side import Block, Side
 from .design.spec import Described, Normal
 from .inference.gaussian import IllConditioned, inverse_factor
 from .inference.posterior import Gaussian, Posterior
-from .inference.problem import Matrix, Prior, Problem
-from .inference.whitened import Custom
+from .inference.problem import Custom, Matrix, Prior, Problem
 
 
 class Carried(NamedTuple):

@@ -8,7 +8,8 @@ import numpy as np
 from .bases import Axis, Cycle, Spline, Surface
 from .distribution import Distribution
 
-TUNE: dict = {}
+import json, os
+TUNE: dict = json.loads(os.environ.get('TUNE', '{}'))
 
 
 class Whitening(NamedTuple):

@@ -52,6 +52,13 @@ class TermSpec:
         return f"{self.kind}({', '.join(names)})"
 
     @property
+    def text(self) -> str:
+        """The term as a formula spells it."""
+        sizes = {"degree" if self.kind == "poly" else "k": self.k, "lo": self.lo, "hi": self.hi}
+        options = "".join(f", {name}={value!r}" for name, value in sizes.items() if value is not None)
+        return f"{self.label[:-1]}{options})" if options else self.label
+
+    @property
     def identity(self) -> tuple[object, ...]:
         """Equal for two spellings of one term, such as a:b and b:a."""
         return self.kind, frozenset(self.inputs), self.by, self.period

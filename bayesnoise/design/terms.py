@@ -110,10 +110,14 @@ class TermBuilder:
     def build(self) -> tuple[Term, ...]:
         terms: list[Term] = []
         for spec in self.specs:
-            if spec.kind == "basis" or not self._drops_constant(spec):
-                terms += getattr(self, f"_{spec.kind}")(spec)
-                limits.check_width(f"The {self.side}", 1 + sum(term.width for term in terms))
+            terms += self.terms_of(spec)
+            limits.check_width(f"The {self.side}", 1 + sum(term.width for term in terms))
         return tuple(terms)
+
+    def terms_of(self, spec: TermSpec) -> list[Term]:
+        if spec.kind != "basis" and self._drops_constant(spec):
+            return []
+        return list(getattr(self, f"_{spec.kind}")(spec))
 
     def _drops_constant(self, spec: TermSpec) -> bool:
         constant = [each for each in spec.all_inputs if self.training.distribution(each).is_constant]

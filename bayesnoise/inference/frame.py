@@ -49,3 +49,9 @@ class Frame(NamedTuple):
 def noise_reference(mode: Mode, curvature: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The gram and moment, in v, of a Gaussian that stands in for the likelihood of u."""
     return basis.T @ curvature @ basis, -mode.point.sums.gradient @ basis
+
+
+def sigma_prior(prior: Prior) -> np.ndarray:
+    """The mean and precision of a Normal prior on σ. A precision of 0 is no such prior."""
+    mean, sd = prior.sigma or (0, np.inf)
+    return np.array([mean, sd**-2.0])

@@ -7,7 +7,7 @@ import numpy as np
 
 from .._threads import in_threads, slices
 from .convergence import rhat_and_ess
-from .frame import Frame, noise_reference
+from .frame import Frame, noise_reference, sigma_prior
 from .gibbs_kernels import Chain, Side, Target, advance
 from .optimise import Mode
 from .posterior import SampledPosterior
@@ -61,7 +61,6 @@ def build_target(mode: Mode) -> Target:
     noise = Frame.of(psi, problem.u_prior, point.u, mode.u_factor(budget=0))
     fisher = 0.5 * psi.T * counts @ psi  # of u given w, whatever u and w are
     fisher[0, 0] += problem.u_prior.sigma_penalty(point.u)[2]
-    sigma_mean, sigma_sd = problem.u_prior.sigma or (0, np.inf)
     return Target(
         mean,
         noise,
@@ -69,7 +68,7 @@ def build_target(mode: Mode) -> Target:
         counts.copy(),
         float(problem.floor),
         *noise_reference(mode, fisher, noise.basis),
-        np.array([sigma_mean, sigma_sd**-2.0]),
+        sigma_prior(problem.u_prior),
     )
 
 

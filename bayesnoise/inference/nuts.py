@@ -13,9 +13,10 @@ from pytensor.graph import Apply, Op
 
 from .optimise import Mode
 from .posterior import SampledPosterior
-from .whitened import Custom, WhitenedPosterior
+from .problem import Custom
+from .whitened import WhitenedPosterior
 
-_STATS = {"diverging": "diverging", "energy": "energy", "step_size": "step_size", "n_steps": "tree_size"}
+_STATS = ("diverging", "energy", "step_size", "n_steps")
 _TARGET_ACCEPT = 0.85
 _PAD = 16  # z's length is rounded up to this, so that folds of slightly different widths share a model
 _KEPT = 8  # compiled models
@@ -102,7 +103,6 @@ def sample(
                 progressbar=False,
                 quiet=True,
                 compute_convergence_checks=False,
-                return_inferencedata=False,
                 model=compiled.model,
             )
         except ValueError as error:
@@ -112,17 +112,11 @@ def sample(
             compiled.op.posterior = None
     if finished < len(rngs) * (draws + tune):
         raise KeyboardInterrupt  # PyMC catches it, and returns what it has or complains that it has too little
-    points = [
-        posterior.parameters(*point) for point in zip(*(trace[name] for name in ["z", *start]), strict=True)
-    ]
+    drawn = (np.concatenate(trace.posterior[name].to_numpy()) for name in ["z", *start])
     w, u, w_sd, u_sd = (
-        np.reshape(each, (len(rngs), draws, len(each[0]))) for each in zip(*points, strict=True)
+        each.reshape(len(rngs), draws, each.shape[1]) for each in posterior.parameters(*drawn)
     )
-    stats = {
-        name: np.array(trace.get_sampler_stats(key, combine=False, squeeze=False))
-        for name, key in _STATS.items()
-    }
-    return SampledPosterior(w, u, w_sd, u_sd, stats)
+    return SampledPosterior(w, u, w_sd, u_sd, {name: trace.sample_stats[name].to_numpy() for name in _STATS})
 
 
 def _start(mode: Mode, custom: tuple[Custom, ...]) -> dict[str, Any]:

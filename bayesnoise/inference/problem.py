@@ -6,7 +6,7 @@ t ~ Normal(Φw, 1/β) with ln β = Ψu. Row n counts c_n times, and carries the 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -123,6 +123,31 @@ class Prior:
         _, centre, precision = self.hyper.T
         stated = np.maximum(centre, np.where(precision > 0, precision, 1) ** -0.5)
         return np.log(np.where(precision > 0, stated, default))
+
+
+@dataclass(frozen=True, eq=False)
+class Custom:
+    """A PyMC distribution in place of one of the Gaussian or Exponential priors."""
+
+    name: str
+    side: Literal["mean", "noise"]
+    target: Literal["coefficients", "sd", "sigma"]
+    positions: np.ndarray  # columns, or the one group
+    distribution: Any
+    unit: float = 1.0
+    offset: float = 0.0
+
+    def to_engine(self, value: np.ndarray) -> tuple[np.ndarray, Any]:
+        """A value in the user's units as a coefficient or ln sd, and the slope of that map."""
+        if self.target == "coefficients":
+            return (value - self.offset) / self.unit, 1 / self.unit
+        power = 1 if self.target == "sd" else -2
+        return power * np.log(value / self.unit), power / value
+
+    def to_user(self, value: np.ndarray) -> np.ndarray:
+        if self.target == "coefficients":
+            return self.offset + self.unit * value
+        return self.unit * np.exp(value if self.target == "sd" else -value / 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,61 @@
+"""Which columns are inputs, and the additive model of them. The target's values have no say here."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from ..design import limits
+from ..design.columns import Source, kind_of
+from ..design.spec import Spec
+from ..design.syntax import quote
+
+_ID_WORD = re.compile(r"(^|[\W_])(id|uuid|key|idx|row_?names?|unnamed: \d+)$|^id[\W_]|^(index|row|)$", re.I)
+_ID_SUFFIX = re.compile(r"[a-z]I[dD]$")
+_FULL_CURVES, _SMALL_CURVES = 40, 150  # with more numeric inputs than these: small curves, then lines
+
+
+def additive_spec(data: Any, target: str, weights: Any) -> tuple[Spec, list[str]]:
+    """A smooth for each number and a factor for each text column, and a note on each column left out."""
+    source, terms, curves, notes = Source(data), [], [], []
+    source.raw(target)
+    for name in source.names:
+        if name == target or (isinstance(weights, str) and name == weights):
+            continue
+        role = _role(source, name)
+        if role in ("plain", "curve"):
+            terms.append(quote(name))
+            curves += [len(terms) - 1] if role == "curve" else []
+        elif role in ("factor", "basis"):
+            terms.append(f"{role}({quote(name)})")
+        else:
+            notes.append(identifier_note(name) if role == "identifier" else f"Left out {name!r}: {role}.")
+    for i in curves if len(curves) <= _SMALL_CURVES else ():
+        terms[i] = f"s({terms[i]})" if len(curves) <= _FULL_CURVES else f"s({terms[i]}, k=5)"
+    right = " + ".join(terms) or "1"
+    return Spec(f"{quote(target)} ~ {right}", right), notes
+
+
+def identifier_note(name: str) -> str:
+    return f"Left out {name!r}, which looks like an identifier; name it in a formula to use it."
+
+
+def _role(source: Source, name: str) -> str:
+    """ "plain", "curve", "factor", "basis", "identifier", or another reason to leave the column out."""
+    if np.ndim(source.raw(name)) > 1:
+        return "basis"
+    series = source.series(name)
+    present = series.dropna()
+    rows, distinct, kind = len(present), present.nunique(), kind_of(series)
+    if 2 * rows < len(series):
+        return "most of its values are missing"
+    if distinct == 1:
+        return "it is constant"
+    named = bool(_ID_WORD.search(name.strip()) or _ID_SUFFIX.search(name))
+    if kind == "text" or (kind == "number" and named and not (source.learn(name, "any")[1] % 1 > 0).any()):
+        if distinct > 0.9 * rows or (distinct > 0.5 * rows and distinct > 20):
+            return "identifier"
+        if distinct > limits.MAX_LEVELS:
+            return f"it has {distinct:,} levels, and the limit is {limits.MAX_LEVELS:,}"
+        return "plain" if kind == "text" else "factor"
+    return "curve" if distinct > 2 else "plain"

@@ -1,0 +1,69 @@
+"""The terms that could join a model, or replace one of its terms."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from ..design import limits
+from ..design.bases import Cycle, Spline, Surface
+from ..design.side import Side
+from ..design.syntax import Input, TermSpec
+from ..design.terms import Training
+
+_PERIODS = (1.0, 7.0, 365.25)  # of a date, in days
+_MAX_LEVELS = 150  # with curves of their own
+
+
+def interactions(inputs: list[Input], training: Training) -> Iterator[TermSpec]:
+    """For each pair: a surface of two numbers, a curve per level, or the cells of two factors."""
+
+    def levels(each: Input) -> int:
+        """0 for an input that can bear a curve."""
+        distinct = len(training.distribution(each).values)
+        return distinct if training.is_factor(each) or distinct <= 2 else 0
+
+    for pair in itertools.combinations(inputs, 2):
+        a, b = sorted(pair, key=lambda each: (levels(each) > 0, each.label))
+        if not levels(b):
+            yield TermSpec("s", (a, b))
+        elif not levels(a) and levels(b) <= _MAX_LEVELS:
+            yield TermSpec("s", (a,), by=b)
+        elif levels(a) and levels(a) * levels(b) <= 2 * _MAX_LEVELS:
+            yield TermSpec("product", (a, b))
+
+
+def seasons(inputs: list[Input], training: Training) -> Iterator[TermSpec]:
+    """The daily, weekly and yearly cycles that a date spans twice and resolves."""
+    for each in inputs:
+        if training.columns[each.column].kind == "date":
+            found = training.distribution(each)
+            step = np.median(np.diff(found.values))
+            periods = (p for p in _PERIODS if 3 * step <= p <= (found.hi - found.lo) / 2)
+            yield from (TermSpec("s", (each,), period=period) for period in periods)
+
+
+def larger_bases(side: Side, training: Training) -> Iterator[TermSpec]:
+    """Each smooth at twice its size. A curve also at six times, for detail that twice would miss as well."""
+    for term in side.terms:
+        basis = term.bases[-1]
+        if isinstance(basis, Spline | Cycle | Surface):
+            distinct = np.prod([float(len(training.distribution(each).values)) for each in term.spec.inputs])
+            most = int(min(limits.MAX_K, distinct + 2, training.table.total_weight / 3))
+            times = (2, 6) if term.spec.is_curve and not term.spec.by else (2,)
+            sizes = sorted({min(each * basis.width, most) for each in times})
+            yield from (replace(term.spec, k=k) for k in sizes if k >= 1.3 * basis.width)
+
+
+def is_counter(each: Input, training: Training) -> bool:
+    """Whole numbers in a run, each once: a row number, or perhaps a day or a year."""
+    if training.columns[each.column].kind != "number":
+        return False
+    found = training.distribution(each)
+    count = len(found.values)
+    return (
+        count == len(training.table) >= 10
+        and found.hi - found.lo < 2 * count
+        and not (found.values % 1).any()
+    )
