@@ -311,3 +311,9 @@ def test_any_text_gives_a_table_or_one_line(read):
         )
 
     check()
+
+
+def test_levels_merge_across_unicode_forms_and_a_final_full_stop(read):
+    with pytest.warns(UserWarning, match="is read as 'south'"):
+        table = read("x,y\nsouth,1\nsouth,5\nsouth.,3\nｓｏｕｔｈ,2\n1.5 m,7\n15 m,4\n")
+    assert table["x"].tolist() == ["south"] * 4 + ["1.5 m", "15 m"]

@@ -66,7 +66,7 @@ def predict(arguments: Namespace) -> None:
     fitted = load(arguments.fit)
     data = rows_to_predict(arguments, fitted)
     frame = fitted.predict(data).to_frame(level)
-    _announce(frame["extrapolated"], "lie outside the training data, and are marked as extrapolated")
+    _announce(frame["extrapolated"], "lie outside the training data and are extrapolated")
     lacking = [column.name for column in fitted.design._inputs if data[column.name].isna().any()]
     _announce(frame["mean"].isna(), f"lack a value in {listing(lacking)}, and have empty predictions")
     if arguments.out is None:

@@ -240,7 +240,7 @@ def _date_order(text: pd.Series, style: Style) -> str:
 
 
 def _levels(text: pd.Series, counts: pd.Series) -> pd.Series:
-    """Return the levels, with those that differ only in case or spaces spelt in their commonest way."""
+    """Return the levels, with those that have the same `_level_key` spelt in their commonest way."""
     levels = text[~text.str.lower().isin(NO_LEVEL)]
     if (text == "NA").any() and levels.str.fullmatch("[A-Z]{2}").any():
         warn(f"Column {text.name!r}: 'NA' is read as missing. If it is a code like the others, rename it.")
@@ -250,7 +250,8 @@ def _levels(text: pd.Series, counts: pd.Series) -> pd.Series:
         line = changed.idxmax()
         warn(
             f"Line {line}, column {text.name!r}: {text[line]!r} is read as {merged[line]!r}. Levels that "
-            "differ only in case or spaces count as one; rename them to keep them apart."
+            "differ only in case, spaces, Unicode form or a final full stop count as one; rename them to "
+            "keep them apart."
         )
     return merged
 
@@ -268,4 +269,4 @@ def _known_levels(text: pd.Series, known: Collection[str]) -> pd.Series:
 
 
 def _level_key(level: str) -> str:
-    return tidy(level).casefold().replace(" ", "")
+    return unicodedata.normalize("NFKC", tidy(level)).casefold().replace(" ", "").removesuffix(".")

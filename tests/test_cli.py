@@ -1,0 +1,249 @@
+import io
+import os
+import subprocess
+import sys
+import warnings
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+import bayesnoise as bn
+from bayesnoise import fitting
+from bayesnoise.cli import arguments, commands, main
+from bayesnoise.comparison import cross_validation
+
+
+class Run(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    def frame(self):
+        assert self.status == 0, self.err
+        return pd.read_csv(io.StringIO(self.out))
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys, wavy):
+    """Run a command in a folder that holds data.csv, with the columns x, y and site."""
+    monkeypatch.chdir(tmp_path)
+    wavy.assign(site=["North Bay", "south"] * 100).to_csv("data.csv", index=False)
+
+    def run(*words):
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)  # as outside pytest
+            status = main([part for word in words for part in ([word] if "~" in word else word.split())])
+        return Run(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def fit(run):
+    assert run("fit data.csv --out fit.nc --formula", "y ~ s(x) + site").status == 0
+    return bn.load("fit.nc")
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    monkeypatch.setattr("bayesnoise.reporting.pages.report", lambda _, path: path.write_text("page"))
+
+
+def test_compare_without_a_file_scores_mcycle_as_the_library_does(run, mcycle):
+    done = run("compare --methods type2,laplace --folds 3 --seed 4")
+    expected = bn.compare(bn.Model("accel ~ s(times)"), mcycle, methods=["type2", "laplace"], folds=3, seed=4)
+    table = pd.read_csv("out/table.csv")
+    assert (done.status, done.err) == (0, "")
+    assert table.columns[0] == "method"
+    assert_allclose(table["log_density"], expected.table["log_density"], rtol=1e-8)
+    assert f"{table['log_density'][1]:.3f}" in done.out
+    assert "laplace" in Path("out/report.html").read_text(encoding="utf-8")
+    assert sorted(os.listdir("out")) == ["report.html", "table.csv"]
+
+
+def test_compare_runs_every_method_by_default():
+    assert arguments.parse(["compare"]).methods == fitting.METHODS
+
+
+@pytest.mark.usefixtures("no_report")
+@pytest.mark.parametrize("noise", ["", "--noise 1"])
+def test_a_target_alone_takes_the_other_columns(run, noise):
+    done = run(f"compare data.csv --target Y --methods laplace --folds 2 --out a/b {noise}")
+    mean, noise_line = done.out.splitlines()[:2]
+    assert "Y ~ " in mean
+    assert "s(x" in mean
+    assert (noise_line.split() == ["noise", "1"]) == bool(noise)
+    assert Path("a/b/table.csv").exists()
+
+
+def test_predictions_are_the_librarys(run, fit):
+    data = pd.read_csv("data.csv")
+    expected = bn.Model("y ~ s(x) + site").fit(data).predict(data).to_frame(0.8)
+    assert_frame_equal(run("predict fit.nc data.csv --level 0.8").frame(), expected, rtol=1e-6)
+    assert run("predict fit.nc data.csv --level 0.8 --out p.csv")[:2] == (0, "")
+    assert_frame_equal(pd.read_csv("p.csv"), expected, rtol=1e-6)
+
+
+def test_predict_keeps_every_row_and_matches_spellings(run, fit):
+    Path("new.csv").write_text(
+        "Visit\n SITE ; X \nnorthbay;0,5\nSOUTH;\nn/a;0,25\nSouth ;7\n", encoding="utf-16"
+    )
+    done = run("predict fit.nc new.csv --lines")
+    new = pd.DataFrame({"site": ["North Bay", "south", None, "south"], "x": [0.5, np.nan, 0.25, 7]})
+    assert done.frame()["line"].tolist() == [3, 4, 5, 6]
+    assert_allclose(done.frame()["mean"], fit.predict(new).mean)
+    assert done.err.splitlines() == [
+        "warning: 1 of 4 rows lie outside the training data and are extrapolated; the first is line 6.",
+        "warning: 2 of 4 rows lack a value in 'x', 'site', and have empty predictions; the first is line 4.",
+    ]
+
+
+def test_predict_keeps_a_row_that_happens_to_be_a_sum_and_owns_up_to_a_gap(run, fit):
+    Path("new.csv").write_text("x,site\n" + "0.125,south\n" * 5 + "\n0.625,south\n")
+    done = run("predict fit.nc new.csv")
+    assert len(done.frame()) == 6
+    assert "Line 7 is not a row of data" in done.err
+
+
+def test_predict_keeps_apart_the_levels_that_the_fit_does(run, wavy):
+    fit = bn.Model("y ~ g", noise="1").fit(wavy.assign(g=np.where(wavy["y"] > 0, "AA", "Aa")))
+    fit.save("fit.nc")
+    Path("new.csv").write_text("g\nAa\nAA\nAA\n")
+    assert_allclose(
+        run("predict fit.nc new.csv").frame()["mean"], fit.predict({"g": ["Aa", "AA", "AA"]}).mean
+    )
+    Path("new.csv").write_text("g\naa\n")
+    assert run("predict fit.nc new.csv").status == 1
+
+
+def test_a_model_without_inputs_predicts_each_row(run):
+    run("fit data.csv --out fit.nc --formula", "y ~ 1")
+    assert len(run("predict fit.nc data.csv").frame()) == 200
+
+
+def test_flags_settle_an_ambiguous_file(run):
+    rows = "".join(f"0{day}/02/2024;{day * 7 % 5 + 1},{day}00\n" for day in range(1, 10))
+    Path("odd.csv").write_text(f"день;y\n{rows}", encoding="cp1251")
+    command = ["fit odd.csv --out fit.nc --noise 1 --formula", "y ~ день"]
+    for flag in ("--encoding cp1251", "--decimal comma", "--dates dmy"):
+        refused = run(*command)
+        assert refused.status == 1
+        assert flag.split()[0] in refused.err
+        command.append(flag)
+    assert run(*command).status == 0
+    first = bn.load("fit.nc").design._data().iloc[0]
+    assert (first["день"], first["y"]) == (pd.Timestamp("2024-02-01"), 3.1)
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "message"),
+    [
+        ([""], 2, "COMMAND"),
+        (["compare data.csv"], 2, "--target COLUMN or --formula"),
+        (["compare --methods laplace,mcmc"], 2, "'mcmc' is not one of"),
+        (["compare --folds 1"], 2, "at least 2"),
+        (["compare --seed -1"], 2, "at least 0"),
+        (["compare data.csv --target x --formula", "y ~ x"], 2, "keep one"),
+        (["fit data.csv --target y"], 2, "--out"),
+        (["compare nowhere.csv --target y"], 1, "nowhere.csv: no such file"),
+        (["compare data.csv --target sight"], 1, "Did you mean 'site'?"),
+        (["compare data.csv --formula", "y ~ s(x"], 1, "can't be read"),
+        (["compare data.csv --formula", "y ~ s(site)"], 1, "'North Bay' in line 2"),
+        (["compare data.csv --formula", "y ~ basis(x)"], 1, "from Python"),
+        (["compare typo.csv --target y"], 1, "line 3, column 'x': '2o' is not a number"),
+        (["compare four.csv --formula", "y ~ x"], 1, "too few for 10 folds"),
+        (["fit two.csv --out fit.nc --formula", "y ~ x"], 1, "at least 3"),
+        (["predict nowhere.nc data.csv"], 1, "no file nowhere.nc"),
+        (["predict two.csv data.csv"], 1, "not a fit"),
+        (["predict two.csv data.csv --level 90"], 1, "between 0 and 1"),
+    ],
+)
+def test_bad_input_gets_one_line_and_leaves_nothing(run, command, status, message):
+    Path("typo.csv").write_text("x,y\n1,1\n2o,2\n3,4\n4,3\n")
+    Path("four.csv").write_text("x,y\n1,1\n2,2\n3,4\n4,3\n")
+    Path("two.csv").write_text("x,y\n1,1\n2,3\n")
+    before = sorted(os.listdir())
+    done = run(*command)
+    assert (done.status, done.out) == (status, "")
+    (line,) = done.err.splitlines()
+    assert line.startswith("error: ")
+    assert message in line
+    assert sorted(os.listdir()) == before
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("fit data.csv --target y --out ./data.csv", "overwrite the input"),
+        ("fit data.csv --target y --out link.csv", "overwrite the input"),
+        ("compare data.csv --target y --out .", "overwrite the input"),
+        ("predict fit.nc data.csv --out fit.nc", "overwrite the input"),
+        ("predict fit.nc data.csv --out data.csv", "overwrite the input"),
+        ("fit data.csv --target y --out .", "folder"),
+        ("compare --out data.csv/results", "Can't write"),
+    ],
+)
+def test_a_bad_output_is_refused_before_the_work(run, monkeypatch, command, message):
+    Path("link.csv").symlink_to("data.csv")
+    Path("table.csv").hardlink_to("data.csv")
+    Path("fit.nc").write_text("a fit")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    for work in ("model_and_rows", "load"):
+        monkeypatch.setattr(commands, work, lambda *_: pytest.fail("the work began"))
+    done = run(command)
+    assert done.status == 1
+    assert message in done.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_an_interrupted_write_keeps_the_old_file(run, fit, monkeypatch):
+    def interrupted(frame, path, **_):
+        path.write_text("half")
+        raise KeyboardInterrupt
+
+    Path("p.csv").write_text("old")
+    monkeypatch.setattr(commands, "write_csv", interrupted)
+    assert run("predict fit.nc data.csv --out p.csv") == (130, "", "error: Interrupted.\n")
+    assert Path("p.csv").read_text() == "old"
+    assert sorted(os.listdir()) == ["data.csv", "fit.nc", "p.csv"]
+
+
+def test_a_full_disk_still_shows_the_table(run, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(commands, "write_csv", full)
+    done = run("compare --methods type2 --folds 2")
+    assert (done.status, done.err) == (1, f"error: {Path('out/table.csv')}: No space left on device.\n")
+    assert "log_density" in done.out
+
+
+def test_compare_fails_when_every_method_does(run, monkeypatch):
+    monkeypatch.setattr(cross_validation, "timed_fit", lambda *_: 1 / 0)
+    done = run("compare --methods type2 --folds 2")
+    assert done.status == 1
+    assert "No method could be scored" in done.err.splitlines()[-1]
+
+
+def test_a_closed_pipe_gets_no_traceback(fit):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "bayesnoise", "predict", "fit.nc", "data.csv"]
+    done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+    os.close(writer)
+    assert done.returncode == 141
+    assert done.stderr == "error: The pipe was closed before all the output was written.\n"
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "bayesnoise", "compare", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "--formula" in done.stdout
+    assert "argparse" in loaded
+    assert not loaded & {"numpy", "pandas", "scipy", "matplotlib", "numba", "pymc"}
