@@ -19,7 +19,6 @@ from ..design.side import Side
 from ..design.spec import SIDES, Spec
 from ..design.syntax import Input, TermSpec, quote
 from ..design.terms import TermBuilder, Training
-from ..design.smooths import TUNE
 from ..inference import laplace, optimise
 from ..inference.screening import Screen
 from ..problems import problem_of
@@ -35,7 +34,7 @@ _WORK = 1e11  # rows × columns², summed over the fits
 class Move(NamedTuple):
     side: str
     term: TermSpec
-    price: float  # in nats: the log of the number of like candidates, so that chance alone adds few
+    price: float  # in nats; it grows with the number of like candidates, so that chance alone adds few
     gain: float = 0.0  # that screening foresees
 
 
@@ -112,7 +111,7 @@ def _best_moves(
                 added = Side.assemble(name, tuple(built), spec, 0, 1)
                 if built and side.width + added.width <= min(room[name], limits.MAX_COLUMNS):
                     gain = screen.gain(added.matrix(training.table)[:, 1:], side.blocks[0].rate)
-                    price = TUNE.get("p0" + name, 1.0) + TUNE.get("p1", 0.5) * math.log(len(group))
+                    price = 1 + 0.5 * math.log(len(group))
                     found.append(Move(name, term, price, gain))
         move = max(found, key=lambda each: each.gain - each.price, default=None)
         if move and move.gain > move.price:

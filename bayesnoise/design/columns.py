@@ -179,9 +179,8 @@ def _numbers(series: pd.Series) -> np.ndarray:
         if (bad := (parsed.isna() & series.notna()).to_numpy()).any():
             advice = "correct the cell, or use factor() if the column is a category"
             raise _bad_cell(series, bad, f"which is not a number; {advice}")
-        parsed = series.astype(object).where(
-            series.notna(), np.nan
-        )  # float() rounds exactly; to_numeric does not
+        # float() rounds exactly; to_numeric does not.
+        parsed = series.astype(object).where(series.notna(), np.nan)
     values = parsed.to_numpy(dtype=float, na_value=np.nan, copy=True)
     if (bad := np.abs(values) > 1e100).any():
         raise _bad_cell(series, bad, "which is infinite or beyond 1e100; correct it or mark it as missing")

@@ -6,14 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from .bases import Sparse
-from .smooths import TUNE
 from .spec import Normal, Spec
 from .syntax import INTERCEPT
 from .table import Table
 from .terms import Part, Term
 
-INTERCEPT_SD = TUNE.get("isd", 5.0)  # in standard deviations of the target, or in log precision
-SCALE_RATE = {"mean": TUNE.get("rate", 1.0), "noise": TUNE.get("raten", 1.0)}
+INTERCEPT_SD = 5.0  # in standard deviations of the target, or in log precision
+SCALE_RATE = 1.0  # of the Exponential prior on a learnt sd
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class Side:
             elif f"{label}.sd" in spec.priors:
                 sd = None
             labels = tuple(f"{label}[{each}]" if each else label for each in part.names)
-            blocks.append(Block(label, name, start, labels, mean, sd, SCALE_RATE[name], scale, shift))
+            blocks.append(Block(label, name, start, labels, mean, sd, SCALE_RATE, scale, shift))
         return cls(terms, tuple(blocks))
 
     @property

@@ -8,9 +8,6 @@ import numpy as np
 from .bases import Axis, Cycle, Spline, Surface
 from .distribution import Distribution
 
-import json, os
-TUNE: dict = json.loads(os.environ.get('TUNE', '{}'))
-
 
 class Whitening(NamedTuple):
     """Columns = raw rows @ matrix. They average zero over the training rows, and their squares sum to 1."""
@@ -23,8 +20,7 @@ class Whitening(NamedTuple):
 def spline_over(axis: Axis, found: Distribution, k: int, *, extend: bool) -> Spline:
     """Knots lie halfway between even spacing and the quantiles of the distinct values."""
     even = np.linspace(0, 1, k - 2)[1:-1]
-    mix = TUNE.get("mix", 0.5)
-    inner = (1 - mix) * even + mix * axis(found.distinct_quantile(even))
+    inner = (even + axis(found.distinct_quantile(even))) / 2
     return Spline(axis, np.concatenate([np.zeros(4), inner, np.ones(4)]), extend)
 
 
@@ -34,9 +30,6 @@ def whiten_spline(spline: Spline, found: Distribution) -> Whitening:
     greville = (knots[1:-3] + knots[2:-2] + knots[3:-1]) / 3
     # A unit change of slope at a Greville point adds a hinge. Its variance is the length that it stands for.
     length = (greville[2:] - greville[:-2]) / 2
-    if "pw" in TUNE:
-        spans = (knots[5:-1] - knots[1:-5]) / np.convolve(np.diff(knots)[1:-1] > 0, np.ones(4), "valid")
-        length = length * spans ** -TUNE["pw"]
     hinges = np.maximum(greville[:, None] - greville[1:-1], 0) * np.sqrt(length)
     points, probability = found.grid
     basis = spline.at(points).dot(np.eye(k))
@@ -80,7 +73,7 @@ def surface_over(axes: tuple[Axis, ...], found: list[Distribution], k: int) -> t
         ]
     )
     means[:, 0] = 0
-    sd = np.sum(orders**2, axis=1) ** -TUNE.get("sp", 1.0)
+    sd = 1 / np.sum(orders**2, axis=1)
     return Surface(axes, orders, means), sd / np.linalg.norm(sd)
 
 

@@ -12,13 +12,12 @@ from . import limits, smooths
 from .bases import Axis, Basis, Cycle, Gaussians, Levels, Line, Matrix, Polynomials, Sparse, Spline
 from .columns import Column, level_label
 from .distribution import Distribution
-from .smooths import TUNE
 from .syntax import INTERCEPT, Input, TermSpec
 from .table import Table
 
 # Default basis sizes, for the mean and for the noise.
-_LONE_CURVE = {"mean": TUNE.get("k1", 25), "noise": TUNE.get("k1n", 12)}
-_ONE_OF_SEVERAL = {"mean": TUNE.get("k2", 12), "noise": TUNE.get("k2n", 8)}
+_LONE_CURVE = {"mean": 25, "noise": 20}
+_ONE_OF_SEVERAL = {"mean": 12, "noise": 6}
 _PER_LEVEL = {"mean": 8, "noise": 5}
 _SURFACE = {"mean": 30, "noise": 10}  # for each input after the first
 _PER_LEVEL_COLUMNS = 600  # the default per-level curves get simpler to stay near this
@@ -97,13 +96,8 @@ class TermBuilder:
         standardize: bool,
         priors: Mapping[str, object],
     ) -> None:
-        self.training, self.side, self.specs, self.standardize, self.priors = (
-            training,
-            side,
-            specs,
-            standardize,
-            priors,
-        )
+        self.training, self.side, self.specs = training, side, specs
+        self.standardize, self.priors = standardize, priors
         # A prior on the intercept speaks of the point where the inputs are 0, so they must not be centred.
         self.centre = standardize and f"{side}.{INTERCEPT}" not in priors
 
@@ -207,9 +201,8 @@ class TermBuilder:
         assert line is not None
         slope = unit * axis.slope(float(found.distinct_quantile(np.array([0.5]))[0])) / line_scale
         terms = [term(spline, (Part(line_label, groups, slope), wiggles(k - 2)), line, curves)]
-        if (
-            axis.squash and self.side == "mean" and not by
-        ):  # a straight line in x is no line on a squashed axis
+        # A straight line in x is no line on a squashed axis.
+        if axis.squash and self.side == "mean" and not by:
             terms.append(Term(spec, raw_line.bases, (Part(f"{spec.label}.tail", groups, 1 / found.sd),)))
         return terms
 

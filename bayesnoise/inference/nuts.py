@@ -45,10 +45,8 @@ class LogDensity(Op):
 
 class Compiled:
     def __init__(self, size: int, custom: tuple[Custom, ...]) -> None:
-        self.custom, self.op = (
-            custom,
-            LogDensity(),
-        )  # keeps alive the distributions that the cache's key names
+        self.custom = custom  # keeps alive the distributions that the cache's key names
+        self.op = LogDensity()
         with pm.Model() as self.model:
             z = pm.Flat("z", shape=size)
             values = [

@@ -64,9 +64,8 @@ class DensePasses:
             root = np.zeros((1, len(centre) + 1))
             for rows in self.chunks.map(weighted):
                 rows = np.vstack([root, rows])
-                root = np.linalg.qr(
-                    rows[np.argsort(-np.abs(rows).max(axis=1))], mode="r"
-                )  # stable: large rows first
+                largest_first = np.argsort(-np.abs(rows).max(axis=1))  # keeps the factorisation stable
+                root = np.linalg.qr(rows[largest_first], mode="r")
             gram = root.T @ root
         else:
             (gram,) = self.chunks.sum(lambda chunk: ((rows := weighted(chunk)).T @ rows,))

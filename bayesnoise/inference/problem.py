@@ -60,9 +60,7 @@ class Prior:
     group: np.ndarray  # which learnt sd each coefficient has, or −1
     hyper: np.ndarray  # (groups, 3): ln p(sd) = −a·sd − ½ c (sd − b)² for each row (a, b, c)
     root: np.ndarray | None = None  # None is the identity
-    sigma: tuple[float, float] | None = (
-        None  # mean and sd of a Normal on exp(−u₀/2), in place of u₀'s Gaussian
-    )
+    sigma: tuple[float, float] | None = None  # mean and sd of a Normal on exp(−u₀/2), in place of u₀'s
 
     @property
     def groups(self) -> int:
