@@ -40,7 +40,8 @@ def smooth_fit(fit: Fit) -> Smoothed:
     def work(rows: Rows) -> list[np.ndarray]:
         target = t[rows.positions]
         log_likelihood = rows.mixture.log_components(target)
-        log_weights, khat = psis.smooth(-left_out[rows.positions, None] * log_likelihood)
+        share = log_likelihood - 0.5 * design.floor / rows.mixture.noise  # the floor's factor leaves too
+        log_weights, khat = psis.smooth(-left_out[rows.positions, None] * share)
         cdf = np.sum(np.exp(log_weights) * rows.mixture.cdf_components(target), axis=1)
         return [special.logsumexp(log_weights + log_likelihood, axis=1), cdf, khat]
 

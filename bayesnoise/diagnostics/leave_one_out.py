@@ -54,7 +54,7 @@ class LeaveOneOut:
 
 
 def leave_one_out(fit: Fit, positions: np.ndarray | None = None) -> LeaveOneOut:
-    """Draws are reweighted by PSIS. A Gaussian posterior has a formula, and refits its most influential rows."""
+    """Draws are reweighted by PSIS. A Gaussian posterior has a formula, and refits influential rows."""
     design, posterior = fit.design, fit._posterior
     squares = (design._mean.width + design._noise.width) ** 2
     if positions is None:
@@ -135,7 +135,7 @@ def _reweighted(rows: Rows, t: np.ndarray, removed: np.ndarray) -> np.ndarray:
 def _scores(
     full: Mixture, without: Mixture, t: np.ndarray, log_weights: np.ndarray | None = None
 ) -> np.ndarray:
-    """The four arrays of a `LeaveOneOut`, stacked. `log_weights` gives each row its own weights in `without`."""
+    """The four arrays of a `LeaveOneOut`, stacked. `log_weights` gives each row its own mixture weights."""
     log_weights = np.log(without.weights) if log_weights is None else log_weights
     weights = np.exp(log_weights)
 

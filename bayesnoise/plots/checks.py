@@ -7,11 +7,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
 from scipy import special, stats
 
 from .. import _checks
-from ..diagnostics.leave_one_out import LeaveOneOut, coverage_by_region, leave_one_out
+from ..diagnostics.leave_one_out import LeaveOneOut, coverage_by_region, effective_rows, leave_one_out
 from ..fit import Fit
 from . import style
 from .inputs import Track, axis_called, thin, thinning_note, variables_of
@@ -45,7 +44,7 @@ def calibration(
 
 
 def residuals(fit: Fit, *, kind: str = "scatter", x: Any = None, ax: Axes | None = None) -> Figure:
-    """Draw the leave-one-out residuals, each divided by its predicted standard deviation.
+    """Draw the leave-one-out residuals as normal scores, which are standard normal if the model is right.
 
     Args:
         fit: The fit.
@@ -65,7 +64,7 @@ def check_panels(fit: Fit, loo: LeaveOneOut, regions: int) -> list[Panel]:
 
 def pit_panel(fit: Fit, loo: LeaveOneOut) -> Panel:
     weights = fit.design.weights[loo.positions]
-    rows = round(weights.sum() ** 2 / (weights @ weights))  # copies of a row land in one bin
+    rows = effective_rows(weights)
     bins = 5 if rows < 60 else 10 if rows < 1000 else 20
     heights, edges = np.histogram(loo.pit, bins, (0, 1), weights=weights)
     lower, upper = stats.binom.interval(_CHANCE, rows, 1 / bins)
@@ -76,7 +75,7 @@ def pit_panel(fit: Fit, loo: LeaveOneOut) -> Panel:
         ax.bar(edges[:-1] + 0.04 / bins, heights / weights.sum(), 0.92 / bins, **look)
         even = ax.axhline(1 / bins, color=style.INK, lw=1)
         ax.set(xlim=(0, 1), ylim=(0, None))
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        style.percent_ticks(ax.yaxis)
         x = f"predicted probability of a lower {fit.design._spec.target}"
         style.label(ax, title="Calibration (LOO-PIT)", x=x, y="share of rows")
         style.legend(ax, {"calibrated": even, _BY_CHANCE: band})
@@ -114,7 +113,7 @@ def _draw_coverage(name: str, regions: pd.DataFrame, level: float, colour: str, 
     bottom = ax.get_ylim()[0]
     ax.set_ylim(bottom, 1 + 0.03 * (1 - bottom))
     ax.set_yticks([each for each in ax.get_yticks() if bottom <= each < 1 + 1e-9])
-    ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=None))
+    style.percent_ticks(ax.yaxis)
     style.label(ax, title=f"Coverage of {style.percent(level)} intervals", y="share of rows inside")
     style.legend(ax, entries)
 

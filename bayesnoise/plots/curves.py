@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from .. import _checks
+from ..comparison.simulation import Study
 from ..fit import Fit
 from . import style
 from .panels import Panel, arrange, named_fits
 from .sections import Section, section_of
-
-_LINEAR_RATIO = 100  # noise curves that span more than this get a logarithmic axis
+from .studies import study_panels
 
 
 def predictive(
@@ -58,7 +58,8 @@ def noise(
     """Draw each fit's noise standard deviation: its posterior median, with an interval where it has one.
 
     Args:
-        fit: A `Fit`, a comparison, or a mapping from names to fits.
+        fit: A `Fit`, a comparison, or a mapping from names to fits. For a `Study`, the curves are medians
+            over its runs, and `ax` is the only option.
         x: The input to draw along, as in `predictive`; by default one from the noise's formula.
         at: Values for the other inputs.
         span: The lowest and highest x.
@@ -66,6 +67,10 @@ def noise(
         truth: An object with `.sd(x)`, such as a generator. By default, a comparison's own.
         ax: Where to draw.
     """
+    if isinstance(fit, Study):
+        if any(each is not None for each in (x, at, span, truth)):
+            raise ValueError("A study's curves are already traced; leave out x=, at=, span= and truth=.")
+        return arrange([study_panels(fit)["noise"]], ax)
     return arrange([noise_panel(fit, x, at, span, level, truth)], ax)
 
 
@@ -127,7 +132,7 @@ def noise_panel(
             entries["truth"] = track.line(ax, true_sd, style.INK, dashes="--")
         entries |= track.shade(ax, np.any([each.extrapolated for each in predictions.values()], axis=0))
         track.finish(ax)
-        _noise_axis(ax, medians[np.isfinite(medians)])
+        style.noise_axis(ax, medians)
         title = f"Noise, with {style.percent(level)} interval{'s' * (len(fits) > 1)}" if banded else "Noise"
         style.label(ax, title=title, y=f"noise sd of {next(iter(fits.values())).design._spec.target}")
         style.legend(ax, entries)
@@ -160,16 +165,3 @@ def _shared_limits(fit: Fit, bands: np.ndarray) -> tuple[float, float]:
     lo, hi = fit.design._target.min(), fit.design._target.max()
     lo, hi = min(lo, np.median(bands.min(axis=(1, 2)))), max(hi, np.median(bands.max(axis=(1, 2))))
     return lo - 0.04 * (hi - lo), hi + 0.04 * (hi - lo)
-
-
-def _noise_axis(ax: Axes, medians: np.ndarray) -> None:
-    """The medians set the scale, since an interval can be enormous where there are no rows."""
-    if not medians.size:
-        return
-    lo, hi = medians.min(), medians.max()
-    if lo > 0 and hi > _LINEAR_RATIO * lo:
-        ax.set_yscale("log")
-        ax.set_ylim(lo / 2, hi * 2)
-        style.log_ticks(ax.yaxis)
-    else:
-        ax.set_ylim(0, min(1.03 * ax.dataLim.y1, 2 * hi))

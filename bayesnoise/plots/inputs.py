@@ -14,6 +14,7 @@ from ..design.columns import Column, Source, level_label, listing
 from ..design.design import Design
 from ..design.support import Range
 from ..design.table import Table
+from ..diagnostics.leave_one_out import sample_of
 from . import style
 
 MOST_DOTS = 2_000
@@ -23,8 +24,7 @@ _MARGIN = 0.04  # of the range, drawn beyond each end
 
 
 def thin(n: int, most: int = MOST_DOTS) -> np.ndarray:
-    """All n positions, or a fixed random choice of them: a stride could fall in step with the data."""
-    return np.arange(n) if n <= most else np.sort(np.random.default_rng(0).choice(n, most, replace=False))
+    return sample_of(n, most)
 
 
 def thinning_note(shown: int, rows: int) -> str:

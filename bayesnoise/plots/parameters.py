@@ -136,7 +136,7 @@ def _draw_densities(fit: Fit, name: str, prior: np.ndarray, posterior: np.ndarra
 
 
 def _density(draws: np.ndarray, x: np.ndarray, positive: bool) -> np.ndarray:
-    """The bandwidth comes from the quartiles, which heavy tails don't inflate. Zero reflects a positive one."""
+    """The quartiles set the bandwidth, since heavy tails don't inflate them. Zero reflects a scale."""
     draws = draws[thin(len(draws), _DRAWS)]
     width = (stats.iqr(draws) or np.std(draws)) * len(draws) ** -0.2
     centres = np.concatenate([draws, -draws]) if positive else draws
@@ -177,7 +177,7 @@ def approximation_panel(result: Any, parameters: Sequence[str] | None = None) ->
 
     def draw(ax: Axes) -> None:
         x, y = draws[pair][:, thin(draws.shape[1])]
-        style.dots(ax, x, y, colour := style.METHOD_COLOURS[fit.method])
+        style.dots(ax, x, y, colour := style.METHOD_COLOURS[fit.method]).set(alpha=0.5, markersize=2.5)
         entries = {f"{fit.method} draws": Line2D([], [], ls="", marker="o", ms=4, color=colour)}
         point: dict[str, Any] = {
             "color": style.METHOD_COLOURS["type2"],
@@ -209,7 +209,7 @@ def _laplace(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _worst_pair(draws: np.ndarray, centre: np.ndarray, sd: np.ndarray, noise_width: int) -> list[int]:
-    """By the distance between the 5% and 95% points of the two. Constant noise pairs with the mean's worst."""
+    """By the distance between their 5% and 95% points. Constant noise pairs with the mean's worst."""
     ends = centre + np.outer(stats.norm.ppf([0.05, 0.95]), sd)
     distance = np.abs(np.quantile(draws, [0.05, 0.95], axis=1) - ends).sum(axis=0) / draws.std(axis=1)
     is_noise = np.arange(len(centre)) >= len(centre) - noise_width

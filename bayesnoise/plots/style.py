@@ -30,6 +30,7 @@ INK, GREY, CHANCE, SHADE = "#222222", "#666666", "#D5D9DD", "#ECECEC"
 PALETTE = (*(METHOD_COLOURS[name] for name in ("laplace", "ml", "gibbs", "nuts", "type2", "draws")), INK)
 # Dashes tell apart curves that lie on top of each other, and survive printing in grey.
 DASHES = ("-", (0, (5, 1.5)), (0, (1, 1.2)), (0, (5, 1.5, 1, 1.5)), (0, (2.5, 2.5)))
+_LINEAR_RATIO = 100  # noise curves that span more than this get a logarithmic axis
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 Legend = dict[str, Any]  # label -> artist
 
@@ -105,6 +106,10 @@ def legend(ax: Axes, entries: Legend, *, least_rows: int = 1) -> None:
     ax.set_ylim(*scale.inverted().transform(np.array([bottom, bottom + (top - bottom) / (1 - share)])))
 
 
+def percent_ticks(axis: Axis) -> None:
+    axis.set_major_formatter(FuncFormatter(lambda value, _: percent(value)))
+
+
 def log_ticks(axis: Axis) -> None:
     """Plain numbers on a logarithmic axis, as many as its span has room for."""
     decades = np.ptp(np.log10(axis.get_view_interval()))
@@ -116,15 +121,33 @@ def log_ticks(axis: Axis) -> None:
     axis.set_minor_formatter(NullFormatter())
 
 
+def noise_axis(ax: Axes, medians: np.ndarray) -> None:
+    """The medians set the scale, since an interval can be enormous where there are no rows."""
+    if not (medians := medians[np.isfinite(medians)]).size:
+        return
+    lo, hi = medians.min(), medians.max()
+    if lo > 0 and hi > _LINEAR_RATIO * lo:
+        ax.set_yscale("log")
+        ax.set_ylim(lo / 2, hi * 2)
+        log_ticks(ax.yaxis)
+    else:
+        ax.set_ylim(0, min(1.03 * ax.dataLim.y1, 2 * hi))
+
+
 def name_ticks(ax: Axes, names: Sequence[str], most: int = 20) -> None:
     """Name the positions 0, 1, ... on the x axis, or evenly spaced ones of many."""
     shown = range(0, len(names), math.ceil(len(names) / most))
-    labels = [short(names[i], 18) for i in shown]
-    crowded = len(labels) * (max(map(len, labels)) + 1) > 46
-    slant: dict[str, Any] = (
-        {"rotation": 50, "ha": "right", "rotation_mode": "anchor", "fontsize": 8.5} if crowded else {}
-    )
-    ax.set_xticks(shown, labels, **slant, **LITERAL)
+    labels = [short(names[i], 36) for i in shown]
+    look: dict[str, Any] = {}
+    if len(labels) * (max(map(len, labels)) + 1) > 46:
+        look["fontsize"] = 8.5
+        wrapped = [textwrap.wrap(each, 58 // len(labels) - 1, break_long_words=False) for each in labels]
+        if all(len(lines) <= 3 and len(line) < 58 / len(labels) for lines in wrapped for line in lines):
+            labels = ["\n".join(lines) for lines in wrapped]
+        else:
+            labels = [short(each, 18) for each in labels]
+            look |= {"rotation": 50, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(shown, labels, **look, **LITERAL)
     margin = max(0.5, len(names) / 50)
     ax.set_xlim(-margin, len(names) - 1 + margin)
 

@@ -134,7 +134,7 @@ def effect_panels(found: list[Effect], level: float = 0.9) -> list[Panel]:
 
 
 def _draw(effect: Effect, variables: dict[str, Variable], probabilities: np.ndarray, ax: Axes) -> None:
-    # Along the axis goes a number or else the factor with most levels. A factor may then split it into curves.
+    # The axis takes a number, or else the factor with most levels. A factor may split it into curves.
     inputs = [variables[name] for name in effect.inputs]
     first, *others = sorted(inputs, key=lambda each: -len(each.levels) if each.levels else -np.inf)
     second = min(others, key=lambda each: not each.levels, default=None)
@@ -186,20 +186,11 @@ def _draw_curves(
         colour = style.PALETTE[position] if by else colour
         own.band(ax, ends, colour, 0.25 / len(tables) ** 0.4, width=width)
         entries[name] = own.line(ax, median, colour, width=width)
-    entries = (entries if by else {}) | track.shade(
-        ax, _outside(effect, tables[next(iter(tables))], [along.name])
-    )
+    outside = _outside(effect, next(iter(tables.values())), [along.name])
+    entries = (entries if by else {}) | track.shade(ax, outside)
     if not along.levels:
-        rug = track.place(along.sample[thin(len(along.sample), 300)], grid)
-        ax.plot(
-            rug,
-            np.zeros(len(rug)),
-            "|",
-            color=style.GREY,
-            alpha=0.4,
-            ms=9,
-            transform=ax.get_xaxis_transform(),
-        )
+        rug, floor = track.place(along.sample[thin(len(along.sample), 300)], grid), ax.get_xaxis_transform()
+        ax.plot(rug, np.zeros(len(rug)), "|", color=style.GREY, alpha=0.4, ms=9, transform=floor)
     track.finish(ax)
     return entries
 

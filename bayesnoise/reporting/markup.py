@@ -10,7 +10,10 @@ import pandas as pd
 
 _FORMATS = {
     **dict.fromkeys(("log_density", "median", "worst", "diff", "diff_se", "plug_in", "r_hat"), ".3f"),
-    "coverage90": ".1%",
+    **dict.fromkeys(("coverage90", "mean_coverage90", "noise_coverage90"), ".1%"),
+    **dict.fromkeys(("residual", "influence", "khat"), ".2f"),
+    **dict.fromkeys(("log_density_se", "noise_bias", "noise_error"), ".3f"),
+    "target": ".7g",
     "seconds": ".2f",
     "ess_bulk": ",.0f",
 }
@@ -36,7 +39,7 @@ class Grid:
             for label, *row in frame.itertuples(name=None)
         ]
         numeric = [False, *(dtype.kind in "iuf" for dtype in frame.dtypes)]
-        return cls([str(frame.index.name or ""), *names], rows, numeric)
+        return cls([str(frame.index.name or "row"), *names], rows, numeric)
 
 
 def render(template: str, **values: Any) -> str:
@@ -52,7 +55,7 @@ def _cell(value: Any, form: str) -> str:
         return str(value)
     if isinstance(value, Real):
         size = abs(float(value))
-        form = ".3g" if size >= 1e7 else ",.0f" if size >= 1e4 else form
+        form = form if size < 1e4 or form == _FORMATS["target"] else ",.0f" if size < 1e7 else ".4g"
         return f"{value:{form}}"
     return str(value)
 

@@ -22,5 +22,5 @@ def comparison_html(result: Any) -> str:
         verdict=result.verdict,
         facts={},
         table=table,
-        warnings=result.warnings,
+        warnings=[each for each in result.warnings if each not in result.verdict],
     )

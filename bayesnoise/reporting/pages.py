@@ -2,39 +2,42 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
+from ..comparison.cross_validation import Comparison
+from ..comparison.fits import FitComparison
+from ..comparison.simulation import Study
 from ..fit import Fit
-from ..plots.curves import noise_panel, predictive_panels
-from ..summary import facts
 from . import recipe
-from .markup import Grid, render
-from .pictures import Picture
+from .comparison_page import comparison_page, study_page
+from .fit_page import fit_page
+from .markup import render
 
 
-def report(result_or_fit: Any, path: str | os.PathLike[str]) -> Path:
-    """Write one HTML file that needs no network, and return its path."""
-    result = result_or_fit
-    is_fit = isinstance(result, Fit)
-    fit = result if is_fit else next(iter(result.fits.values()))
-    pictures = [Picture.of(each) for each in (noise_panel(result), *predictive_panels(result))]
-    section = {
-        "title": "Predictions and noise",
-        "text": "",
-        "pictures": pictures,
-        "glossary": {},
-        "folded": False,
-    }
-    page = {
-        "title": f"{fit.design._spec.target} and its noise",
-        "subtitle": fit.formula,
-        "verdict": f"Converged: {facts(fit)['converged']}." if is_fit else result.verdict,
-        "ok": not result.warnings,
-        "findings": (),
-        "warnings": result.warnings,
-        "sections": [section | {"table": None if is_fit else Grid.of(result.table)}],
-        "facts": facts(fit),
-        "code": recipe.fit_code(fit) if is_fit else recipe.comparison_code(result),
-    }
-    Path(path).write_text(render("report.html", page=page, versions=recipe.versions()), encoding="utf-8")
-    return Path(path)
+def report(result: Fit | Comparison | FitComparison | Study, path: str | os.PathLike[str]) -> Path:
+    """Write a report as one HTML file that needs no network.
+
+    The verdict comes first, then tables and plots, then the model, seed and versions that run it again. A
+    fit's verdict is that of `diagnose`. The plots show rows of the data, so the file discloses them.
+
+    Args:
+        result: A `Fit`, or what `compare`, `compare_fits` or `study` returned.
+        path: The file to write, in a folder that exists.
+
+    Returns:
+        That path.
+    """
+    if not isinstance(result, Fit | Comparison | FitComparison | Study):
+        raise TypeError(
+            f"Can't report on a {type(result).__name__}; pass a Fit, or the result of compare, compare_fits "
+            "or study."
+        )
+    path = Path(path)
+    if path.is_dir() or not path.parent.is_dir():
+        raise FileNotFoundError(f"Can't write {path}; give a file name inside a folder that exists.")
+    if isinstance(result, Fit):
+        page = fit_page(result)
+    else:
+        page = study_page(result) if isinstance(result, Study) else comparison_page(result)
+    text = render("report.html", page=page, versions=recipe.versions())
+    path.write_bytes(text.encode(errors="xmlcharrefreplace"))
+    return path

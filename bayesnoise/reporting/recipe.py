@@ -5,12 +5,17 @@ from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
+from .. import generators
 from .._version import __version__
+from ..comparison.cross_validation import Comparison
+from ..comparison.fits import FitComparison
+from ..comparison.simulation import Study
 from ..design.spec import Normal, Spec, describe_prior
 from ..fit import Fit
 from ..fitting import SAMPLERS
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pymc", "arviz")
+_LONGEST_FOLDS = 600  # characters; longer splits are left to the reader, who made them
 
 
 def fit_code(fit: Fit, name: str = "fit") -> list[str]:
@@ -24,19 +29,49 @@ def fit_code(fit: Fit, name: str = "fit") -> list[str]:
         arguments["optimizer"] = options.optimizer
     if fit._carried:
         lines.append(
-            f"{_call(f'{name} = model.fit', ['earlier_data'], arguments)}  # and any earlier updates"
+            _call(f"{name} = model.fit", ["earlier_data"], arguments) + "  # and any earlier updates"
         )
         return [*lines, _call(f"{name} = {name}.update", ["data", *_weights(fit)], {})]
     return [*lines, _call(f"{name} = model.fit", ["data", *_weights(fit)], arguments)]
 
 
-def comparison_code(result: Any) -> list[str]:
-    fits = result.fits
-    if not hasattr(result, "settings"):
-        lines = [line for name, fit in fits.items() for line in fit_code(fit, f"fits[{name!r}]")]
-        return ["fits = {}", *lines, "result = bn.compare_fits(fits)"]
-    first = next(iter(fits.values()))
-    return [_model_code(first.design._spec), _call("result = bn.compare", ["model", "data"], result.settings)]
+def comparison_code(result: Comparison) -> list[str]:
+    settings, given = dict(result.settings), ["model", "data"]
+    if "folds" not in settings:
+        given.append("test=test")
+    elif len(repr(settings["folds"])) > _LONGEST_FOLDS:
+        del settings["folds"]
+        given.append("folds=folds")
+    weights = next((_weights(fit) for fit in result.fits.values()), [])
+    given += [] if "weights" in settings else weights
+    given += [] if result.truth is None else [f"truth={_generator_code(result.truth, 'truth')}"]
+    model = _model_code(result._model._spec)
+    if result._model._additive:  # it chose its terms again on each fold, which its formulas alone would not
+        weights = [f"weights={settings['weights']!r}"] if "weights" in settings else weights
+        model = _call("model = bn.Model.auto", ["data", repr(result._model._spec.target), *weights], {})
+    return [model, _call("result = bn.compare", given, settings)]
+
+
+def fits_code(result: FitComparison) -> list[str]:
+    lines = ["fits = {}"]
+    for name in result.table.index:
+        fit, slot = result.fits.get(name), f"fits[{name!r}]"
+        lines += fit_code(fit, slot) if fit else [f"{slot} = trace  # your own PyMC run"]
+    test = ["test=test"] if (result.table["scored_by"] == "test").any() else []
+    return [*lines, _call("result = bn.compare_fits", ["fits", *test], result._settings)]
+
+
+def study_code(study: Study) -> list[str]:
+    model = _model_code(study._model._spec)
+    if study._model._additive:
+        model = "model = bn.Model.auto(data, 'y')"
+    settings = {"methods": list(study.table.index)} | {
+        k: v for k, v in study._settings.items() if v is not None
+    }
+    return [
+        model,
+        _call("result = bn.study", ["model", _generator_code(study.generator, "generator")], settings),
+    ]
 
 
 def versions() -> str:
@@ -59,6 +94,11 @@ def _prior_code(prior: Any) -> str:
     if isinstance(prior, Normal):
         return f"bn.Normal({float(prior.mean)!r}, sd={float(prior.sd)!r})"
     return f"<PyMC's {describe_prior(prior)}>"
+
+
+def _generator_code(generator: Any, otherwise: str) -> str:
+    shipped = (name for name in generators.__all__ if getattr(generators, name) is generator)
+    return next((f"bn.generators.{name}" for name in shipped), otherwise)
 
 
 def _weights(fit: Fit) -> list[str]:

@@ -1,0 +1,131 @@
+"""All the checks of one fit, as a few plain sentences."""
+
+import html
+import textwrap
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from .. import health
+from .._threads import one_blas_thread
+from ..fit import Fit
+from . import residuals, rows, trust, variation
+from .leave_one_out import coverage_by_region, effective_rows, leave_one_out
+from .residuals import Check
+
+_MARKS = {False: ("ok", "#009E73"), True: ("fix", "#E69F00")}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Diagnosis:
+    """What `diagnose` found. Print it to read the findings.
+
+    Attributes:
+        trusted: Whether the fit's predictions are those of the model's exact posterior, near enough. Whether
+            the model suits the data is another question, which `problems` answers.
+        reasons: Why the fit is not trusted; empty if it is.
+        khat: For `"laplace"`, the Pareto shape of the importance weights against the exact posterior at the
+            learnt scales. Above 0.7 is poor. NaN for other methods, and for a very wide model.
+        noise_varies: The probability that the noise varies, against the same mean with constant noise and at
+            even prior odds. A fit with constant noise is set against noise with the terms of its mean. NaN
+            for Student-t noise or stated errors, and without inputs.
+        coverage: The share of rows inside their leave-one-out 90% interval.
+        regions: The same for ranges or levels of each input: `input`, `region`, `rows`, `coverage`, and as
+            `lower` and `upper` the range that chance keeps 95% of regions in.
+        worst_rows: The ten rows that fit worst and the five of most influence, by their labels in the data:
+            `target`, `residual`, `log_density`, `influence`, `khat`, `outlier` and `influential`.
+        findings: A sentence or two on each check, the verdict on trust first.
+        problems: Those of the findings that call for action. Each ends in its remedy.
+    """
+
+    trusted: bool
+    reasons: tuple[str, ...]
+    khat: float
+    noise_varies: float
+    coverage: float
+    regions: pd.DataFrame
+    worst_rows: pd.DataFrame
+    findings: tuple[str, ...]
+    problems: tuple[str, ...]
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            textwrap.fill(
+                each,
+                100,
+                initial_indent=f"{_MARKS[each in self.problems][0]:5}",
+                subsequent_indent=" " * 5,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+            for each in self.findings
+        )
+
+    def _repr_html_(self) -> str:
+        paragraphs = "".join(
+            f'<p style="border-left: 3px solid {colour}; padding-left: 0.6em">'
+            f"<strong>{mark}</strong> {html.escape(each)}</p>"
+            for each in self.findings
+            for mark, colour in [_MARKS[each in self.problems]]
+        )
+        # These classes stop a notebook from typesetting what stands between a user's dollar signs.
+        return f'<div class="bayesnoise tex2jax_ignore mathjax_ignore">{paragraphs}</div>'
+
+
+def diagnose(fit: Fit, *, progress: bool | None = None) -> Diagnosis:
+    """Check a fit: its approximation or its draws, whether its noise varies, its intervals and its rows.
+
+    The result is deterministic. A fast fit is checked against a short run of the Gibbs sampler where there is
+    room for doubt. A large fit is judged on a sample of its rows, but all are searched for outliers.
+
+    Args:
+        fit: The fit, by any method.
+        progress: Whether to show a bar. By default, long work shows one on a terminal or in a notebook.
+    """
+    if not isinstance(fit, Fit):
+        raise TypeError(
+            f"fit is a {type(fit).__name__}; pass the result of Model.fit, or one of a comparison's .fits."
+        )
+    design = fit.design
+    with one_blas_thread():
+        verdict, varies, loo = trust.assess(fit, progress), variation.assess(fit), leave_one_out(fit)
+        worst_rows, on_rows = rows.examine(fit, loo)
+    weights, regions = design.weights[loo.positions], coverage_by_region(fit, loo, residuals.LEVEL)
+    share = float(np.average(loo.inside(residuals.LEVEL), weights=weights))
+    collapse = [] if design._errors else health.collapse(design, fit._posterior)
+    checks = [
+        Check(verdict.sentence, bool(verdict.reasons)),
+        *_scope(fit, len(loo.positions)),
+        Check(varies.sentence, varies.is_problem),
+        *(Check(each, True) for each in collapse),
+        *residuals.patterns(fit, loo),
+        residuals.coverage(share, effective_rows(weights), regions),
+        residuals.shape(fit, loo),
+        on_rows,
+    ]
+    return Diagnosis(
+        not verdict.reasons,
+        verdict.reasons,
+        verdict.khat,
+        varies.probability,
+        share,
+        regions,
+        worst_rows,
+        tuple(each.sentence for each in checks),
+        tuple(each.sentence for each in checks if each.is_problem),
+    )
+
+
+def _scope(fit: Fit, examined: int) -> list[Check]:
+    notes = []
+    if fit._carried:
+        notes.append(
+            f"These checks see only the last update's rows, {len(fit.design):,} of {fit._rows:,.0f}, and "
+            "take the earlier posterior as given."
+        )
+    if examined < len(fit.design):
+        notes.append(
+            f"Intervals and residuals were checked on a random {examined:,} of {len(fit.design):,} rows."
+        )
+    return [Check(each, False) for each in notes]

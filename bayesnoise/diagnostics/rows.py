@@ -1,0 +1,84 @@
+"""The rows that fit worst, and those that sway the fit."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from .._threads import slices
+from ..fit import Fit
+from ..inference import psis
+from ..inference.posterior import NoiseModel
+from .leave_one_out import LeaveOneOut, leave_one_out
+from .residuals import FALSE_ALARM, Check, heavy_tail_remedy
+
+_LISTED, _NAMED, _SCREENED = 10, 5, 100
+_INFLUENTIAL, _SURPRISING = 1.0, 3.0  # a row must pass both: with few rows, each has a large influence
+
+
+def examine(fit: Fit, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
+    """Return the table of notable rows, and what there is to say of them."""
+    design = fit.design
+    if len(loo.positions) < len(design):
+        loo = leave_one_out(
+            fit, np.union1d(_suspects(fit), loo.positions[np.argsort(-loo.influence)[:_LISTED]])
+        )
+    size = np.abs(loo.residual)
+    by_size, by_influence = (np.argsort(-each, kind="stable") for each in (size, loo.influence))
+    outlier = size > -special.ndtri(FALSE_ALARM / (2 * len(design)))
+    influential = (loo.influence > _INFLUENTIAL) & (size > _SURPRISING)
+    listed = by_size[np.isin(by_size, [*by_size[:_LISTED], *by_influence[:_NAMED]])]
+    columns = {name: getattr(loo, name) for name in ("residual", "log_density", "influence", "khat")}
+    table = pd.DataFrame(
+        {"target": design._target[loo.positions], **columns, "outlier": outlier, "influential": influential},
+        index=design.index[loo.positions],
+    )
+
+    def named(order: np.ndarray, chosen: np.ndarray, verbs: tuple[str, str]) -> str:
+        labels = table.index[order[chosen[order]]].tolist()
+        text = ", ".join(repr(each) if isinstance(each, str) else str(each) for each in labels[:_NAMED])
+        more = " and others" if len(labels) > _NAMED else ""
+        return f"Row {text} {verbs[0]}" if len(labels) == 1 else f"Rows {text}{more} {verbs[1]}"
+
+    checks, remedy = [], f"Check the data there; if they are right, {heavy_tail_remedy(fit)}."
+    if outlier.any():
+        checks.append(
+            f"{named(by_size, outlier, ('lies', 'lie'))} further from the others' prediction than chance "
+            f"allows, with a standardised residual of {'up to ' * int(outlier.sum() > 1)}{size.max():.1f}."
+        )
+    if influential.any():
+        checks.append(
+            f"{named(by_influence, influential, ('is', 'are'))} influential: the prediction there rests on "
+            "that row, against the others."
+        )
+    if checks:
+        sentence = " ".join([*checks, remedy])
+    else:
+        sentence = (
+            f"{named(by_size, size == size.max(), ('fits', 'fit'))} worst, with a standardised residual of "
+            f"{loo.residual[by_size[0]]:.1f}, which chance allows."
+        )
+    if rough := int(np.sum(loo.khat > psis.GOOD_K)):
+        sentence += (
+            f" Leave-one-out is rough and too kind for {rough:,} of the {len(size):,} rows examined, "
+            f"whose k̂ is above {psis.GOOD_K}."
+        )
+    return table.iloc[listed], Check(sentence, bool(checks))
+
+
+def _suspects(fit: Fit) -> np.ndarray:
+    """From all the rows of a large fit: those furthest from the fitted mean, and those at an input's ends."""
+    design, posterior = fit.design, fit._posterior
+    w, u = (
+        side.transform @ draws.reshape(-1, side.width).mean(axis=0)
+        for side, draws in ((design._mean, posterior.w), (design._noise, posterior.u))
+    )
+    distance = design.t
+    for rows in slices(len(design), 4_000_000 // (len(w) + len(u))):
+        table = design._table.take(rows)
+        noise = NoiseModel(design.floor, design._stated_variance(table))(
+            design._noise.raw(table).dot(u)[:, None]
+        )
+        distance[rows] = np.abs(distance[rows] - design._mean.raw(table).dot(w)) / np.sqrt(noise[:, 0])
+    inputs = [design._table.values[each.name] for each in design._inputs if each.kind in ("number", "date")]
+    ends = [find(values) for values in inputs for find in (np.argmin, np.argmax)]
+    return np.array([*np.argpartition(distance, -_SCREENED)[-_SCREENED:], *ends])

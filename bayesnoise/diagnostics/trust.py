@@ -1,0 +1,140 @@
+"""Whether a fit's predictions are those of the exact posterior.
+
+The importance-sampling k̂ can't settle that alone. It holds the learnt scales fixed, where the exact posterior
+averages over them, and it grows with the number of noise weights whether or not predictions differ. So unless
+the posterior is too narrow for its shape to matter, a short run of the exact sampler decides.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .. import health
+from ..design.table import Table
+from ..fit import Fit, fit_design
+from ..fitting import Options
+from ..inference import laplace, psis
+from ..inference.posterior import GaussianPosterior, SampledPosterior
+from .leave_one_out import sample_of
+
+MAX_GAP = 0.04  # a difference of 5% is material; the rest allows for Monte Carlo error and for new inputs
+# The gap is of second order in the uncertainty: about twice its square for Laplace, and five times for ml.
+_NARROW = 0.07  # an uncertainty at which Laplace is not worth checking by the sampler
+_NARROW_ENOUGH = {"laplace": 0.12, "type2": 0.09, "ml": 0.07}  # where the sampler would take too long
+_LEVEL, _ROWS_COMPARED = 0.9, 300
+_KHAT_ROWS, _KHAT_ROWS_A_COLUMN, _KHAT_DRAWS, _KHAT_WORK = 5_000, 50, (100, 1_000), 3e10
+_SWEEP_WORK, _CHECK_RHAT = 3e7, 1.1
+_USE_GIBBS = "Fit with method='gibbs'."
+_IGNORES = {
+    "ml": " 'ml' ignores the uncertainty of the mean and of the noise, and gives intervals for neither.",
+    "type2": " 'type2' ignores the uncertainty of the noise, and gives no interval for it.",
+}
+
+
+class Trust(NamedTuple):
+    sentence: str
+    reasons: tuple[str, ...]  # why the fit is not trusted
+    khat: float = math.nan
+
+
+def assess(fit: Fit, progress: bool | None = False) -> Trust:
+    posterior = fit._posterior
+    if isinstance(posterior, SampledPosterior):
+        return _of_draws(fit, posterior)
+    if not fit.converged:
+        reason = (
+            "The optimiser stopped short of the optimum. Use fewer terms or a smaller k, or method='gibbs'."
+        )
+        return Trust(f"The {fit.method!r} fit can't be trusted. {reason}", (reason,))
+    khat, on_khat = _importance(fit, posterior) if posterior.averages_u else (math.nan, "")
+    trusted, grounds = _judge(fit, posterior, khat, progress)
+    verdict = f"The {fit.method!r} predictions " + ("can be trusted." if trusted else "can't be trusted.")
+    reasons = () if trusted else (f"{grounds} {_USE_GIBBS}",)
+    if trusted and khat > psis.GOOD_K:
+        on_khat += " So for joint draws or far tails of the noise weights, use method='gibbs'."
+    elif not trusted and khat <= psis.GOOD_K:
+        on_khat += " But k̂ can't see the uncertainty of the learnt scales." * any(
+            len(each) for each in (posterior.w_sd, posterior.u_sd)
+        )
+    sentence = f"{verdict} {grounds}{on_khat}{_IGNORES.get(fit.method, '')}"
+    return Trust(sentence if trusted else f"{sentence} {_USE_GIBBS}", reasons, khat)
+
+
+def interval_gap(fit: Fit, exact: Fit, table: Table) -> float:
+    """The root mean square distance between the ends of two 90% intervals, over the exact one's width."""
+    ours, theirs = (np.array(each._predict(table).interval(_LEVEL)) for each in (fit, exact))
+    squares = np.mean(((ours - theirs) / (theirs[1] - theirs[0])) ** 2, axis=0)
+    return float(np.sqrt(np.average(squares, weights=table.weights)))
+
+
+def _uncertainty(fit: Fit, posterior: GaussianPosterior, table: Table) -> float:
+    """The posterior sd of the ends of the 90% interval for the noise, on the scale of `interval_gap`."""
+    phi, psi = fit.design._mean.matrix(table), fit.design._noise.matrix(table)
+    of_mean = np.sum((phi @ posterior.w_factor) ** 2, axis=1) * np.exp(psi @ posterior.u)
+    of_log_sd = np.sum((psi @ posterior.u_factor) ** 2, axis=1) / 4
+    squares = (of_mean / special.ndtri((1 + _LEVEL) / 2) ** 2 + of_log_sd) / 4
+    return float(np.sqrt(np.average(squares, weights=table.weights)))
+
+
+def _judge(fit: Fit, posterior: GaussianPosterior, khat: float, progress: bool | None) -> tuple[bool, str]:
+    design = fit.design
+    table = design._table.take(sample_of(len(design), _ROWS_COMPARED))
+    loose = _uncertainty(fit, posterior, design._table.take(sample_of(len(design), _KHAT_ROWS)))
+    width = design._mean.width + design._noise.width
+    affordable = (len(design) + 10 * width) * width**2 <= _SWEEP_WORK
+    if not affordable or (posterior.averages_u and loose < _NARROW and khat <= psis.GOOD_K):
+        if loose < _NARROW_ENOUGH[fit.method]:
+            return True, "The posterior is too narrow for its exact shape to matter to them."
+        return False, "The posterior is wide, and the model is too large to check by a short exact run."
+    exact = fit_design(design, Options.checked("gibbs", fit._options.seed, 300, 150), fit._carried, progress)
+    assert isinstance(exact._posterior, SampledPosterior)
+    gap = interval_gap(fit, exact, table)
+    grounds = (
+        f"The ends of the 90% intervals are {gap:.1%} of their width from those of a short run of the exact "
+        f"sampler, where up to {MAX_GAP:.0%} passes."
+    )
+    if gap <= MAX_GAP and health.mixing(exact._posterior).rhat > _CHECK_RHAT:
+        return False, "A short run of the exact sampler did not converge, so nothing confirms them."
+    return gap <= MAX_GAP, grounds
+
+
+def _importance(fit: Fit, posterior: GaussianPosterior) -> tuple[float, str]:
+    """Each draw costs a pass over the rows, so a large fit is judged by one on fewer: a harder case."""
+    design, where = fit.design, ""
+    width = design._mean.width + design._noise.width
+    rows = sample_of(len(design), max(_KHAT_ROWS, _KHAT_ROWS_A_COLUMN * width))
+    draws = min(int(_KHAT_WORK / ((len(rows) + width) * width**2)), _KHAT_DRAWS[1])
+    if draws < _KHAT_DRAWS[0]:
+        return math.nan, ""
+    if len(rows) < len(design):
+        fit, where = fit._refit(design._table.take(rows)), f" on a fit to {len(rows):,} of the rows"
+        assert isinstance(fit._posterior, GaussianPosterior)
+        posterior = fit._posterior
+    rng = np.random.default_rng(fit._options.seed)
+    khat = float(
+        psis.smooth(laplace.solved_draws(fit._problem(), posterior, draws, rng).log_ratio[None])[1][0]
+    )
+    side = "above" if khat > psis.GOOD_K else "within"
+    return khat, f" Importance sampling{where} gives k̂ = {khat:.2f}, {side} the limit of {psis.GOOD_K}."
+
+
+def _of_draws(fit: Fit, posterior: SampledPosterior) -> Trust:
+    if not fit.converged:
+        reasons = tuple(each for each in fit.warnings if each not in _other_warnings(fit))
+        return Trust(" ".join(["The draws can't be trusted.", *reasons]), reasons)
+    if posterior.nu is not None and not np.ptp(posterior.nu):  # a fixed nu has no R-hat
+        posterior = replace(posterior, nu=None)
+    rhat, ess, _ = health.mixing(posterior)
+    return Trust(
+        f"The draws can be trusted: R-hat is at most {rhat:.3f}, the smallest effective sample size is "
+        f"{ess:,.0f}, and none diverged.",
+        (),
+    )
+
+
+def _other_warnings(fit: Fit) -> list[str]:
+    """Those that are about the data, and not about the draws."""
+    return [*fit.design._notes, *health.collapse(fit.design, fit._posterior)]

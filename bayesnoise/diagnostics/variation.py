@@ -1,0 +1,103 @@
+"""Whether the noise varies at all: the evidence for varying noise against that for constant noise."""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from ..design.design import Design, build_design
+from ..design.formula import right_side
+from ..design.limits import MIN_ROWS
+from ..design.side import Side
+from ..design.terms import Training
+from ..fit import Fit
+from ..inference import laplace, optimise
+from ..inference.posterior import SampledPosterior
+from ..problems import problem_of
+from .leave_one_out import sample_of
+
+SURE = 0.9
+_ROWS = 5_000  # over which the size of the variation is measured
+_TOLERANCE = 1e3  # the evidence is needed to a hundredth of a nat
+
+
+class Variation(NamedTuple):
+    probability: float
+    sentence: str
+    is_problem: bool = False
+
+
+def assess(fit: Fit) -> Variation:
+    design, posterior = fit.design, fit._posterior
+    is_constant = not design._noise.terms
+    if design._errors or (isinstance(posterior, SampledPosterior) and posterior.nu is not None):
+        size = "is constant in this model" if is_constant else _range(design, _mean_u(fit))
+        return Variation(
+            math.nan,
+            f"The noise's scale {size}. With Student-t noise or stated errors there is no evidence to test "
+            "that by; sample both a varying and a constant model, and use compare_fits.",
+        )
+    if fit._carried and (design._table.total_weight < MIN_ROWS or not np.ptp(design.t)):
+        return Variation(
+            math.nan, "The last update has too few distinct rows to tell whether the noise varies."
+        )
+    varying = _with_terms_of_mean(design) if is_constant else design
+    if not varying._noise.terms:
+        return Variation(math.nan, "The model has no input that the noise could vary with.")
+    constant = replace(varying, _noise=Side((), varying._noise.blocks[:1]))
+    modes = [optimise.type2(problem_of(each), tolerance=_TOLERANCE) for each in (varying, constant)]
+    if not all(mode.converged for mode in modes):
+        return Variation(
+            math.nan,
+            "Whether the noise varies can't be told, because an optimiser stopped short. Use fewer terms.",
+        )
+    probability = float(special.expit(laplace.log_evidence(modes[0]) - laplace.log_evidence(modes[1])))
+    size = _range(varying, modes[0].point.u if is_constant else _mean_u(fit))
+    odds = f"probability {_spelled(probability)}{_caveat(fit)}"
+    if probability > SURE:
+        remedy = (
+            f" This model holds it constant; fit with noise={varying._spec.noise!r}." if is_constant else ""
+        )
+        return Variation(probability, f"The noise varies ({odds}): its sd {size}.{remedy}", is_constant)
+    if probability < 1 - SURE:
+        remedy = "" if is_constant else f" The fitted sd {size}; noise='1' is simpler and would do."
+        return Variation(probability, f"The noise looks constant: it varies with {odds}.{remedy}")
+    return Variation(
+        probability, f"The data don't settle whether the noise varies ({odds}). If it does, its sd {size}."
+    )
+
+
+def _with_terms_of_mean(design: Design) -> Design:
+    """The design with the default noise, which has the terms of the mean."""
+    spec = design._spec
+    priors = {name: prior for name, prior in spec.priors.items() if name.startswith("mean.")}
+    spec = replace(spec, noise=right_side(spec.formula), priors=priors)
+    return build_design(spec, Training(design._columns, design._table))
+
+
+def _mean_u(fit: Fit) -> np.ndarray:
+    return fit._posterior.u.reshape(-1, fit.design._noise.width).mean(axis=0)
+
+
+def _range(design: Design, u: np.ndarray) -> str:
+    table = design._table.take(sample_of(len(design), _ROWS))
+    log_precision = design._noise.raw(table).dot(design._noise.transform @ u)
+    ends = np.quantile(log_precision, [0.95, 0.05], weights=table.weights, method="inverted_cdf")
+    lo, hi = design.scale * np.sqrt(np.maximum(np.exp(-ends), design.floor))
+    return f"runs from {lo:.3g} to {hi:.3g} over 90% of the rows, a factor of {hi / lo:,.1f}"
+
+
+def _spelled(probability: float) -> str:
+    return (
+        "above 0.99" if probability > 0.99 else "below 0.01" if probability < 0.01 else f"{probability:.2f}"
+    )
+
+
+def _caveat(fit: Fit) -> str:
+    if fit.method == "draws":
+        return ", under the design's priors"
+    if fit.design._spec.pymc_priors:
+        return ", with Gaussian priors in place of the PyMC ones"
+    return ", which depends strongly on the fixed precision" if fit.design._spec.precision else ""

@@ -1,0 +1,137 @@
+"""The reports on a comparison and on a simulation study."""
+
+import re
+from collections.abc import Mapping
+
+from ..comparison.cross_validation import Comparison
+from ..comparison.fits import FitComparison
+from ..comparison.simulation import Study
+from ..fit import Fit
+from ..plots.curves import noise_panel, predictive_panels
+from ..plots.panels import NotApplicable
+from ..plots.ranking import score_panel
+from ..plots.studies import study_panels
+from ..summary import facts
+from . import content, recipe
+from .content import Finding, Page, Section, optional, pictures, tabulated
+
+_MOST_BANDS = 8
+_COLUMNS = {
+    "log_density": "The score: the mean log probability density given to unseen rows. Higher is better.",
+    "median": "The score of the middle row.",
+    "worst": "The score of the row that was predicted worst.",
+    "diff": "The gap to the best score. A gap of 0.01 is a density that is 1% lower.",
+    "diff_se": "The standard error of that gap, row by row. Chance can explain a gap of up to twice this.",
+    "coverage90": "The share of unseen rows inside their 90% interval. Near 90% is right.",
+    "plug_in": "The score if the fitted mean and noise are taken as certain.",
+    "seconds": "The time of one fit.",
+    "failed_folds": "The folds on which the method failed. With any, it gets no score.",
+    "mean_error": "The root mean square distance of the fitted mean from the true one.",
+    "noise_bias": "The mean log ratio of the fitted noise variance to the true one. Below 0 is too low.",
+    "noise_error": "The root mean square of that log ratio.",
+    "scored_by": "How rows were held out: a test set, importance sampling (psis), refits (loo) or folds.",
+    "refits": "How many refits that took.",
+    "high_khat": "The rows for which importance sampling failed, and that were not refitted.",
+    "reliable": "Whether the score can be relied on. If not, the verdict says why.",
+}
+_STUDY_COLUMNS = _COLUMNS | {
+    "log_density_se": "Its Monte Carlo error.",
+    "median": "The score of the middle run.",
+    "worst": "The score of the worst run.",
+    "mean_coverage90": "How often the 90% interval for the mean holds the true mean.",
+    "noise_coverage90": "How often the 90% interval for the noise holds the true noise.",
+    "failed_runs": "The runs on which the method failed. With any, it gets no score.",
+}
+
+
+def comparison_page(result: Comparison | FitComparison) -> Page:
+    first, count = next(iter(result.fits.values()), None), len(result.table)
+    kind = "method" if isinstance(result, Comparison) else "fit"
+    title = f"{count} {kind}{'s compared' if count > 1 else ' scored'}"
+    verdict, *rest = re.split(r"(?<=[a-z]\.) (?=['\"]|The score)", result.verdict)
+    warnings = [each for each in result.warnings if each not in result.verdict]
+    return Page(
+        f"{first.design._spec.target}: {title}" if first else title,
+        f"Each {kind} predicts {content.subject(first.design) if first else 'the target'}, together with how "
+        f"widely it scatters. All are scored on the same {len(result.scores):,} rows, which were held out "
+        "from the fitting.",
+        verdict,
+        not result.warnings,
+        [*map(Finding, rest), *(Finding(each, "Warning") for each in warnings)],
+        [_scores(result), *_curves(result)],
+        _comparison_facts(result) if isinstance(result, Comparison) else {},
+        recipe.comparison_code(result) if isinstance(result, Comparison) else recipe.fits_code(result),
+    )
+
+
+def study_page(study: Study) -> Page:
+    table, repeats = study.table, len(study.runs) // len(study.table)
+    ranked = table.dropna(subset="log_density").sort_values("log_density", ascending=False, kind="stable")
+    lines = [
+        f"{method!r} scores {'best, ' * (place == 0 and len(ranked) > 1)}{line.log_density:.3g} ± "
+        f"{line.log_density_se:.2g} a row, and its 90% intervals hold {line.coverage90:.0%} of new rows."
+        for place, (method, line) in enumerate(ranked.iterrows())
+    ] or ["Every method failed."]
+    shown = table[[name for name in table if name in _STUDY_COLUMNS]]
+    curves = pictures(study_panels(study).values())
+    return Page(
+        f"A simulation study of {study.generator.name}",
+        f"Each method was fitted on the same {repeats:,} simulated sets of {study.n:,} rows, and measured "
+        "against the truth that made them.",
+        lines[0],
+        not study.warnings,
+        [*map(Finding, lines[1:]), *(Finding(each, "Warning") for each in study.warnings)],
+        [
+            Section(
+                "Scores", "Averages over the runs.", **tabulated(shown, _STUDY_COLUMNS), key=_methods(study)
+            ),
+            Section("Against the truth", content.NOISE_TEXT, curves),
+        ],
+        {},
+        recipe.study_code(study),
+    )
+
+
+def _scores(result: Comparison | FitComparison) -> Section:
+    text = (
+        "The score, log_density, rewards intervals that are narrow and still hold the row. Higher is better."
+    )
+    try:
+        plot = pictures([score_panel(result)])
+        text += " In the plot, a bar that reaches zero is a gap that chance could explain."
+    except NotApplicable:
+        plot = []
+    key = _methods(result) if isinstance(result, Comparison) else _formulas(result.fits)
+    return Section("Scores", text, plot, **tabulated(result.table, _COLUMNS), key=key)
+
+
+def _curves(result: Comparison | FitComparison) -> list[Section]:
+    bands = content.BAND_TEXT
+    if len(result.fits) > _MOST_BANDS:
+        bands += f" These are the first {_MOST_BANDS} of {len(result.fits)}."
+    return [
+        *optional(
+            "Noise",
+            f"{content.NOISE_TEXT} Curves that agree lie on top of each other.",
+            lambda: [noise_panel(result, x) for x in content.leading_inputs(result, "noise", 4)],
+        ),
+        *optional("Predictions", bands, lambda: predictive_panels(result)[:_MOST_BANDS]),
+        *(content.approximation_section(result.fits) if isinstance(result, Comparison) else []),
+    ]
+
+
+def _comparison_facts(result: Comparison) -> dict[str, str]:
+    found = next((facts(fit) for fit in result.fits.values()), {})
+    return {name: text for name, text in found.items() if name not in ("method", "converged")}
+
+
+def _methods(result: Comparison | Study) -> dict[str, str]:
+    return {method: content.METHODS[method] for method in result.table.index}
+
+
+def _formulas(fits: Mapping[str, Fit]) -> dict[str, str]:
+    return {
+        name: f"{fit.formula}, with noise ~ {fit.noise}, on {fit._rows:,.10g} rows. "
+        f"{content.METHODS[fit.method]}"
+        for name, fit in fits.items()
+    }

@@ -1,0 +1,105 @@
+"""What a report is made of, and the sections that reports of fits and of comparisons share."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from ..design.design import Design
+from ..fit import Fit
+from ..plots.inputs import variables_of
+from ..plots.panels import NotApplicable, Panel, named_fits
+from ..plots.parameters import approximation_panel
+from ..plots.sections import plottable_inputs
+from .markup import Grid
+from .pictures import Picture
+
+METHODS = {
+    "ml": "Maximum likelihood: one best curve, taken as certain. It tends to understate the noise.",
+    "type2": "Type-II MAP: allows for uncertainty in the mean, but takes the noise level as certain.",
+    "laplace": "A fast approximation that allows for uncertainty in both the mean and the noise level.",
+    "gibbs": "Draws from the exact posterior, by Gibbs sampling.",
+    "nuts": "Draws from the exact posterior, by PyMC's No-U-Turn sampler.",
+    "draws": "Draws from the author's own PyMC model.",
+}
+NOISE_TEXT = (
+    "Noise is the scatter of single rows around the mean, shown as a standard deviation (sd). More data "
+    "would not reduce it."
+)
+BAND_TEXT = (
+    "The line is the mean. The light band should hold nine new rows in ten. The dark band is the part that "
+    "comes from not knowing the mean exactly, which more data would narrow. Grey marks where there are "
+    "no data."
+)
+
+
+class Finding(NamedTuple):
+    text: str
+    mark: str = ""  # "OK", "Check" or "Warning"
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    text: str
+    pictures: Sequence[Picture] = ()
+    table: Grid | None = None
+    glossary: Mapping[str, str] = field(default_factory=dict)
+    key: Mapping[str, str] = field(default_factory=dict)  # what the table's rows are
+    folded: bool = False  # whether the table waits behind a click
+
+
+@dataclass(frozen=True)
+class Page:
+    title: str
+    subtitle: str
+    verdict: str
+    ok: bool
+    findings: Sequence[Finding]
+    sections: Sequence[Section]
+    facts: Mapping[str, str]
+    code: Sequence[str]
+
+
+def pictures(panels: Iterable[Panel]) -> list[Picture]:
+    return [Picture.of(panel) for panel in panels]
+
+
+def tabulated(frame: pd.DataFrame, meanings: Mapping[str, str]) -> dict[str, Any]:
+    """A section's table, with the meaning of each column that it shows."""
+    table = Grid.of(frame)
+    return {"table": table, "glossary": {name: meanings[name] for name in table.header if name in meanings}}
+
+
+def optional(title: str, text: str, panels: Callable[[], Iterable[Panel]]) -> list[Section]:
+    """A section of plots, or none where they have no meaning."""
+    try:
+        return [Section(title, text, pictures(panels()))]
+    except NotApplicable:
+        return []
+
+
+def approximation_section(fits: Fit | Mapping[str, Fit]) -> list[Section]:
+    text = (
+        "Dots are draws of two coefficients from the exact posterior, and the ellipses are the fast Laplace "
+        "approximation. This is the pair on which the two differ most."
+    )
+    return optional("The fast approximation", text, lambda: [approximation_panel(fits)])
+
+
+def leading_inputs(result: Any, side: str, most: int) -> Sequence[str | None]:
+    """The inputs to draw along: the first few that this side uses, or None for the plot's own choice."""
+    fits = list(named_fits(result).values())
+    names = plottable_inputs(fits, variables_of(fit.design for fit in fits), side)
+    terms = [term for fit in fits for term in getattr(fit.design, f"_{side}").terms]
+    used = {each.column for term in terms for each in term.spec.all_inputs}
+    return [name for name in names if name in used][:most] or [None]
+
+
+def subject(design: Design) -> str:
+    """Such as "cost from age and site"."""
+    names = [column.name for column in design._inputs if column.name != design._errors]
+    names = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more inputs"]
+    inputs = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return f"{design._spec.target} from {inputs}" if inputs else design._spec.target

@@ -1,0 +1,116 @@
+"""The report on one fit."""
+
+from ..diagnostics.diagnosis import Diagnosis, diagnose
+from ..diagnostics.leave_one_out import leave_one_out
+from ..fit import Fit
+from ..plots.checks import check_panels
+from ..plots.curves import noise_panel, predictive_panels
+from ..plots.parameters import main_parameters, prior_panels
+from ..plots.terms import effect_panels, effects_of, largest
+from ..summary import facts
+from . import content, recipe
+from .content import Finding, Page, Section, optional, pictures, tabulated
+
+_MOST_EFFECTS, _MOST_PARAMETERS, _MOST_PRIORS = 12, 300, 4
+_ROW_COLUMNS = {
+    "target": "The value observed.",
+    "residual": "Its distance from what the other rows predict, in standard deviations. Beyond ±3 is rare.",
+    "log_density": "How probable the other rows make that value. Lower is more surprising.",
+    "influence": "How far the row moves its own prediction. Above 1 is a lot.",
+    "khat": "Above 0.7, the row's figures are rough.",
+    "outlier": "Whether it lies further out than chance allows among this many rows.",
+    "influential": "Whether the prediction there rests on this row, against the others.",
+}
+_PARAMETER_COLUMNS = {
+    "mean": "The estimate.",
+    "sd": "Its uncertainty, as a posterior standard deviation.",
+    "lower": "The lower end of its 90% interval.",
+    "upper": "The upper end.",
+    "r_hat": "Whether the sampler's chains agree. It should be at most 1.01.",
+    "ess_bulk": "How many independent draws they are worth. It should be at least 400.",
+    "measures": "What the parameter acts on. A higher log precision means less noise.",
+}
+
+
+def fit_page(fit: Fit) -> Page:
+    checks, target = diagnose(fit), fit.design._spec.target
+    findings = [Finding(each, "Check") for each in checks.problems]
+    findings += [Finding(each, "Warning") for each in fit.warnings if each not in " ".join(checks.findings)]
+    findings += [Finding(each, "OK") for each in checks.findings if each not in checks.problems]
+    sections = [_prediction(fit), *_effects(fit), _checks(fit), _rows(checks), *_priors(fit)]
+    return Page(
+        f"{target}: its mean and its noise",
+        f"A regression that predicts {content.subject(fit.design)}, and estimates how widely it scatters. It "
+        f"was fitted on {fit._rows:,.10g} rows.",
+        _verdict(checks),
+        not checks.problems,
+        findings,
+        [*sections, *content.approximation_section(fit), _parameters(fit)],
+        facts(fit) | {"method": f"{fit.method}. {content.METHODS[fit.method]}"},
+        recipe.fit_code(fit),
+    )
+
+
+def _verdict(checks: Diagnosis) -> str:
+    if not checks.trusted:
+        return "Don't rely on this fit yet. The first point below says why, and what to do."
+    coverage = f"Its 90% intervals hold {checks.coverage:.0%} of the rows, each predicted from the others."
+    if count := len(checks.problems):
+        which = "one check calls" if count == 1 else f"{count} checks call"
+        return f"This fit was computed reliably, but {which} for attention. {coverage}"
+    return f"This fit passed every check. {coverage}"
+
+
+def _prediction(fit: Fit) -> Section:
+    panels = [predictive_panels(fit, x)[0] for x in content.leading_inputs(fit, "mean", 2)]
+    panels += [noise_panel(fit, x) for x in content.leading_inputs(fit, "noise", 2)]
+    return Section("Predictions and noise", f"{content.BAND_TEXT} {content.NOISE_TEXT}", pictures(panels))
+
+
+def _effects(fit: Fit) -> list[Section]:
+    """With one input, the curves above already show them."""
+    inputs = fit.design._inputs
+    if not (fit.design._mean.terms + fit.design._noise.terms) or (
+        len(inputs) == 1 and inputs[0].kind != "matrix"
+    ):
+        return []
+    found = effects_of(fit)
+    text = (
+        "Each term's effect, against its average over the rows, with a 90% interval. An effect on the mean "
+        "adds to it. An effect on the noise multiplies it, so 2 is twice the scatter."
+    )
+    if len(found) > _MOST_EFFECTS:
+        text += f" These are the {_MOST_EFFECTS} largest of {len(found)}."
+    return [Section("What each input does", text, pictures(effect_panels(largest(found, _MOST_EFFECTS))))]
+
+
+def _checks(fit: Fit) -> Section:
+    text = (
+        "Each row is predicted from all the others. If the model is right, the residuals form an even cloud "
+        "and follow the diagonal, the bars are level, and about 19 marks in 20 stay within the grey."
+    )
+    regions = 3 if len(fit.design._inputs) > 2 else 2
+    return Section("Do the intervals hold?", text, pictures(check_panels(fit, leave_one_out(fit), regions)))
+
+
+def _rows(checks: Diagnosis) -> Section:
+    text = "The rows that fit worst or sway the fit most, by their labels in the data. Look here for typos."
+    return Section("Rows to look at", text, **tabulated(checks.worst_rows, _ROW_COLUMNS))
+
+
+def _priors(fit: Fit) -> list[Section]:
+    """Only the priors that the user set, which `main_parameters` lists first."""
+    if not (count := min(len(fit.design.priors), _MOST_PRIORS)):
+        return []
+    text = "Grey is what was assumed before seeing the data. Where the two match, the data added little."
+    return optional("Prior against posterior", text, lambda: prior_panels(fit, main_parameters(fit)[:count]))
+
+
+def _parameters(fit: Fit) -> Section:
+    table = fit.summary()
+    text = "In the units of the data. A smooth's coefficients mean little one by one; read its plot instead."
+    if len(table) > _MOST_PARAMETERS:
+        kept = list(dict.fromkeys([*main_parameters(fit), *table.index]))[:_MOST_PARAMETERS]
+        text += f" These are {_MOST_PARAMETERS} of the {len(table):,} in fit.summary()."
+        table = table[table.index.isin(kept)]
+    return Section("Parameters", text, **tabulated(table, _PARAMETER_COLUMNS), folded=len(table) > 10)
