@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .groups import GroupFits, fit_groups
     from .model import Model
     from .own_draws import from_draws
+    from .own_draws.variables import pymc_coefficients
     from .prediction import Prediction
     from .reporting.pages import report
     from .storage import load
@@ -43,6 +44,7 @@ _HOMES = {
     "fit_groups": "groups",
     "from_draws": "own_draws",
     "load": "storage",
+    "pymc_coefficients": "own_draws.variables",
     "report": "reporting.pages",
     "study": "comparison.simulation",
 }
@@ -51,7 +53,8 @@ _MODULES = ("datasets", "generators", "plots")
 __all__ = [
     "Comparison", "Design", "Diagnosis", "Fit", "FitComparison", "FitWarning", "GroupFits", "Model",
     "NoiseRegressor", "Normal", "Prediction", "Study", "__version__", "compare", "compare_fits", "datasets",
-    "diagnose", "fit_groups", "from_draws", "generators", "load", "plots", "report", "study",
+    "diagnose", "fit_groups", "from_draws", "generators", "load", "plots", "pymc_coefficients",
+    "report", "study",
 ]  # fmt: skip
 
 

@@ -1,0 +1,84 @@
+"""The heteroscedastic model with w integrated out, so that the sampler sees only u and the scales.
+
+    t ~ Normal(Φ m, B⁻¹ + Φ S² Φᵀ)        B = diag(β)        ln β = uᵀψ
+
+where w's prior has mean m and the diagonal S of sds. `bn.from_draws` draws w again, given each draw of u.
+
+To predict in PyMC, use the run with `build(design, predict=True)`. With `new = design.at(data)`:
+`pm.set_data({"phi": new.phi, "psi": new.psi}, coords={"row": range(len(new))})`, then sample `t`.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+import pytensor.tensor as pt
+
+import bayesnoise as bn
+
+
+def build(design: bn.Design, *, w_prior: Any = None, u_prior: Any = None, predict: bool = False) -> pm.Model:
+    """Return the model. `u` goes with `design.psi`.
+
+    Args:
+        design: From `Model.design`.
+        w_prior: In place of the design's priors on w: a `bn.Normal` or a `pm.Normal.dist`. No other can be
+            integrated out.
+        u_prior: In place of the design's priors on u: a `bn.Normal`, a distribution such as
+            `pm.Laplace.dist(0, 1)`, or a function of `(name, dims)` that makes the variable.
+        predict: Add `w`, given u and the data, and a new target `t` in the units of the data. This form is
+            for `pm.sample_posterior_predictive`.
+    """
+    phi, weights = design.phi, design.weights
+    with pm.Model(coords={"row": range(len(design))}) as model:
+        centre, spread = _gaussian_prior(design, w_prior)
+        u = bn.pymc_coefficients(design, "u", prior=u_prior)
+        log_beta = design.psi @ u
+        precision, residual = weights * pt.exp(log_beta), design.t - phi @ centre
+
+        # With w = m + S v, v given u has precision L Lᵀ = I + S ΦᵀBΦ S, and its mean is `best`.
+        gram = (phi.T * precision) @ phi * spread * spread[:, None]
+        factor = pt.linalg.cholesky(gram + np.eye(phi.shape[1]))
+        half = pt.linalg.solve_triangular(factor, spread * ((precision * residual) @ phi), lower=True)
+        best = pt.linalg.solve_triangular(factor.T, half, lower=False)
+        squares = (precision * (residual - phi @ (spread * best)) ** 2).sum() + (best**2).sum()
+        constants = (weights * (log_beta - np.log(2 * np.pi * design.scale**2))).sum()
+        marginal = pm.Potential("marginal", (constants - squares) / 2 - pt.log(pt.diagonal(factor)).sum())
+        pm.Deterministic("total_log_likelihood", marginal)
+        pm.Potential("floor", -0.5 * design.floor * precision.sum())
+
+        if predict:
+            v = best + pt.linalg.solve_triangular(factor.T, pm.Normal("w_raw", dims="w_dim"), lower=False)
+            w = pm.Deterministic("w", centre + spread * v, dims="w_dim")
+            mean = design.offset + design.scale * (pm.Data("phi", design.phi, dims=("row", "w_dim")) @ w)
+            sd = design.scale * pm.math.exp(-(pm.Data("psi", design.psi, dims=("row", "u_dim")) @ u) / 2)
+            pm.Normal("t", mean, sd, dims="row")
+    return model
+
+
+def _gaussian_prior(design: bn.Design, prior: Any) -> tuple[Any, Any]:
+    """The mean and sd of each weight's prior, which the run keeps for `from_draws`."""
+    model, blocks = pm.modelcontext(None), [block for block in design.blocks if block.side == "mean"]
+    for key, given in design.priors.items():
+        if key.startswith("mean.") and not (isinstance(given, bn.Normal) and key in (b.name for b in blocks)):
+            raise ValueError(f"This model would ignore the prior for {key!r}; use Model.fit(method='nuts').")
+    if isinstance(prior, bn.Normal):
+        prior = pm.Normal.dist(prior.mean, prior.sd)
+    model.add_coord("w_dim", [label for block in blocks for label in block.labels])
+    owners = [block for block in blocks for _ in block.labels]
+    mean, sd = np.array([(block.mean, block.sd or 0.0) for block in owners]).T
+
+    if prior is not None:
+        if not (getattr(prior, "owner", None) and isinstance(prior.owner.op, pm.Normal)):
+            raise ValueError("Only a Normal w_prior can be integrated out; use models.heteroscedastic.")
+        kept = np.array([block.name in design.priors for block in owners])
+        given_mean, given_sd = prior.owner.op.dist_params(prior.owner)
+        mean, sd = pt.where(kept, mean, given_mean), pt.where(kept, sd, given_sd)
+    elif learnt := [block for block in blocks if block.sd is None]:
+        model.add_coord("w_block", [block.name for block in learnt])
+        scales = pm.Exponential("w_sd", [block.rate for block in learnt], dims="w_block")
+        sd = sd + (np.array([[owner is block for block in learnt] for owner in owners]) * scales).sum(axis=1)
+    return (
+        pm.Deterministic("w_prior_mean", pt.as_tensor(mean).copy(), dims="w_dim"),
+        pm.Deterministic("w_prior_sd", pt.as_tensor(sd).copy(), dims="w_dim"),
+    )

@@ -1,0 +1,39 @@
+"""Gaussian noise whose level depends on the input: the model that the five methods fit.
+
+    t ~ Normal(wᵀφ, 1/β)        ln β = uᵀψ
+
+To predict, with `new = design.at(data)`:
+`pm.set_data({"phi": new.phi, "psi": new.psi}, coords={"row": range(len(new))})`, then sample `t`.
+"""
+
+from typing import Any
+
+import numpy as np
+import pymc as pm
+
+import bayesnoise as bn
+
+
+def build(design: bn.Design, *, w_prior: Any = None, u_prior: Any = None) -> pm.Model:
+    """Return the model. `w` and `u` go with `design.phi` and `design.psi`; `t` is in the units of the data.
+
+    Args:
+        design: From `Model.design`.
+        w_prior: In place of the design's priors on w: a `bn.Normal`, a distribution such as
+            `pm.Laplace.dist(0, 1)`, or a function of `(name, dims)` that makes the variable.
+        u_prior: The same for u.
+    """
+    target = design.offset + design.scale * design.t
+    with pm.Model(coords={"row": range(len(design))}) as model:
+        w = bn.pymc_coefficients(design, "w", prior=w_prior)
+        u = bn.pymc_coefficients(design, "u", prior=u_prior)
+        mean = design.offset + design.scale * (pm.Data("phi", design.phi, dims=("row", "w_dim")) @ w)
+        sd = design.scale * pm.math.exp(-(pm.Data("psi", design.psi, dims=("row", "u_dim")) @ u) / 2)
+        t = pm.Normal("t", mean, sd, observed=target, shape=mean.shape, dims="row")
+
+        # `from_draws` checks the total. A row counts by its weight, and the floor keeps the noise above zero.
+        each, weights = pm.logp(t, target), design.weights
+        pm.Deterministic("total_log_likelihood", (weights * each).sum())
+        pm.Potential("repeats", ((weights - 1) * each).sum())
+        pm.Potential("floor", -0.5 * design.floor * (weights * (design.scale / sd) ** 2).sum())
+    return model
