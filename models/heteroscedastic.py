@@ -8,7 +8,6 @@ To predict, with `new = design.at(data)`:
 
 from typing import Any
 
-import numpy as np
 import pymc as pm
 
 import bayesnoise as bn

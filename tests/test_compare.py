@@ -1,0 +1,173 @@
+"""`compare`: several methods on the same held-out rows."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+from sklearn.model_selection import GroupKFold, TimeSeriesSplit
+
+import bayesnoise as bn
+from bayesnoise.comparison import cross_validation
+from bayesnoise.comparison.scores import Scores, score_table, verdict
+
+pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
+
+LINE = bn.Model("y ~ x")
+QUICK = ["ml", "laplace"]
+
+
+def by_hand(data, splits, method, model=LINE):
+    """The scores of plain fits, by position."""
+    parts = []
+    for train, test in splits:
+        held_out = data.iloc[test]
+        prediction = model.fit(data.iloc[train], method).predict(held_out)
+        parts.append(pd.Series(prediction.log_density(held_out["y"]), test))
+    return pd.concat(parts).dropna().groupby(level=0).mean()
+
+
+def test_scores_are_those_of_plain_fits_on_shared_folds(wavy):
+    model, labels = bn.Model("y ~ s(x, k=8)", noise="x"), np.arange(200) % 3
+    result = bn.compare(model, wavy, methods=QUICK, folds=labels)
+    splits = [(np.flatnonzero(labels != k), np.flatnonzero(labels == k)) for k in range(3)]
+    expected = pd.DataFrame({method: by_hand(wavy, splits, method, model) for method in QUICK})
+    gaps = expected.sub(expected[expected.mean().idxmax()], axis=0)
+    assert_allclose(result.scores, expected)
+    columns = {"log_density": expected.mean(), "median": expected.median(), "worst": expected.min()}
+    for name, values in (columns | {"diff": gaps.mean(), "diff_se": gaps.sem()}).items():
+        assert_allclose(result.table[name], values, atol=1e-12, err_msg=name)
+    assert result.table.loc["ml", "plug_in"] == pytest.approx(result.table.loc["ml", "log_density"])
+    assert_allclose(result.noise["laplace"], model.fit(wavy).predict(wavy).noise_quantile(0.5))
+    assert list(result.fits) == QUICK
+
+
+def test_the_seed_fixes_folds_and_draws_and_the_settings_run_it_again(wavy):
+    first = bn.compare(LINE, wavy, methods=["type2", "gibbs"], folds=2, seed=None, draws=20, tune=20)
+    assert bn.compare(LINE, wavy, **first.settings).scores.equals(first.scores)
+    one, other = (bn.compare(LINE, wavy, methods="type2", folds=2, seed=seed).scores for seed in (0, 1))
+    assert not one.equals(other)
+
+
+def test_explicit_splits_count_incomplete_rows_too(wavy):
+    data = wavy.set_axis(np.arange(200) // 2)
+    data.iloc[[3, 120], 0] = np.nan
+    overlapping = [(np.arange(100), np.arange(100, 160)), (np.arange(50), np.arange(140, 200))]
+    splitter = TimeSeriesSplit(2)
+    for folds, splits in [(splitter, list(splitter.split(data))), (overlapping, overlapping)]:
+        with pytest.warns(bn.FitWarning, match="Dropped 2 of 200"):
+            result = bn.compare(LINE, data, methods="type2", folds=folds)
+        expected = by_hand(data, splits, "type2")
+        assert_allclose(result.scores["type2"], expected)
+        assert result.scores.index.equals(data.index[expected.index])
+        assert bn.compare(LINE, data, **result.settings).scores.equals(result.scores)
+
+
+def test_a_test_set_and_a_truth():
+    truth = bn.generators.goldberg
+    data, test = truth.sample(), truth.sample(50, seed=1)
+    line = bn.compare(LINE, data, methods=QUICK, test=test, truth=truth).table.loc["laplace"]
+    fit, x = LINE.fit(data), data["x"]
+    new, own = fit.predict(test), fit.predict(data)
+    log_ratio = np.log(own.noise_quantile(0.5) / (0.5 + x) ** 2)
+    expected = {
+        "log_density": new.log_density(test["y"]).mean(),
+        "coverage90": test["y"].between(*new.interval(0.9)).mean(),
+        "plug_in": stats.norm.logpdf(test["y"], new.mean, np.sqrt(new.noise_quantile(0.5))).mean(),
+        "mean_error": np.sqrt(np.mean((own.mean - 2 * np.sin(2 * np.pi * x)) ** 2)),
+        "noise_bias": log_ratio.mean(),
+        "noise_error": np.sqrt(np.mean(log_ratio**2)),
+    }
+    assert_allclose(line[list(expected)], list(expected.values()))
+
+
+def test_weights_are_frequencies(wavy):
+    data = wavy.assign(n=np.random.default_rng(1).integers(0, 4, 200), fold=np.arange(200) % 2)
+    repeated = data.loc[data.index.repeat(data["n"])]
+    tables = [
+        bn.compare(LINE, rows, methods=QUICK, folds=rows["fold"], weights=weights).table.drop(
+            columns="seconds"
+        )
+        for rows, weights in [(data, "n"), (repeated, None)]
+    ]
+    assert_allclose(*tables, atol=1e-5)
+
+
+def test_a_method_that_fails_on_one_fold_is_never_averaged_over_fewer_rows(wavy, monkeypatch):
+    real = cross_validation.timed_fit
+
+    def flaky(design, options):
+        if options.method == "ml" and 0 not in design.index:
+            raise np.linalg.LinAlgError("Singular matrix")
+        return real(design, options)
+
+    monkeypatch.setattr(cross_validation, "timed_fit", flaky)
+    with pytest.warns(bn.FitWarning, match="'ml' failed on 1 of 4 folds.*Singular matrix"):
+        result = bn.compare(LINE, wavy, methods=QUICK, folds=4)
+    assert result.table["failed_folds"].tolist() == [1, 0]
+    assert result.table.loc["ml"].drop(["seconds", "failed_folds"]).isna().all()
+    assert result.table.loc["laplace"].notna().all()
+    assert result.scores["ml"].isna().sum() == 50
+    assert "'ml' failed" in result.verdict
+
+
+def test_a_level_that_a_fold_lacks_is_still_scored(wavy):
+    data = wavy.assign(g=["rare", *["a", "b"] * 99, "a"])
+    result = bn.compare(bn.Model("y ~ x + g"), data, methods="laplace", folds=2)
+    assert np.isfinite(result.scores["laplace"]).all()
+
+
+def test_an_auto_model_chooses_on_training_rows_only(wavy, monkeypatch):
+    model, seen, labels = bn.Model.auto(wavy, "y"), [], np.arange(200) % 2
+
+    def search(spec, training, progress=False):
+        seen.append(training.table.index.tolist())
+        return LINE._spec
+
+    monkeypatch.setattr("bayesnoise.model.search", search)
+    result = bn.compare(model, wavy, methods="type2", folds=labels)
+    assert seen == [list(range(1, 200, 2)), list(range(0, 200, 2))]
+    assert result.scores.equals(bn.compare(LINE, wavy, methods="type2", folds=labels).scores)
+    assert result.fits["type2"].formula == model.formula
+
+
+@pytest.mark.parametrize(
+    ("gaps", "reading"),
+    [
+        ([0.3, 0.2] * 50, "a clear gap"),
+        ([0.003, 0.002] * 50, "too small a gap to matter"),
+        ([0.55, -0.5] * 50, "chance could explain"),
+        ([1000] + [0] * 99, "a few rows very badly"),
+    ],
+)
+def test_the_verdict_reads_the_gap(gaps, reading):
+    best = Scores(*np.zeros((3, 100)))
+    table = score_table({"b": best._replace(log_density=-np.array(gaps, float)), "a": best}, None, "name")
+    assert verdict(table, {}).startswith("'a' predicts held-out rows best")
+    assert reading in verdict(table, {})
+
+
+@pytest.mark.parametrize(
+    ("arguments", "error", "message"),
+    [
+        ({"model": "y ~ x"}, TypeError, "pass a bn.Model"),
+        ({"methods": []}, ValueError, "methods is empty"),
+        ({"methods": ["map"]}, ValueError, "use one of"),
+        ({"folds": 1}, ValueError, "at least 2"),
+        ({"folds": 201}, ValueError, "too few for 201 folds"),
+        ({"folds": "x"}, ValueError, "give a count"),
+        ({"folds": [0, 1]}, ValueError, "one label a row"),
+        ({"folds": [0] * 200}, ValueError, "two different ones"),
+        ({"folds": [([0, 1, 2, 3], [3])]}, ValueError, "both trains on and tests row 3"),
+        ({"folds": [([0, 1, 2], [200])]}, ValueError, "from 0 to 199"),
+        ({"folds": [([0, 1], [2])]}, ValueError, "leaves 2 complete rows"),
+        ({"folds": GroupKFold(2)}, ValueError, "splitter.split"),
+        ({"test": {"x": [0.5]}}, ValueError, "In the test set.*no column 'y'"),
+        ({"test": {"x": [0.5], "y": [np.nan]}}, ValueError, "no complete rows"),
+        ({"truth": np.sin}, TypeError, "truth needs"),
+        ({"model": bn.Model("y ~ 1"), "truth": bn.generators.goldberg}, ValueError, "one numeric input"),
+    ],
+)
+def test_bad_arguments(wavy, arguments, error, message):
+    with pytest.raises(error, match=message):
+        bn.compare(**{"model": LINE, "data": wavy, "methods": QUICK} | arguments)
