@@ -2,8 +2,8 @@
 
 `laplace` and `gibbs` disagree materially when the ends of their 90% predictive intervals differ by more than
 5% of the width of the exact interval, as a root mean square over new inputs that are not extrapolated. That
-is a 10% error in the predictive sd, or a shift of a sixth of it. The `gibbs` fit here is a longer run than
-the one inside `diagnose`, with another seed.
+is a 10% error in the predictive sd, or a shift of a sixth of it. The `gibbs` fit here has the default length,
+and another seed than the one inside `diagnose`. Each set's result goes to results/trust.csv.
 """
 
 import argparse
@@ -11,6 +11,7 @@ import time
 import warnings
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -22,7 +23,15 @@ from bayesnoise._threads import one_blas_thread
 from bayesnoise.diagnostics import variation
 
 MATERIAL = 0.05
-SETS = {8: 2, 15: 3, 30: 5, 60: 5, 120: 2, 500: 1, 2000: 1}  # of each size; most are where the verdict turns
+SETS = {
+    8: 6,
+    15: 8,
+    30: 14,
+    60: 14,
+    120: 8,
+    500: 4,
+    2000: 2,
+}  # of each size; most are where the verdict turns
 
 
 def two_inputs(n: int, *, seed: int) -> pd.DataFrame:
@@ -52,16 +61,17 @@ def noise_varies(growth: float, seed: int) -> float:
 
 def trial(problem: str, n: int, seed: Callable[..., int]) -> dict[str, object]:
     formula, sample = PROBLEMS[problem]
-    model, data, new = bn.Model(formula), sample(n, seed=seed("train")), sample(100, seed=seed("new"))
-    fast, exact = model.fit(data), model.fit(data, "gibbs", draws=500, tune=200, seed=seed("gibbs"))
+    model, data, new = bn.Model(formula), sample(n, seed=seed("train")), sample(300, seed=seed("new"))
+    fast, exact = model.fit(data), model.fit(data, "gibbs", seed=seed("gibbs"))
     new = new[~fast.predict(new).extrapolated]
     ours, theirs = (np.array(fit.predict(new).interval(0.9)) for fit in (fast, exact))
     checks = bn.diagnose(fast)
     return {
+        "problem": problem,
         "rows": n,
         "gap": np.sqrt(np.mean(((ours - theirs) / (theirs[1] - theirs[0])) ** 2)),
         "trusted": checks.trusted,
-        "khat_passes": checks.khat <= 0.7,
+        "khat": checks.khat,
         "alarm": any(each != checks.findings[0] for each in checks.problems),
     }
 
@@ -76,7 +86,7 @@ def rate(what: str, events: np.ndarray | pd.Series) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--scale", type=int, default=1, help="multiplies the number of sets in the grid")
+    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "trust.csv")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", bn.FitWarning)
     seed = partial(seed_for, arguments.seed)
@@ -89,8 +99,9 @@ def main() -> None:
         trial(problem, n, partial(seed, problem, n, i))
         for n, sets in SETS.items()
         for problem in PROBLEMS
-        for i in range(sets * arguments.scale)
+        for i in range(sets)
     )
+    runs.to_csv(arguments.out, index=False, float_format="%.4f")
     runs["disagree"] = runs["gap"] > MATERIAL
     runs["wrongly_trusted"] = runs["trusted"] & runs["disagree"]
     runs["wrongly_doubted"] = ~runs["trusted"] & ~runs["disagree"]
@@ -101,7 +112,7 @@ def main() -> None:
     rate("  of the sets where they disagree", runs["trusted"][runs["disagree"]])
     rate("not trusted while they agree, of all sets", runs["wrongly_doubted"])
     rate("  of the sets where they agree", ~runs["trusted"][~runs["disagree"]])
-    rate("k-hat alone would trust while they disagree, of all sets", runs["khat_passes"] & runs["disagree"])
+    rate("k-hat alone would trust while they disagree, of all sets", (runs["khat"] <= 0.7) & runs["disagree"])
     rate("any other check reports a problem, of all sets", runs["alarm"])
     print(f"\n{time.process_time():.0f} CPU seconds")
 

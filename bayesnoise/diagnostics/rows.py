@@ -12,7 +12,7 @@ from .leave_one_out import LeaveOneOut, leave_one_out
 from .residuals import FALSE_ALARM, Check, heavy_tail_remedy
 
 _LISTED, _NAMED, _SCREENED = 10, 5, 100
-_INFLUENTIAL, _SURPRISING = 1.0, 3.0  # a row must pass both: with few rows, each has a large influence
+_INFLUENTIAL = 1.0  # such a row is named, but is no fault by itself: healthy fits of few rows have several
 
 
 def examine(fit: Fit, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
@@ -25,7 +25,7 @@ def examine(fit: Fit, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
     size = np.abs(loo.residual)
     by_size, by_influence = (np.argsort(-each, kind="stable") for each in (size, loo.influence))
     outlier = size > -special.ndtri(FALSE_ALARM / (2 * len(design)))
-    influential = (loo.influence > _INFLUENTIAL) & (size > _SURPRISING)
+    influential = loo.influence > _INFLUENTIAL
     listed = by_size[np.isin(by_size, [*by_size[:_LISTED], *by_influence[:_NAMED]])]
     columns = {name: getattr(loo, name) for name in ("residual", "log_density", "influence", "khat")}
     table = pd.DataFrame(
@@ -39,30 +39,29 @@ def examine(fit: Fit, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
         more = " and others" if len(labels) > _NAMED else ""
         return f"Row {text} {verbs[0]}" if len(labels) == 1 else f"Rows {text}{more} {verbs[1]}"
 
-    checks, remedy = [], f"Check the data there; if they are right, {heavy_tail_remedy(fit)}."
     if outlier.any():
-        checks.append(
+        sentence = (
             f"{named(by_size, outlier, ('lies', 'lie'))} further from the others' prediction than chance "
             f"allows, with a standardised residual of {'up to ' * int(outlier.sum() > 1)}{size.max():.1f}."
         )
-    if influential.any():
-        checks.append(
-            f"{named(by_influence, influential, ('is', 'are'))} influential: the prediction there rests on "
-            "that row, against the others."
-        )
-    if checks:
-        sentence = " ".join([*checks, remedy])
     else:
         sentence = (
             f"{named(by_size, size == size.max(), ('fits', 'fit'))} worst, with a standardised residual of "
             f"{loo.residual[by_size[0]]:.1f}, which chance allows."
         )
+    if influential.any():
+        sentence += (
+            f" {named(by_influence, influential, ('is', 'are'))} influential: the prediction there would be "
+            "quite different without that row."
+        )
+    if outlier.any():
+        sentence += f" Check the data; if they are right, {heavy_tail_remedy(fit)}."
     if rough := int(np.sum(loo.khat > psis.GOOD_K)):
         sentence += (
             f" Leave-one-out is rough and too kind for {rough:,} of the {len(size):,} rows examined, "
             f"whose k̂ is above {psis.GOOD_K}."
         )
-    return table.iloc[listed], Check(sentence, bool(checks))
+    return table.iloc[listed], Check(sentence, bool(outlier.any()))
 
 
 def _suspects(fit: Fit) -> np.ndarray:

@@ -20,7 +20,8 @@ from ..inference import laplace, psis
 from ..inference.posterior import GaussianPosterior, SampledPosterior
 from .leave_one_out import sample_of
 
-MAX_GAP = 0.04  # a difference of 5% is material; the rest allows for Monte Carlo error and for new inputs
+MAX_GAP = 0.045  # a difference of 5% is material; the rest allows for Monte Carlo error and for new inputs
+_CHECK_DRAWS, _TOO_CLOSE = (300, 1_500), 0.015  # a chain's; the longer run settles a gap this near the limit
 # The gap is of second order in the uncertainty: about twice its square for Laplace, and five times for ml.
 _NARROW = 0.07  # an uncertainty at which Laplace is not worth checking by the sampler
 _NARROW_ENOUGH = {"laplace": 0.12, "type2": 0.09, "ml": 0.07}  # where the sampler would take too long
@@ -55,15 +56,13 @@ def assess(fit: Fit, progress: bool | None = False) -> Trust:
     reasons = () if trusted else (f"{grounds} {_USE_GIBBS}",)
     if trusted and khat > psis.GOOD_K:
         on_khat += " So for joint draws or far tails of the noise weights, use method='gibbs'."
-    elif not trusted and khat <= psis.GOOD_K:
-        on_khat += " But k̂ can't see the uncertainty of the learnt scales." * any(
-            len(each) for each in (posterior.w_sd, posterior.u_sd)
-        )
+    elif not trusted and khat <= psis.GOOD_K and len(posterior.w_sd) + len(posterior.u_sd):
+        on_khat += " But k̂ can't see the uncertainty of the learnt scales."
     sentence = f"{verdict} {grounds}{on_khat}{_IGNORES.get(fit.method, '')}"
     return Trust(sentence if trusted else f"{sentence} {_USE_GIBBS}", reasons, khat)
 
 
-def interval_gap(fit: Fit, exact: Fit, table: Table) -> float:
+def _interval_gap(fit: Fit, exact: Fit, table: Table) -> float:
     """The root mean square distance between the ends of two 90% intervals, over the exact one's width."""
     ours, theirs = (np.array(each._predict(table).interval(_LEVEL)) for each in (fit, exact))
     squares = np.mean(((ours - theirs) / (theirs[1] - theirs[0])) ** 2, axis=0)
@@ -71,7 +70,7 @@ def interval_gap(fit: Fit, exact: Fit, table: Table) -> float:
 
 
 def _uncertainty(fit: Fit, posterior: GaussianPosterior, table: Table) -> float:
-    """The posterior sd of the ends of the 90% interval for the noise, on the scale of `interval_gap`."""
+    """The posterior sd of the ends of the 90% interval for the noise, on the scale of `_interval_gap`."""
     phi, psi = fit.design._mean.matrix(table), fit.design._noise.matrix(table)
     of_mean = np.sum((phi @ posterior.w_factor) ** 2, axis=1) * np.exp(psi @ posterior.u)
     of_log_sd = np.sum((psi @ posterior.u_factor) ** 2, axis=1) / 4
@@ -81,24 +80,30 @@ def _uncertainty(fit: Fit, posterior: GaussianPosterior, table: Table) -> float:
 
 def _judge(fit: Fit, posterior: GaussianPosterior, khat: float, progress: bool | None) -> tuple[bool, str]:
     design = fit.design
-    table = design._table.take(sample_of(len(design), _ROWS_COMPARED))
     loose = _uncertainty(fit, posterior, design._table.take(sample_of(len(design), _KHAT_ROWS)))
     width = design._mean.width + design._noise.width
     affordable = (len(design) + 10 * width) * width**2 <= _SWEEP_WORK
-    if not affordable or (posterior.averages_u and loose < _NARROW and khat <= psis.GOOD_K):
-        if loose < _NARROW_ENOUGH[fit.method]:
-            return True, "The posterior is too narrow for its exact shape to matter to them."
+    plainly_narrow = posterior.averages_u and loose < _NARROW and khat <= psis.GOOD_K
+    if plainly_narrow or (not affordable and loose < _NARROW_ENOUGH[fit.method]):
+        return True, "The posterior is too narrow for its exact shape to matter to them."
+    if not affordable:
         return False, "The posterior is wide, and the model is too large to check by a short exact run."
-    exact = fit_design(design, Options.checked("gibbs", fit._options.seed, 300, 150), fit._carried, progress)
-    assert isinstance(exact._posterior, SampledPosterior)
-    gap = interval_gap(fit, exact, table)
-    grounds = (
-        f"The ends of the 90% intervals are {gap:.1%} of their width from those of a short run of the exact "
-        f"sampler, where up to {MAX_GAP:.0%} passes."
+    table = design._table.take(sample_of(len(design), _ROWS_COMPARED))
+    for draws in _CHECK_DRAWS:
+        exact = fit_design(
+            design, Options.checked("gibbs", fit._options.seed, draws, 150), fit._carried, progress
+        )
+        assert isinstance(exact._posterior, SampledPosterior)
+        gap = round(_interval_gap(fit, exact, table), 3)  # as it is printed
+        mixed = health.mixing(exact._posterior).rhat <= _CHECK_RHAT
+        if gap > MAX_GAP + _TOO_CLOSE or (mixed and gap < MAX_GAP - _TOO_CLOSE):
+            break
+    if gap <= MAX_GAP and not mixed:
+        return False, "A run of the exact sampler did not converge, so nothing confirms them."
+    return gap <= MAX_GAP, (
+        f"The 90% intervals differ from the exact sampler's by {gap:.1%} of their width, and the limit is "
+        f"{MAX_GAP:.1%}."
     )
-    if gap <= MAX_GAP and health.mixing(exact._posterior).rhat > _CHECK_RHAT:
-        return False, "A short run of the exact sampler did not converge, so nothing confirms them."
-    return gap <= MAX_GAP, grounds
 
 
 def _importance(fit: Fit, posterior: GaussianPosterior) -> tuple[float, str]:

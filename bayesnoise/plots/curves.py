@@ -82,9 +82,7 @@ def predictive_panels(
     true_mean = _true_curve(result, truth, section, "mean")
     level, colours = _checks.probability("level", level), _colours(fits)
     bands = {name: section.predict(fit).interval(level) for name, fit in fits.items()}
-    limits = (
-        _shared_limits(next(iter(fits.values())), np.array(list(bands.values()))) if len(fits) > 1 else None
-    )
+    limits = _shared_limits(next(iter(fits.values())), np.array(list(bands.values())))
 
     def draw(name: str, ax: Axes) -> None:
         fit, colour = fits[name], colours[name]
@@ -101,7 +99,7 @@ def predictive_panels(
             style.dots(ax, dots.x, dots.y)
         entries |= track.shade(ax, prediction.extrapolated)
         track.finish(ax)
-        if limits:
+        if len(fits) > 1:
             ax.set_ylim(limits)
         style.label(ax, title=f"Prediction: {name}", y=target)
         style.legend(ax, entries, least_rows=3 if true_mean is not None else 2)
@@ -163,5 +161,8 @@ def _true_curve(result: Any, truth: Any, section: Section, curve: str) -> np.nda
 def _shared_limits(fit: Fit, bands: np.ndarray) -> tuple[float, float]:
     """One scale for all panels, which a single wild band can't stretch."""
     lo, hi = fit.design._target.min(), fit.design._target.max()
-    lo, hi = min(lo, np.median(bands.min(axis=(1, 2)))), max(hi, np.median(bands.max(axis=(1, 2))))
+    lows, highs = bands.min(axis=(1, 2)), bands.max(axis=(1, 2))
+    lo, hi = min(lo, np.median(lows)), max(hi, np.median(highs))
+    reach = (hi - lo) / 4
+    lo, hi = lows[lows > lo - reach].min(initial=lo), highs[highs < hi + reach].max(initial=hi)
     return lo - 0.04 * (hi - lo), hi + 0.04 * (hi - lo)

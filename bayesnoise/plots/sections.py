@@ -75,7 +75,7 @@ class Cut:
             with np.errstate(invalid="ignore"):  # a Student-t's variance can be infinite
                 ratio = np.nan_to_num(moved.noise_quantile(0.5) / own.noise_quantile(0.5), nan=1.0)
             y = moved.mean + (y - own.mean) * np.sqrt(ratio)
-            note = f"Rows are adjusted to those values. {note}"
+            note = f"Rows are adjusted to match. {note}"
         return Dots(track.place(x, self.grid), y, note)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from .. import _checks
 
@@ -113,8 +113,8 @@ def percent_ticks(axis: Axis) -> None:
 def log_ticks(axis: Axis) -> None:
     """Plain numbers on a logarithmic axis, as many as its span has room for."""
     decades = np.ptp(np.log10(axis.get_view_interval()))
-    if decades < 0.7:
-        axis.set_major_locator(LogLocator(subs="all"))  # within a decade this falls back to even steps
+    if decades < 0.9:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.6 else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))

@@ -83,7 +83,7 @@ def optional(title: str, text: str, panels: Callable[[], Iterable[Panel]]) -> li
 def approximation_section(fits: Fit | Mapping[str, Fit]) -> list[Section]:
     text = (
         "Dots are draws of two coefficients from the exact posterior, and the ellipses are the fast Laplace "
-        "approximation. This is the pair on which the two differ most."
+        "approximation. This is the pair on which the two differ most; their predictions can agree even so."
     )
     return optional("The fast approximation", text, lambda: [approximation_panel(fits)])
 

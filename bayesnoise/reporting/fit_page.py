@@ -19,7 +19,7 @@ _ROW_COLUMNS = {
     "influence": "How far the row moves its own prediction. Above 1 is a lot.",
     "khat": "Above 0.7, the row's figures are rough.",
     "outlier": "Whether it lies further out than chance allows among this many rows.",
-    "influential": "Whether the prediction there rests on this row, against the others.",
+    "influential": "Whether its influence is above 1.",
 }
 _PARAMETER_COLUMNS = {
     "mean": "The estimate.",
@@ -40,8 +40,8 @@ def fit_page(fit: Fit) -> Page:
     sections = [_prediction(fit), *_effects(fit), _checks(fit), _rows(checks), *_priors(fit)]
     return Page(
         f"{target}: its mean and its noise",
-        f"A regression that predicts {content.subject(fit.design)}, and estimates how widely it scatters. It "
-        f"was fitted on {fit._rows:,.10g} rows.",
+        f"A regression on {fit._rows:,.10g} rows. It predicts {content.subject(fit.design)}, and how widely "
+        "it scatters.",
         _verdict(checks),
         not checks.problems,
         findings,
