@@ -32,7 +32,7 @@ def thread_count() -> int:
 
 
 def in_threads(work: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
-    """Yield work(item) in order, with few results held at a time. An interrupt waits for running items only."""
+    """Yield work(item) in order, holding few results at a time. An interrupt waits for running items."""
     threads = min(thread_count(), len(items))
     if threads <= 1:
         yield from map(work, items)

@@ -78,7 +78,7 @@ class Fit:
     def update(
         self, data: Any, *, weights: Any = None, missing: str = "drop", progress: bool | None = None
     ) -> "Fit":
-        """Return a new fit on more rows, with this posterior as the prior. The cost depends on the new rows alone.
+        """Return a new fit on more rows, with this posterior as the prior, at the cost of those rows alone.
 
         This is an approximation: the old posterior is taken as Gaussian, and the bases and learnt scales stay
         as they are. With known noise and fixed priors it is exact. The new fit holds only the new rows.
@@ -89,8 +89,8 @@ class Fit:
             raise ValueError("There are no complete rows to update with.")
         if outside := self.design._outside(table).sum():
             notes.append(
-                f"{outside:,} of the {len(table):,} new rows lie outside the bases, which stay as first fitted; "
-                "fit all the rows together to follow the data there."
+                f"{outside:,} of the {len(table):,} new rows lie outside the bases, which stay as first "
+                "fitted; fit all the rows together to follow the data there."
             )
         design = replace(self.design._on(table), _notes=tuple(notes))
         fit = fit_design(design, self._options, Carried.of(self._posterior, self._rows), progress)
@@ -98,7 +98,7 @@ class Fit:
         return fit
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the fit, with its training rows, to one netCDF file. A failed write leaves the old file whole."""
+        """Write the fit and its training rows to one netCDF file. A failed write leaves the old one whole."""
         from .storage import save
 
         save(self, path)

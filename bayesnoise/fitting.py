@@ -96,8 +96,8 @@ def _sample(
     width, length = problem.phi.width + problem.psi.width, options.chains * (options.draws + options.tune)
     if len(problem) * width > MAX_CELLS:
         raise ValueError(
-            f"{options.method!r} keeps all {len(problem):,} rows × {width:,} columns in memory, and its limit "
-            f"is {MAX_CELLS:,} numbers; use method='laplace', which has no limit on rows."
+            f"{options.method!r} keeps all {len(problem):,} rows × {width:,} columns in memory, and its "
+            f"limit is {MAX_CELLS:,} numbers; use method='laplace', which has no limit on rows."
         )
     if length * width > _MAX_DRAWN_NUMBERS:
         raise ValueError(

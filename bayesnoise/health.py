@@ -81,9 +81,9 @@ def collapse(design: Design, posterior: Posterior) -> list[str]:
         places = [_place(design, name, table.values[name][collapsed]) for name in list(names)[:3]]
         where = f"in {collapsed.mean():.1%} of the rows, where " + " and ".join(places)
     return [
-        f"The noise collapsed to its floor {where}: the mean fits {design._spec.target!r} there exactly, or to "
-        "within its rounding. Intervals there are only as wide as that floor; if the target is censored or "
-        "capped, model those rows apart."
+        f"The noise collapsed to its floor {where}: the mean fits {design._spec.target!r} there exactly, "
+        "or to within its rounding. Intervals there are only as wide as that floor; if the target is "
+        "censored or capped, model those rows apart."
     ]
 
 

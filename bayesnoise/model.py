@@ -27,7 +27,7 @@ class Model:
         noise: The terms of the log precision. `"1"` is constant noise. By default, those of the mean.
         priors: Priors for single parameters, by the names in `parameters`. `Normal` works with every
             method, and a PyMC distribution with `"nuts"`.
-        precision: One fixed prior precision for all weights, or a pair for w and u, in place of learnt scales.
+        precision: A fixed prior precision for all weights, or a pair for w and u, in place of learnt scales.
         standardize: With False, inputs and target stay in raw units and the noise has no floor. Together
             with `precision=0.1` that is the model of Bishop and Qazaz.
     """
@@ -55,9 +55,9 @@ class Model:
     def auto(cls, data: Any, target: str, *, weights: Any = None, progress: bool | None = None) -> "Model":
         """Choose the terms for `target` from all the other columns.
 
-        Each number gets a smooth and each text column a factor. Interactions are added, and bases grown, where
-        the evidence supports it. Identifier columns are left out, with a warning. `compare` makes the choice
-        again on each fold's training rows.
+        Each number gets a smooth and each text column a factor. Interactions are added, and bases grown,
+        where the evidence supports it. Identifier columns are left out, with a warning. `compare` makes the
+        choice again on each fold's training rows.
         """
         additive, notes = additive_spec(data, target, weights)
         warn(notes)
@@ -104,8 +104,8 @@ class Model:
             seed: Fixes all draws. None takes a fresh seed.
             weights: Frequencies, or the name of their column: weight 2 is the row twice.
             missing: `"drop"` leaves out rows with a missing value, and warns. `"raise"` refuses them.
-            draws: Kept from each chain: by default 1,000 for `"gibbs"` and 500 for `"nuts"`. For `"type2"` and
-                `"laplace"`, how many `to_arviz` makes.
+            draws: Kept from each chain: by default 1,000 for `"gibbs"` and 500 for `"nuts"`. For `"type2"`
+                and `"laplace"`, how many `to_arviz` makes.
             tune: Warm-up draws of each chain, by default 300 for `"gibbs"` and 200 for `"nuts"`.
             chains: The number of chains.
             optimizer: `"newton"`, or `"scg"` for the paper's scaled conjugate gradients.

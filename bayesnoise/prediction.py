@@ -91,7 +91,7 @@ class Prediction:
         return self._in_units(self._quantiles(q, lambda rows, p: rows.mixture.quantile(p)))
 
     def noise_quantile(self, q: ArrayLike) -> np.ndarray:
-        """Quantiles of the noise's variance. `ml` and `type2` give their estimate at 0.5, and NaN elsewhere."""
+        """Quantiles of the noise's variance. `ml` and `type2` give their estimate at 0.5, otherwise NaN."""
         found = self._quantiles(q, lambda rows, p: rows.posterior.noise_quantile(rows.psi, rows.noise, p))
         return found * self._design.scale**2
 

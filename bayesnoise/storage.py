@@ -142,7 +142,7 @@ def _described(spec: Spec) -> dict[str, Described]:
 
 
 def _index_parts(index: pd.Index) -> tuple[str, str | None, Any]:
-    """Row labels keep their type if they are numbers or dates without a time zone, and become text otherwise."""
+    """Row labels that are numbers, or dates without a time zone, keep their type. Others become text."""
     name = None if index.name is None else str(index.name)
     if isinstance(index, pd.RangeIndex):
         return "range", name, (index.start, index.stop, index.step)

@@ -23,6 +23,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks import peers
 from benchmarks.peers import RowScores
 from benchmarks.tasks import GROUPS, REFERENCES, TASKS, SimulatedTask, Split, Task
+from benchmarks.timing import markdown
 
 PEERS = ("mgcv", "ngboost")
 METHODS = ("ml", "type2", "laplace", "gibbs", "nuts")
@@ -158,7 +159,7 @@ def report(results: pd.DataFrame) -> str:
     coverage = (
         f"{system} {_coverage(results[results['system'] == system], len(cells))}" for system in systems
     )
-    return "\n".join([_markdown(cells), "", *notes, f"- Pooled 90% coverage: {', '.join(coverage)}"])
+    return "\n".join([markdown(cells), "", *notes, f"- Pooled 90% coverage: {', '.join(coverage)}"])
 
 
 def _lead_summary(lead: pd.Series) -> str:
@@ -177,11 +178,6 @@ def _coverage(results: pd.DataFrame, tasks: int) -> str:
 
 def _formatted(numbers: pd.DataFrame, spec: str) -> pd.DataFrame:
     return numbers.map(lambda x: "" if np.isnan(x) else format(x, spec))
-
-
-def _markdown(cells: pd.DataFrame) -> str:
-    lines = [["task", *cells.columns], ["---", *["---:"] * cells.shape[1]], *cells.itertuples()]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def _parser() -> argparse.ArgumentParser:

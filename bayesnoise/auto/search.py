@@ -110,7 +110,8 @@ def _best_moves(
                 built = TermBuilder(training, name, (*spec.terms[name], term), True, {}).terms_of(term)
                 added = Side.assemble(name, tuple(built), spec, 0, 1)
                 if built and side.width + added.width <= min(room[name], limits.MAX_COLUMNS):
-                    gain = screen.gain(added.matrix(training.table)[:, 1:], side.blocks[0].rate)
+                    rate = min(block.rate for block in added.blocks)
+                    gain = screen.gain(added.matrix(training.table)[:, 1:], rate)
                     price = 1 + 0.5 * math.log(len(group))
                     found.append(Move(name, term, price, gain))
         move = max(found, key=lambda each: each.gain - each.price, default=None)

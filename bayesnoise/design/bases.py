@@ -11,6 +11,8 @@ from .distribution import Distribution, Squash
 from .syntax import Input
 from .table import Table
 
+_GATHER_BELOW = 30_000  # multiplications; fewer take less time than making a SciPy matrix
+
 
 class Sparse(NamedTuple):
     """A matrix of n rows by the columns and values of its non-zeros, each of shape (non-zeros a row, n)."""
@@ -29,9 +31,11 @@ class Sparse(NamedTuple):
         return Sparse(columns.reshape(shape), (self.values[:, None] * other.values).reshape(shape))
 
     def dot(self, matrix: np.ndarray) -> np.ndarray:
+        count, n = self.values.shape
+        if count * n * matrix[0].size < _GATHER_BELOW:
+            return np.einsum("jn,jn...->n...", self.values, matrix[self.columns])
         from scipy.sparse import csr_array
 
-        count, n = self.values.shape
         parts = self.values.T.ravel(), self.columns.T.ravel(), np.arange(n + 1) * count
         return csr_array(parts, shape=(n, len(matrix))) @ matrix
 
@@ -100,7 +104,7 @@ class Levels:
 
 @dataclass(frozen=True, eq=False)
 class Spline:
-    """Cubic B-splines. Beyond the training range they go on as straight lines, or stay at their edge values."""
+    """Cubic B-splines. Beyond the training range they go on as straight lines, or hold their edge values."""
 
     axis: Axis
     knots: np.ndarray  # on [0, 1], each end four times

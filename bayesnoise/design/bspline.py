@@ -10,7 +10,7 @@ COMPILE_FROM = 5_000  # points; below this, loading numba costs more than it sav
 
 
 def cubic_bsplines(z: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Return which B-splines are non-zero at each z in [knots[3], knots[-4]], and their values: (4, n) each."""
+    """Which B-splines are non-zero at each z in [knots[3], knots[-4]], and their values: (4, n) each."""
     index, value = np.empty((4, len(z)), np.int32), np.empty((4, len(z)))
     if len(z) >= COMPILE_FROM:
         _compiled()(z, knots, index, value)

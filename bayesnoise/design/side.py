@@ -12,7 +12,6 @@ from .table import Table
 from .terms import Part, Term
 
 INTERCEPT_SD = 5.0  # in standard deviations of the target, or in log precision
-SCALE_RATE = 1.0  # of the Exponential prior on a learnt sd
 
 
 @dataclass(frozen=True)
@@ -68,7 +67,7 @@ class Side:
             elif f"{label}.sd" in spec.priors:
                 sd = None
             labels = tuple(f"{label}[{each}]" if each else label for each in part.names)
-            blocks.append(Block(label, name, start, labels, mean, sd, SCALE_RATE, scale, shift))
+            blocks.append(Block(label, name, start, labels, mean, sd, part.rate, scale, shift))
         return cls(terms, tuple(blocks))
 
     @property

@@ -31,6 +31,7 @@ class Part:
     names: tuple[str, ...]  # one for each column
     unit: float = 1.0  # a coefficient per unit of the input is this times the column's coefficient
     origin: np.ndarray | None = None  # the columns where the input is 0, if the intercept is stated there
+    rate: float = 1.0  # of the Exponential prior on a learnt sd
 
 
 @dataclass(frozen=True, eq=False)
@@ -176,7 +177,8 @@ class TermBuilder:
 
         def wiggles(count: int) -> Part:
             names = (f"{group}, {i}".removeprefix(", ") for group in groups for i in range(1, count + 1))
-            return Part(spec.label, tuple(names), unit)
+            # A wave needs an sd that grows with its squared frequency, and a larger basis is for faster waves.
+            return Part(spec.label, tuple(names), unit, rate=min(1, _LONE_CURVE["mean"] / k) ** 2)
 
         def term(basis: Cycle | Spline, parts: tuple[Part, ...], *columns: np.ndarray) -> Term:
             return Term(

@@ -1,1 +1,1 @@
-"""Arrays in, posterior out. This package sees Φ, Ψ, t, row weights and priors, and never a term or a frame."""
+"""Arrays in, posterior out. This package sees Φ, Ψ, t, row weights and priors, and never a term."""

@@ -9,6 +9,7 @@ from .problem import Prior
 
 _LEAST_PIVOT = 1e-9  # a Cholesky pivot this far below its diagonal entry has lost too many digits
 _LONGEST_STEP = 1.5  # in ln sd
+_LEAPS = np.arange(0, 9, 0.5)  # in ln sd
 
 
 class IllConditioned(np.linalg.LinAlgError):
@@ -98,3 +99,36 @@ def scale_derivatives(prior: Prior, at: Solution) -> tuple[np.ndarray, np.ndarra
     gradient = members.sum(axis=1) - squares - 1 + sd * (rate + precision * (sd - centre))
     hessian = np.diag(2 * squares + sd * (rate + precision * (2 * sd - centre)))
     return gradient, hessian - members @ (covariance * (4 * np.outer(z, z) + 2 * covariance)) @ members.T
+
+
+def evidence_by_scale(slopes: np.ndarray, curvatures: np.ndarray, log_sds: np.ndarray) -> np.ndarray:
+    """The log Bayes factor of a block at each prior sd s, against s = 0.
+
+    It is ½ Σ s²b²/(1 + s²λ) − ln(1 + s²λ) over the directions in which the likelihood has slope b and
+    curvature λ, once the other coefficients have adjusted.
+    """
+    variance = np.exp(2 * log_sds)[:, None]
+    shrink = variance * np.maximum(curvatures, 0)
+    return 0.5 * np.sum(variance * slopes**2 / (1 + shrink) - np.log1p(shrink), axis=1)
+
+
+def rougher_mode(prior: Prior, at: Solution) -> np.ndarray | None:
+    """Scales with higher evidence than this local mode has, or None.
+
+    A fast wave passes for noise under a small sd and is signal under a large one, with a valley between.
+    """
+    best, found = 1.0, None  # a gain of under a nat is not worth the leap
+    for j, (rate, centre, precision) in enumerate(prior.hyper):
+        members, sd = prior.group == j, np.exp(at.log_sd[j])
+        if members.sum() > 1:
+            factor = at.factor[members] / sd
+            variances, directions = np.linalg.eigh(factor @ factor.T)
+            variances = np.maximum(variances, 1e-12)
+            slopes = (at.mean - prior.mean)[members] / sd @ directions / variances
+            tried = sd * np.exp(_LEAPS)
+            gains = evidence_by_scale(slopes, 1 / variances - 1, _LEAPS)
+            gains += _LEAPS - rate * tried - 0.5 * precision * (tried - centre) ** 2
+            if gains.max() - gains[0] > best:
+                best, found = gains.max() - gains[0], at.log_sd.copy()
+                found[j] += _LEAPS[gains.argmax()]
+    return found

@@ -201,7 +201,7 @@ def _keep(u: Side, v: Array, rows: Array) -> None:
 
 @kernel
 def _draw_u(target: Target, chain: Chain, rows: Array, rate: float, rng: Generator) -> float:
-    """`rows` holds ln β and β, the same for a proposal, r² + δ², and scratch. Returns the chance of moving."""
+    """`rows` holds ln β and β, the same for a proposal, r² + δ², and scratch. Returns the move's chance."""
     u, frame, size = chain.u, target.noise, len(chain.u.v)
     z, v, slope, trial_slope = np.zeros(size), np.empty(size), np.empty(size), np.empty(size)
     evidence = _condition(frame, u, target.u_gram, target.u_moment)

@@ -19,7 +19,8 @@ from .gaussian import IllConditioned, Solution
 from .passes import DensePasses, Sums, choose_passes, log_precision
 from .problem import Chunk, Problem
 
-_ROWS_A_COLUMN = 200  # with more than this, the trace is under 0.5% of the Hessian
+_ROWS_A_COLUMN = 200  # with more than this, the trace is about 1% of the Hessian or less
+_CHEAP = 1e7  # multiplications
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,6 @@ class Point:
 
     u: np.ndarray
     w: Solution
-    gram: np.ndarray  # ΦᵀBΦ
     value: float
     sums: Sums
     unsettled: float  # how far the scales of w were from their mode
@@ -44,7 +44,7 @@ class Marginal:
         return self.problem.whole()
 
     def at(self, u: np.ndarray, near: np.ndarray, log_sd: np.ndarray, *, learn: bool = False) -> Point:
-        """Evaluate at u. `near` is a guess at w. With `learn`, first move the scales of w towards their mode."""
+        """Evaluate at u. `near` is a guess at w. With `learn`, first move w's scales to their mode."""
         prior = self.problem.w_prior
         quadratic = self.passes.quadratic(u, near)
         try:
@@ -62,19 +62,20 @@ class Marginal:
             sums.gradient[0] += slope
             sums.observed[0, 0] += curvature
             sums.expected[0, 0] += curvature
-        return Point(u, w, quadratic.gram, value + w.half_log_det * self.integrate, sums, unsettled)
+        return Point(u, w, value + w.half_log_det * self.integrate, sums, unsettled)
 
     def curvature(self, point: Point, budget: float) -> np.ndarray:
         """∇²M less P_u.
 
         The trace sums (φ_nᵀA⁻¹φ_m)² over all pairs of rows. Where that is negligible, or takes more than
-        `budget` multiplications, only the pairs n = m are kept, which errs by at most M/N of the whole.
+        `budget` multiplications, only the pairs n = m are kept, which errs by about M/N of the whole.
         """
         coupling = point.w.factor.T @ point.sums.cross
         curvature = point.sums.observed - coupling.T @ coupling
         n, (m, k) = len(self.problem), point.sums.cross.shape
         by_rows, by_columns = n * n * (m + k), n * m * m * k
-        if not self.integrate or self.problem.total > _ROWS_A_COLUMN * m or min(by_rows, by_columns) > budget:
+        negligible = self.problem.total > max(_ROWS_A_COLUMN * m, _CHEAP / (m * m * k))
+        if not self.integrate or negligible or min(by_rows, by_columns) > budget:
             return curvature
         phi, psi, _, counts = self._whole
         spread = phi @ point.w.factor * np.exp(log_precision(psi, point.u) / 2)[:, None]

@@ -109,7 +109,7 @@ def sample(
         finally:
             compiled.op.posterior = None
     if finished < len(rngs) * (draws + tune):
-        raise KeyboardInterrupt  # PyMC catches it, and returns what it has or complains that it has too little
+        raise KeyboardInterrupt  # PyMC catches it, and returns what it has or says that it has too little
     drawn = (np.concatenate(trace.posterior[name].to_numpy()) for name in ["z", *start])
     w, u, w_sd, u_sd = (
         each.reshape(len(rngs), draws, each.shape[1]) for each in posterior.parameters(*drawn)

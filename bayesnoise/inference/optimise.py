@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from . import scg
-from .gaussian import IllConditioned, Quadratic, inverse_factor
+from .gaussian import IllConditioned, Quadratic, inverse_factor, rougher_mode
 from .marginal import Marginal, Point
 from .problem import Problem
 
@@ -58,11 +58,17 @@ def type2(
         start = type2(problem.every(_WARM_START_STEP), tolerance=1e5).start
     else:
         start = _cold_start(problem)
-    return _descend(Marginal(problem), start, optimizer, tolerance, report, learn=True)
+    mode = _descend(Marginal(problem), start, optimizer, tolerance, report, learn=True)
+    for _ in range(problem.w_prior.groups):
+        if not mode.converged or (leap := rougher_mode(problem.w_prior, mode.point.w)) is None:
+            break
+        start = mode.start._replace(w_log_sd=leap)
+        mode = _descend(mode.marginal, start, optimizer, tolerance, report, learn=True)
+    return mode
 
 
 def maximum_likelihood(problem: Problem, optimizer: str = "newton", *, report: Report = _ignore) -> Mode:
-    """The joint mode of w and u. It takes its scales from type-II MAP, so that only the treatment of w differs."""
+    """The joint mode of w and u, under type-II MAP's scales, so that only the treatment of w differs."""
     learnt = type2(problem, report=report) if problem.w_prior.groups or problem.u_prior.groups else None
     start = learnt.start if learnt else _cold_start(problem)
     return _descend(Marginal(problem, integrate=False), start, optimizer, 1.0, report, learn=False)
@@ -82,13 +88,15 @@ def _descend(
 ) -> Mode:
     """Alternate a step in the scales with a step in u, until neither moves."""
     problem, log_sd = marginal.problem, start.u_log_sd
-    prior = problem.u_prior
+    prior, last_step = problem.u_prior, np.zeros(len(log_sd))
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)
     for iteration in range(1, _MAX_ITERATIONS + 1):
         unsettled = point.unsettled
         if learn and prior.groups:
             solution, promised = noise_quadratic(point).improve_scales(prior, log_sd)
-            log_sd, unsettled = solution.log_sd, unsettled + promised
+            step, unsettled = solution.log_sd - log_sd, unsettled + promised
+            stretch = _stretch(step, last_step)
+            log_sd, last_step = log_sd + stretch * step, step * (stretch == 1)
         factor = _newton_factor(marginal, point, log_sd, _STEP_BUDGET)
         whitened = (point.sums.gradient + prior.penalty(point.u, log_sd)[1]) @ factor
         decrement = float(whitened @ whitened)
@@ -107,6 +115,14 @@ def _descend(
         report(1)
     # Where the noise has collapsed, rounding error can end the search a negligible way from the mode.
     return Mode(marginal, point, log_sd, decrement + unsettled < 1e-3, iteration)
+
+
+def _stretch(step: np.ndarray, last: np.ndarray) -> float:
+    """Where the scales creep along a line in shrinking steps, sum the series (Aitken's extrapolation)."""
+    along, lengths = step @ last, (step @ step) * (last @ last)
+    if along**2 <= 0.9 * lengths or step @ step > 0.01 or abs(ratio := along / (last @ last)) > 0.9:
+        return 1.0
+    return float(1 / (1 - ratio))
 
 
 def noise_quadratic(point: Point) -> Quadratic:

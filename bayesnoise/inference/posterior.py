@@ -1,4 +1,4 @@
-"""The two forms that a posterior takes. They answer the same questions, so no caller asks which method ran."""
+"""The two forms of a posterior. They answer the same questions, so no caller asks which method ran."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field

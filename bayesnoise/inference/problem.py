@@ -44,7 +44,7 @@ class Matrix:
 
     def every(self, step: int) -> "Matrix":
         def spread(rows: slice) -> slice:
-            return slice(rows.start * step, rows.stop * step, step)
+            return slice(rows.start * step, rows.stop * step, (rows.step or 1) * step)
 
         return Matrix(
             lambda rows: self.dense(spread(rows)), lambda rows: self.sparse(spread(rows)), self.transform
@@ -100,7 +100,7 @@ class Prior:
 
     @property
     def log_normaliser(self) -> float:
-        """The constants that the penalties leave out, other than the Gaussians' 2π, which an integral cancels."""
+        """The constants that the penalties leave out, but for the 2π, which an integral cancels."""
         rate, centre, precision = self.hyper.T
         normal, fixed = precision > 0, self.fixed_precision
         total = 0.5 * np.log(fixed[fixed > 0]).sum() + np.log(rate[~normal]).sum()

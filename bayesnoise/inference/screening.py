@@ -5,15 +5,16 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from .gaussian import evidence_by_scale
 from .optimise import Mode, noise_quadratic
 from .passes import log_precision
 
-_LOG_SDS = np.linspace(-12, 4, 81)
+_LOG_SDS = np.linspace(-12, 8, 101)
 
 
 @dataclass(frozen=True, eq=False)
 class Screen:
-    """One side as a weighted linear model. That is exact for the mean, and a step of scoring for the noise."""
+    """One side as a weighted linear model. That is exact for the mean, and a scoring step for the noise."""
 
     matrix: np.ndarray
     coefficients: np.ndarray
@@ -36,19 +37,11 @@ class Screen:
         )
 
     def gain(self, columns: np.ndarray, rate: float) -> float:
-        """The log Bayes factor for adding `columns` Z as one block, whose sd s is Exponential(rate).
-
-        Given s it is ½ bᵀ(S + I/s²)⁻¹b − ½ ln|I + s²S|, with b the slope in the new coefficients and S their
-        curvature once the present ones have adjusted.
-        """
+        """The log Bayes factor for adding `columns` Z as one block, whose sd s is Exponential(rate)."""
         weighted = columns.T * self.curvature
         shared = weighted @ self.matrix @ self.factor
         curvatures, directions = np.linalg.eigh(weighted @ columns - shared @ shared.T)
-        variance = np.exp(2 * _LOG_SDS)[:, None]
-        shrink = variance * np.maximum(curvatures, 0)
-        given = 0.5 * np.sum(
-            variance * (self.slope @ columns @ directions) ** 2 / (1 + shrink) - np.log1p(shrink), axis=1
-        )
+        given = evidence_by_scale(self.slope @ columns @ directions, curvatures, _LOG_SDS)
         return float(special.logsumexp(given + special.log_softmax(_LOG_SDS - rate * np.exp(_LOG_SDS))))
 
     def strength(self, columns: np.ndarray) -> float:

@@ -90,7 +90,7 @@ class WhitenedPosterior:
         return mean.coefficients(w), noise.coefficients(u), np.exp(w_log_sd), np.exp(u_log_sd)
 
     def log_density(self, z: np.ndarray, *values: np.ndarray) -> list[np.ndarray]:
-        """The log density, then its gradient in each argument. Entries of z beyond `size` are standard normal."""
+        """The log density, then its gradient in each argument. Beyond `size`, z is standard normal."""
         value, gradient, _ = self._evaluate(z, values)
         spare, z_slope = z[self.size :], -z
         z_slope[: self.size] = gradient[: self.size]

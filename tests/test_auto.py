@@ -1,0 +1,81 @@
+"""What `Model.auto` adds, grows and leaves out."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import bayesnoise as bn
+
+
+def simulate(mean, sd=lambda d: 0.3, n=600, seed=0):
+    rng = np.random.default_rng(seed)
+    data = pd.DataFrame(rng.uniform(size=(n, 3)), columns=list("abc"))
+    data = data.assign(g=rng.choice(list("pqr"), n), h=rng.choice(["on", "off"], n))
+    return data.assign(y=mean(data) + sd(data) * rng.normal(size=n))
+
+
+ADDITIVE = "s(a) + s(b) + s(c) + g + h"
+
+
+@pytest.mark.parametrize(
+    ("mean", "term"),
+    [
+        (lambda d: 4 * d.a * d.c, "s(a, c)"),
+        (lambda d: np.sin(6 * d.b) * (d.g == "p"), "s(b, by=g)"),
+        (lambda d: (d.g == "p") ^ (d.h == "on"), "g:h"),
+    ],
+)
+def test_an_interaction_in_the_mean_is_found(mean, term):
+    model = bn.Model.auto(simulate(mean), target="y")
+    assert model.formula == f"y ~ {ADDITIVE} + {term}"
+    assert model.formula in repr(model)
+
+
+def test_an_interaction_in_the_noise_is_found():
+    data = simulate(lambda d: d.a, lambda d: np.exp(np.where(d.h == "on", 2, -2) * (d.b - 0.5)))
+    model = bn.Model.auto(data, target="y")
+    assert (model.formula, model.noise) == (f"y ~ {ADDITIVE}", f"{ADDITIVE} + s(b, by=h)")
+
+
+def test_additive_data_seldom_get_more():
+    models = [bn.Model.auto(simulate(lambda d: np.sin(5 * d.a) + d.b, n=200, seed=k), "y") for k in range(8)]
+    assert sum(model == bn.Model(f"y ~ {ADDITIVE}") for model in models) >= 6
+
+
+def test_a_basis_that_is_too_small_grows():
+    data = simulate(lambda d: np.sin(130 * d.a), n=2000)[["a", "y"]]
+    found = bn.Model.auto(data, target="y").fit(data).predict(data)
+    assert np.sqrt(np.median(found.noise_variance)) == pytest.approx(0.3, rel=0.1)
+
+
+def test_dates_get_their_cycles():
+    days = pd.date_range("2020-01-01", periods=500)
+    data = {"day": days, "y": (days.day_of_week > 4) + np.random.default_rng(0).normal(0, 0.3, 500)}
+    assert "s(day, period=7" in bn.Model.auto(data, target="y").formula
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "reason"),
+    [
+        ("name", [f"p{i}" for i in range(200)], "identifier"),
+        ("patient_id", np.random.default_rng(0).choice(10**6, 200, replace=False), "identifier"),
+        ("Unnamed: 0", np.arange(200), "identifier"),
+        ("specimen", np.arange(1001, 1201), "identifier"),
+        ("empty", np.nan, "missing"),
+        ("unit", "mg", "constant"),
+    ],
+)
+def test_a_column_that_is_no_input_is_left_out_and_named(name, values, reason, wavy):
+    with pytest.warns(bn.FitWarning, match=f"Left out '{name}'.*{reason}"):
+        assert bn.Model.auto(wavy.assign(**{name: values}), target="y") == bn.Model("y ~ s(x)")
+
+
+def test_a_counter_that_the_target_follows_is_kept(wavy):
+    data = wavy.assign(week=np.arange(200), y=wavy.y + np.arange(200) / 100)
+    assert "s(week)" in bn.Model.auto(data, target="y").formula
+
+
+def test_a_repeated_identifier_is_a_factor_and_weights_are_no_input(wavy):
+    data = wavy.assign(site_id=np.arange(200) % 7, n=np.arange(200) % 3 + 1)
+    assert bn.Model.auto(data, target="y", weights="n").formula.startswith("y ~ s(x) + factor(site_id)")
+    assert "s(n)" not in bn.Model.auto(data, target="y", weights="n").formula
