@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
-from pymc.distributions.distribution import _support_point
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Transform
 from pytensor.tensor.random.basic import NormalRV
@@ -39,16 +38,16 @@ def pymc_coefficients(design: Design, name: str, *, prior: Any = None) -> Any:
     if not isinstance(design, Design):
         raise TypeError(f"design is a {type(design).__name__}; pass the result of Model.design(data).")
     side = design._mean if _checks.one_of("name", name, ("w", "u")) == "w" else design._noise
-    model, dim, owners = pm.modelcontext(None), f"{name}_dim", [b for b in side.blocks for _ in b.labels]
+    model, dims, owners = pm.modelcontext(None), (f"{name}_dim",), [b for b in side.blocks for _ in b.labels]
     if isinstance(prior, Normal):
         prior = pm.Normal.dist(prior.mean, prior.sd)
     if not (prior is None or callable(prior)):
         prior = _with_width(name, prior, side.width)
     is_normal = prior is None or (not callable(prior) and isinstance(prior.owner.op, NormalRV))
     _refuse_lost_priors(design, name, [block.name for block in side.blocks] if is_normal else [])
-    model.add_coord(dim, side.labels)
+    model.add_coord(dims[0], side.labels)
     if not is_normal:
-        return prior(name, dims=dim) if callable(prior) else model.register_rv(prior, name, dims=dim)
+        return prior(name, dims=dims) if callable(prior) else model.register_rv(prior, name, dims=dims)
 
     mean, sd = np.array([(block.mean, block.sd or 0.0) for block in owners]).T
     if prior is None:
@@ -57,9 +56,15 @@ def pymc_coefficients(design: Design, name: str, *, prior: Any = None) -> Any:
         kept = np.array([block.name in design.priors for block in owners])
         given_mean, given_sd = prior.owner.op.dist_params(prior.owner)
         mean, sd = pt.where(kept, mean, given_mean), pt.where(kept, sd, given_sd)
-    op = _WhitenedNormal()
-    op.whitening = _Whitening(*_rough_likelihood(design, name))
-    return model.register_rv(op(mean, sd, size=side.width), name, dims=dim, default_transform=op.whitening)
+    # Not pm.Normal, which could start at z = 0 only by `initval=`, and PyMC refuses to copy such a model.
+    whitening = _Whitening(*_rough_likelihood(design, name))
+    return pm.CustomDist(
+        name, mean, sd, dist=_normal, support_point=whitening.start, default_transform=whitening, dims=dims
+    )
+
+
+def _normal(mean: Any, sd: Any, size: Any) -> Any:
+    return pm.Normal.dist(mean, sd, size=size)
 
 
 def _with_width(name: str, prior: Any, width: int) -> Any:
@@ -113,6 +118,9 @@ class _Whitening(Transform):
     def __init__(self, gram: np.ndarray, pull: np.ndarray) -> None:
         self.gram, self.pull = gram, pull
 
+    def start(self, rv: Any, *inputs: Any) -> Any:
+        return self.backward(np.zeros(len(self.gram)), *inputs)
+
     def backward(self, value: Any, *inputs: Any) -> Any:
         mean, sd, factor, shift = self._parts(inputs)
         return mean + sd * pt.linalg.solve_triangular(factor.T, shift + value, lower=False)
@@ -126,18 +134,8 @@ class _Whitening(Transform):
         return (pt.log(sd) - pt.log(pt.diagonal(factor))).sum()
 
     def _parts(self, inputs: tuple[Any, ...]) -> tuple[Any, Any, Any, Any]:
-        mean, sd = inputs[-2:]
+        # PyMC also passes the size and the generator, in an order that changes as it rewrites the graph.
+        mean, sd = (each for each in inputs if getattr(each, "dtype", "").startswith("float"))
         factor = pt.linalg.cholesky(self.gram * sd * sd[:, None] + np.eye(len(self.gram)))
         pull = sd * (self.pull - pt.dot(self.gram, mean))
         return mean, sd, factor, pt.linalg.solve_triangular(factor, pull, lower=True)
-
-
-class _WhitenedNormal(NormalRV):
-    """A Normal that NUTS and ADVI start at z = 0. With `initval=`, PyMC would refuse to copy the model."""
-
-    whitening: _Whitening
-
-
-@_support_point.register(_WhitenedNormal)
-def _start(op: _WhitenedNormal, rv: Any, *inputs: Any) -> Any:
-    return op.whitening.backward(np.zeros(len(op.whitening.gram)), *inputs)
