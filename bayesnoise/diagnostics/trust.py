@@ -80,6 +80,8 @@ def _uncertainty(fit: Fit, posterior: GaussianPosterior, table: Table) -> float:
 
 def _judge(fit: Fit, posterior: GaussianPosterior, khat: float, progress: bool | None) -> tuple[bool, str]:
     design = fit.design
+    if not fit._carried and health.few_rows(design, fit.method):
+        return False, "With so few rows, the intervals are too narrow."
     loose = _uncertainty(fit, posterior, design._table.take(sample_of(len(design), _KHAT_ROWS)))
     width = design._mean.width + design._noise.width
     affordable = (len(design) + 10 * width) * width**2 <= _SWEEP_WORK
