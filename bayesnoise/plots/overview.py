@@ -6,6 +6,7 @@ from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from .. import _checks
 from ..diagnostics.leave_one_out import leave_one_out
@@ -75,6 +76,8 @@ def _arviz_plot(kind: str, chains: Any) -> Figure:
         finally:
             for number in set(pyplot.get_fignums()) - before:
                 pyplot.close(number)
+    for text in figure.findobj(Text):
+        text.set_wrap(False)  # wrapping reads dollar signs as mathematics, whatever parse_math says
     if figure.get_layout_engine() is None:
         figure.set_layout_engine("tight")
     vars(figure)["_repr_png_"] = partial(as_png, figure)

@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib.figure
 from matplotlib.axes import Axes
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 
 from ..fit import Fit
 
@@ -45,7 +46,7 @@ def arrange(
     columns = min(columns or (2 if len(panels) <= 4 else 3), len(panels))
     rows = math.ceil(len(panels) / columns)
     size = (6.8, 4.2) if len(panels) == 1 else (columns * PANEL_SIZE[0], rows * PANEL_SIZE[1])
-    figure = Figure(size, layout="constrained")
+    figure = Figure(size, layout=ConstrainedLayoutEngine(h_pad=0.1, w_pad=0.1))
     for position, panel in enumerate(panels, 1):
         panel(figure.add_subplot(rows, columns, position))
     return figure

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from .. import _checks
 
@@ -91,7 +91,7 @@ def legend(ax: Axes, entries: Legend, *, least_rows: int = 1) -> None:
     box = ax.legend(
         entries.values(),
         ["-"] * len(names),
-        loc="upper left",
+        loc="upper center",
         ncols=columns,
         fontsize=9,
         facecolor=ax.get_facecolor(),
@@ -114,11 +114,11 @@ def log_ticks(axis: Axis) -> None:
     """Plain numbers on a logarithmic axis, as many as its span has room for."""
     decades = np.ptp(np.log10(axis.get_view_interval()))
     if decades < 0.9:
-        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+        axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]))
     else:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5) if decades < 2.6 else (1,)))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
-    axis.set_minor_formatter(NullFormatter())
+    axis.set_minor_locator(NullLocator())
 
 
 def noise_axis(ax: Axes, medians: np.ndarray) -> None:
@@ -160,6 +160,6 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str = INK) -> Any:
 
 def _columns_that_fit(names: list[str], points: float) -> int:
     for columns in range(len(names), 1, -1):
-        if sum(38 + 4.6 * max(map(len, part)) for part in np.array_split(names, columns)) <= points + 9:
+        if sum(38 + 4.6 * max(map(len, part)) for part in np.array_split(names, columns)) <= points:
             return columns
     return 1
