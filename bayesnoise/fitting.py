@@ -18,7 +18,7 @@ from .problems import Carried, custom_priors, problem_of
 
 METHODS = ("ml", "type2", "laplace", "gibbs", "nuts")
 SAMPLERS = ("gibbs", "nuts")
-_DEFAULT_LENGTHS = {"gibbs": (1000, 300), "nuts": (500, 200)}  # draws and warm-up of each chain
+_DEFAULT_LENGTHS = {"gibbs": (1000, 300), "nuts": (750, 150)}  # draws and warm-up of each chain
 _MAX_DRAWN_NUMBERS = 500_000_000
 
 
@@ -104,6 +104,10 @@ def _sample(
             f"{length:,} draws of {width:,} numbers pass the limit of {_MAX_DRAWN_NUMBERS:,}; lower draws."
         )
     custom = () if carried else custom_priors(design)
+    if custom:
+        from .inference.nuts import with_stand_ins
+
+        problem = with_stand_ins(problem, custom)
     mode = optimise.type2(problem, tolerance=1e5)  # only a source of coordinates and starting points
     rngs = np.random.default_rng(options.seed).spawn(options.chains)
     with progress_bar(options.method, length, progress) as report:

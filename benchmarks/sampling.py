@@ -1,8 +1,8 @@
 """Gibbs beside nutpie, on a plain PyMC model of the same posterior: `python -m benchmarks.sampling`.
 
-The figure is the smallest bulk ESS over w and u, by ArviZ, per CPU second on one thread: the median of several
-seeds. Both run four chains of 1,000 draws after their default warm-up, which counts. Compiling does not. Our
-time is all of `Model.fit`, with the design, the search for the mode and the convergence checks.
+The figure is the smallest bulk ESS over w and u, by ArviZ, per CPU second on one thread: the median of
+several seeds. Both run four chains of 1,000 draws after their default warm-up, which counts. Compiling does
+not. Our time is all of `Model.fit`, with the design, the mode and the convergence checks.
 """
 
 import argparse

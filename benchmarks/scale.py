@@ -43,7 +43,7 @@ def _predict_seconds(method: str, draws: int) -> float:
 
 
 def rows() -> None:
-    """The floor is one dense ΦᵀBΦ over all the rows, with Φ given: the least that one step of a fit can do."""
+    """The floor is one dense ΦᵀBΦ over all the rows, with Φ given: what one step of a plain fit must do."""
     phi = bn.Model("y ~ s(x0)").design(waves(10_000)).phi
     a_row = timed(lambda: phi.T * phi[:, 0] @ phi, repeats=200).seconds / len(phi)
     table = {}

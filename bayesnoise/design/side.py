@@ -63,7 +63,7 @@ class Side:
             if isinstance(prior := spec.priors.get(label), Normal):
                 mean, sd = (prior.mean - shift) / scale, prior.sd / scale
             elif prior is not None:
-                sd = sd or INTERCEPT_SD  # a stand-in, from which the sampler takes only its coordinates
+                sd = sd or INTERCEPT_SD  # the PyMC prior takes its place, so there is no sd to learn
             elif f"{label}.sd" in spec.priors:
                 sd = None
             labels = tuple(f"{label}[{each}]" if each else label for each in part.names)

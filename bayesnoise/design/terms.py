@@ -177,7 +177,7 @@ class TermBuilder:
 
         def wiggles(count: int) -> Part:
             names = (f"{group}, {i}".removeprefix(", ") for group in groups for i in range(1, count + 1))
-            # A wave needs an sd that grows with its squared frequency, and a larger basis is for faster waves.
+            # A wave needs an sd that grows with its squared frequency, and larger bases are for faster waves.
             return Part(spec.label, tuple(names), unit, rate=min(1, _LONE_CURVE["mean"] / k) ** 2)
 
         def term(basis: Cycle | Spline, parts: tuple[Part, ...], *columns: np.ndarray) -> Term:

@@ -3,17 +3,20 @@
 import threading
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
+from pymc.initial_point import make_initial_point_fn
+from pymc.step_methods.hmc.quadpotential import QuadPotential, QuadPotentialDiag, QuadPotentialDiagAdapt
 from pytensor.graph import Apply, Op
 
 from .optimise import Mode
 from .posterior import SampledPosterior
-from .problem import Custom
+from .problem import Custom, Problem
 from .whitened import WhitenedPosterior
 
 _STATS = ("diverging", "energy", "step_size", "n_steps")
@@ -59,6 +62,37 @@ class Compiled:
         self.density = self.model.logp_dlogp_function(ravel_inputs=True)
         self.density.trust_input = True
 
+    def metric(self, size: int, start: dict[str, Any]) -> QuadPotential:
+        """z has unit variance already. A variable in the user's units may have any, so it is measured."""
+        if not start:
+            return QuadPotentialDiag(np.ones(size))
+        point = make_initial_point_fn(model=self.model, overrides=start | {"z": np.zeros(size)})(0)
+        x = np.concatenate([point[each.name] for each in self.model.value_vars])
+        self.density.set_extra_values({})
+        top, steps, variance = self.density(x)[0], np.geomspace(1e-15, 1e15, 150), np.ones(len(x))
+        for i, axis in list(enumerate(np.eye(len(x))))[size:]:
+            drops = (top - max(self.density(x + sign * h * axis)[0] for sign in (1, -1)) for h in steps)
+            variance[i] = next((h * h for h, drop in zip(steps, drops, strict=True) if not drop < 0.5), 1)
+        return QuadPotentialDiagAdapt(len(x), x, variance, 10)
+
+
+def with_stand_ins(problem: Problem, custom: tuple[Custom, ...]) -> Problem:
+    """Swap each custom prior for a Gaussian with the same middle two thirds, to find a mode near theirs."""
+    priors = {"mean": problem.w_prior, "noise": problem.u_prior}
+    for each in custom:
+        prior, values = (
+            priors[each.side],
+            each.to_engine(prior_draws(each, 1000, np.random.default_rng(0)))[0],
+        )
+        low, middle, high = np.quantile(np.exp(values) if each.target == "sd" else values, [0.16, 0.5, 0.84])
+        mean, sd, hyper = prior.mean.copy(), prior.sd.copy(), prior.hyper.copy()
+        if each.target == "sd":
+            hyper[each.positions] = 0, middle, 4 / (high - low) ** 2
+        else:
+            mean[each.positions], sd[each.positions] = middle, (high - low) / 2
+        priors[each.side] = replace(prior, mean=mean, sd=sd, hyper=hyper)
+    return replace(problem, w_prior=priors["mean"], u_prior=priors["noise"])
+
 
 def sample(
     mode: Mode,
@@ -92,7 +126,10 @@ def sample(
                 chains=len(rngs),
                 cores=1,
                 step=pm.NUTS(
-                    model=compiled.model, target_accept=_TARGET_ACCEPT, logp_dlogp_func=compiled.density
+                    model=compiled.model,
+                    target_accept=_TARGET_ACCEPT,
+                    logp_dlogp_func=compiled.density,
+                    potential=compiled.metric(size, start),
                 ),
                 nuts_sampler="pymc",
                 initvals=[start | {"z": rng.uniform(-1, 1, size)} for rng in rngs],

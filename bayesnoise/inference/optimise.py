@@ -145,6 +145,8 @@ def _by_line_search(
     problem = marginal.problem
     value = point.value + problem.u_prior.penalty(point.u, log_sd)[0]
     length = np.sqrt(max(2 * step @ point.sums.expected @ step, 0) / problem.total)
+    if problem.u_prior.sigma:  # u is one number, and `expected` holds its prior's curvature too
+        length = abs(step[0])
     step = step / max(1, length / _LONGEST_STEP)
     rounding = 1e-12 * (problem.total + abs(value)) + (1e-6 if decrement < 1e-5 else 0)
     for _ in range(25):
