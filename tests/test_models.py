@@ -334,6 +334,7 @@ def test_student_t_wins_with_gross_outliers(wavy):
     model = bn.Model("y ~ s(x, k=10)", noise="s(x, k=5)")
     design = model.design(wavy)
     robust = bn.from_draws(design, sample(student_t.build(design)))
-    table = bn.compare_fits({"student_t": robust, "gaussian": model.fit(wavy, method="gibbs")}).table
-    lead = table.loc["student_t", "log_density"] - table.loc["gaussian", "log_density"]
-    assert lead > 3 * table.loc["gaussian", "diff_se"] > 0
+    scores = bn.compare_fits({"student_t": robust, "gaussian": model.fit(wavy, method="gibbs")}).scores
+    # One outlier can cost the Gaussian a thousand nats, and swamp the error. The win must not rest on it.
+    lead = (scores["student_t"] - scores["gaussian"]).clip(upper=2)
+    assert lead.mean() > 3 * lead.sem() > 0

@@ -24,6 +24,14 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    arguments = build_parser().parse_args(argv)
+    if "formula" in arguments and arguments.file and arguments.formula is None and arguments.target is None:
+        command = _Parser(prog=f"bayesnoise {arguments.command}")
+        command.error("say what to predict, with --target COLUMN or --formula F")
+    return arguments
+
+
+def build_parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="bayesnoise",
         description="Bayesian regression whose noise level depends on the input.",
@@ -38,10 +46,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
         ("reproduce", "draw the figures of the paper and the tutorial behind this package", _reproduce),
     ):
         add_flags(commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}."))
-    arguments = parser.parse_args(argv)
-    if "formula" in arguments and arguments.file and arguments.formula is None and arguments.target is None:
-        commands.choices[arguments.command].error("say what to predict, with --target COLUMN or --formula F")
-    return arguments
+    return parser
 
 
 def _compare(parser: argparse.ArgumentParser) -> None:

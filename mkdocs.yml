@@ -1,0 +1,59 @@
+site_name: bayesnoise
+site_description: Bayesian regression whose noise level depends on the input
+exclude_docs: "*.py"
+hooks: [docs/hooks.py]
+
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+
+markdown_extensions:
+  - pymdownx.highlight
+  - pymdownx.superfences
+  - toc: {permalink: true}
+
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          options:
+            filters: ["!^_"]
+            heading_level: 3
+            members_order: source
+            separate_signature: true
+            show_bases: false
+            show_root_full_path: false
+            show_root_heading: true
+            show_source: false
+
+validation:
+  anchors: warn
+  omitted_files: warn
+  unrecognized_links: warn
+
+nav:
+  - index.md
+  - Guide:
+      - formulas.md
+      - methods.md
+      - priors.md
+      - models.md
+      - comparing.md
+      - diagnostics.md
+      - plots.md
+      - scikit-learn.md
+      - parallel.md
+      - migrating.md
+  - Reference:
+      - command-line.md
+      - files.md
+      - saving.md
+      - limits.md
+      - api.md
+  - Background:
+      - method.md
+      - accuracy.md
+      - performance.md
+      - contributing.md

@@ -1,0 +1,63 @@
+"""A wheel and a git URL each install into a clean environment, and work from another folder."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[1]
+pytestmark = pytest.mark.release
+
+
+def uv(*arguments):
+    subprocess.run([sys.executable, "-m", "uv", "--quiet", *arguments], check=True)
+
+
+def repository(folder):
+    """The working tree as one commit, so that changes are tested before they are committed."""
+    subprocess.run(["git", "init", "--quiet", folder], check=True)
+    git = [
+        "git",
+        f"--git-dir={folder / '.git'}",
+        f"--work-tree={ROOT}",
+        "-c",
+        "user.name=t",
+        "-c",
+        "user.email=t",
+    ]
+    for command in (["add", "--all"], ["commit", "--quiet", "--no-verify", "--message=Test"]):
+        subprocess.run([*git, *command], check=True)
+    return folder
+
+
+@pytest.mark.parametrize("source", ["wheel", "git", "wheel, lowest versions"])
+def test_a_clean_install_compares_and_has_the_models(source, tmp_path):
+    environment = tmp_path / "environment"
+    if source == "git":
+        requirement = [f"bayesnoise @ git+{repository(tmp_path / 'repository').as_uri()}"]
+    else:
+        uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
+        requirement = list(tmp_path.glob("*.whl"))
+    if "lowest" in source:
+        requirement += ["--resolution", "lowest-direct", "--requirements", ROOT / "pyproject.toml"]
+    uv("venv", "--python", sys.executable, environment)
+    uv("pip", "install", "--python", environment, *requirement)
+    (packages,) = environment.glob("lib/*/site-packages")
+    assert all((packages / name / "py.typed").exists() for name in ("bayesnoise", "models"))
+
+    # A file in each cache folder's place makes it unwritable, for root too: a read-only install and home.
+    for path in [*packages.glob("bayesnoise/**/__init__.py"), tmp_path / "home"]:
+        path.with_name("__pycache__").touch()
+    settings = os.environ | {"XDG_CACHE_HOME": str(tmp_path / "__pycache__"), "NUMBA_CACHE_DIR": ""}
+    settings |= {"PYTHONPATH": "", "MPLCONFIGDIR": str(tmp_path)}
+
+    def run(program, *arguments):
+        subprocess.run([environment / "bin" / program, *arguments], cwd=tmp_path, env=settings, check=True)
+
+    run("bayesnoise", "compare", "--folds", "2", "--draws", "100")
+    run("python", "-c", "from models import heteroscedastic")
+    assert pd.read_csv(tmp_path / "out" / "table.csv")["log_density"].notna().sum() == 5
+    assert "data:image/" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")
