@@ -3,15 +3,30 @@
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_HUSHED = ContextVar("hushed", default=False)
+
+
+@contextmanager
+def hushed(hush: bool = True) -> Iterator[None]:
+    """Hide the bars that inner work would show by default."""
+    token = _HUSHED.set(hush or _HUSHED.get())
+    try:
+        yield
+    finally:
+        _HUSHED.reset(token)
 
 
 @contextmanager
 def progress_bar(what: str, total: int | None, show: bool | None) -> Iterator[Callable[[int], object]]:
     """Yield a function that counts finished units. With `show` None, a bar appears after a second's work."""
-    if not (show or (show is None and ("ipykernel" in sys.modules or sys.stderr.isatty()))):
-        yield lambda _: None
-        return
-    from tqdm import tqdm
+    watched = not _HUSHED.get() and ("ipykernel" in sys.modules or sys.stderr.isatty())
+    with hushed():
+        if not (show or (show is None and watched)):
+            yield lambda _: None
+            return
+        from tqdm import tqdm
 
-    with tqdm(total=total, desc=what, leave=False, delay=0 if show else 1) as bar:
-        yield bar.update
+        with tqdm(total=total, desc=what, leave=False, delay=0 if show else 1) as bar:
+            yield bar.update

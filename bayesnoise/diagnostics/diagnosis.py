@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from .. import health
+from .._progress import hushed
 from .._threads import one_blas_thread
 from ..fit import Fit
 from . import residuals, rows, trust, variation
@@ -88,7 +89,7 @@ def diagnose(fit: Fit, *, progress: bool | None = None) -> Diagnosis:
             f"fit is a {type(fit).__name__}; pass the result of Model.fit, or one of a comparison's .fits."
         )
     design = fit.design
-    with one_blas_thread():
+    with one_blas_thread(), hushed(progress is False):
         verdict, varies, loo = trust.assess(fit, progress), variation.assess(fit), leave_one_out(fit)
         worst_rows, on_rows = rows.examine(fit, loo)
     weights, regions = design.weights[loo.positions], coverage_by_region(fit, loo, residuals.LEVEL)

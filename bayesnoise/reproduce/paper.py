@@ -93,11 +93,13 @@ def averages(found: Study, methods: Sequence[str], title: str) -> Figure:
             published = pd.Series(PUBLISHED_VARIANCE)
             lower.plot(published, "o", color=INK, ms=4, label="published, read off the figure")
         upper.set_ylim(-1.3, 1.3)
-        lower.set_ylim(0, 0.75)
-        lower.legend(frameon=False, fontsize=8.5, loc="upper center")
+        lower.set_ylim(0, 0.7)
         first = method == methods[0]
         label(upper, title=_NAMES[method], y="regression function" if first else "")
         label(lower, x="x", y="noise variance" if first else "")
+    key = figure.legend(*lower.get_legend_handles_labels(), frameon=False, loc="outside lower center", ncols=2)
+    for line in key.get_lines():
+        line.set_color(INK)
     return figure
 
 
