@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ._threads import slices
 from .design.columns import listing
 from .design.design import Design
 from .inference.convergence import rhat_and_ess
@@ -27,8 +26,7 @@ class Mixing(NamedTuple):
 def mixing(posterior: SampledPosterior) -> Mixing:
     parts = [posterior.w, posterior.u, posterior.w_sd, posterior.u_sd]
     draws = np.concatenate(parts if posterior.nu is None else [*parts, posterior.nu[..., None]], axis=2)
-    batches = slices(draws.shape[2], 100_000 // posterior.components)
-    rhat, ess = np.hstack([rhat_and_ess(draws[:, :, batch]) for batch in batches])
+    rhat, ess = rhat_and_ess(draws)
     divergences = int(np.sum(posterior.stats.get("diverging", 0)))
     return Mixing(float(np.nan_to_num(rhat, nan=np.inf).max()), float(np.nan_to_num(ess).min()), divergences)
 

@@ -7,9 +7,19 @@ sampler itself. Every fit is checked, so the check is vectorised here, and a tes
 import numpy as np
 from scipy import fft, special
 
+from .._threads import slices
+
+_CELLS_A_BATCH = 16_000  # stays in the processor's cache
+
 
 def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """`draws` is (chain, draw, parameter), with at least four draws a chain."""
+    batches = slices(draws.shape[2], _CELLS_A_BATCH // (draws.shape[0] * draws.shape[1]))
+    rhat, ess = np.hstack([_of_batch(draws[:, :, batch]) for batch in batches])
+    return rhat, ess
+
+
+def _of_batch(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     half = draws.shape[1] // 2
     split = np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1).copy()
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -1,14 +1,16 @@
 """Compiled linear algebra for the Gibbs sampler, whose matrices are too small for BLAS calls to pay."""
 
+from typing import Any
+
 import numpy as np
 
-from .._jit import kernel
+from .._jit import kernel, lean_kernel
 
 Array = np.ndarray
-_TILE = 256  # observations at a time, so that a tile stays in the processor's cache
+_TILE = 512  # observations at a time, so that a tile stays in the processor's cache
 
 
-@kernel
+@lean_kernel
 def dot(a: Array, b: Array) -> float:
     total = 0.0
     for n in range(len(a)):
@@ -16,7 +18,7 @@ def dot(a: Array, b: Array) -> float:
     return total
 
 
-@kernel
+@lean_kernel
 def combine(start: Array, rows: Array, v: Array, out: Array) -> None:
     """out = start + rows.T @ v."""
     last = len(v) - 1
@@ -29,7 +31,7 @@ def combine(start: Array, rows: Array, v: Array, out: Array) -> None:
             out[n] += a * rows[i, n] + b * rows[j, n] + c * rows[k, n]
 
 
-@kernel
+@lean_kernel
 def project(rows: Array, x: Array, out: Array) -> None:
     """out = rows @ x."""
     last = len(out) - 1
@@ -43,7 +45,7 @@ def project(rows: Array, x: Array, out: Array) -> None:
         out[i], out[j], out[k] = a, b, c
 
 
-@kernel
+@lean_kernel
 def exp(x: Array, out: Array) -> None:
     """exp(x), held within e^±200, to 13 digits. Unlike the C library's, this loop vectorises."""
     for n in range(len(x)):
@@ -56,10 +58,13 @@ def exp(x: Array, out: Array) -> None:
 
 
 @kernel
-def add_gram(rows: Array, weights: Array, out: Array) -> None:
-    """Add rows @ diag(weights) @ rows.T to the lower triangle of out, four by two entries at a time."""
+def add_gram(rows: Array, weights: Array, out: Array, number: Any = np.float64) -> None:
+    """Add rows @ diag(weights) @ rows.T to the lower triangle of out, four by two entries at a time.
+
+    The sums within a tile are of the type `number`.
+    """
     size = len(rows)
-    first, second = np.empty(_TILE), np.empty(_TILE)
+    first, second = np.empty(_TILE, number), np.empty(_TILE, number)
     for start in range(0, len(weights), _TILE):
         count, at = np.uint64(min(_TILE, len(weights) - start)), np.uint64(start)
         for i in range(0, size, 2):
@@ -68,7 +73,7 @@ def add_gram(rows: Array, weights: Array, out: Array) -> None:
                 first[n], second[n] = rows[i, at + n] * weights[at + n], rows[i1, at + n] * weights[at + n]
             for j in range(0, i1 + 1, 4):
                 j1, j2, j3 = min(j + 1, i1), min(j + 2, i1), min(j + 3, i1)
-                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = 0.0
+                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = number(0)
                 for n in range(count):
                     x0, x1, x2, x3 = rows[j, at + n], rows[j1, at + n], rows[j2, at + n], rows[j3, at + n]
                     a, b = first[n], second[n]
@@ -81,7 +86,7 @@ def add_gram(rows: Array, weights: Array, out: Array) -> None:
                     out[i1, j + k] += lower[k]
 
 
-@kernel
+@lean_kernel
 def cholesky(matrix: Array) -> float:
     """Overwrite the lower triangle with its Cholesky factor L. Return Σ ln L_ii, or NaN if there is none."""
     log_det, product = 0.0, 1.0
@@ -100,7 +105,7 @@ def cholesky(matrix: Array) -> float:
     return log_det + np.log(product)
 
 
-@kernel
+@lean_kernel
 def solve_lower(factor: Array, x: Array) -> None:
     """x = L⁻¹x."""
     for i in range(len(x)):
@@ -110,7 +115,7 @@ def solve_lower(factor: Array, x: Array) -> None:
         x[i] = total / factor[i, i]
 
 
-@kernel
+@lean_kernel
 def solve_upper(factor: Array, x: Array) -> None:
     """x = L⁻ᵀx."""
     for i in range(len(x) - 1, -1, -1):

@@ -62,8 +62,9 @@ def build_target(mode: Mode) -> Target:
     fisher = 0.5 * psi.T * counts @ psi  # of u given w, whatever u and w are
     fisher[0, 0] += problem.u_prior.sigma_penalty(point.u)[2]
     return Target(
-        mean,
-        noise,
+        # Rows multiply only the distance from the mode, so this rounding is 1e-7 of a posterior sd.
+        mean._replace(rows=mean.rows.astype(np.float32)),
+        noise._replace(rows=noise.rows.astype(np.float32)),
         t - mean.at_centre,
         counts.copy(),
         float(problem.floor),
@@ -78,12 +79,13 @@ def start_chain(mode: Mode, rng: np.random.Generator) -> Chain:
     def side(size: int, log_sd: np.ndarray) -> Side:
         v, scattered = rng.uniform(-1.5, 1.5, size), log_sd + rng.uniform(-0.5, 0.5, len(log_sd))
         gaussian = np.zeros((size, size)), np.zeros(size), np.zeros((size, size)), np.zeros(size)
-        return Side(v, scattered, np.zeros(len(log_sd)), *gaussian, np.full(len(log_sd) + 1, np.nan))
+        scratch = np.empty((size, size)), np.empty((7, size))
+        unbuilt = np.full(len(log_sd) + 1, np.nan)
+        return Side(v, scattered, np.zeros(len(log_sd)), *gaussian, unbuilt, *scratch)
 
     point = mode.point
-    return Chain(
-        side(len(point.w.mean), point.w.log_sd), side(len(point.u), mode.u_log_sd), np.zeros(1), np.zeros(1)
-    )
+    sides = side(len(point.w.mean), point.w.log_sd), side(len(point.u), mode.u_log_sd)
+    return Chain(*sides, np.zeros(1), np.zeros(1), np.empty((6, len(mode.marginal.problem))))
 
 
 def _sweeps_needed(warm_up: np.ndarray) -> int:

@@ -1,24 +1,26 @@
 """The compiled Gibbs sweep. Every move leaves the exact posterior unchanged.
 
-1. The scales of w, by Metropolis with w integrated out; then w given u, in one Gaussian draw.
+1. The scales of w, by Metropolis with w integrated out; then w given u, in one overrelaxed Gaussian draw.
 2. The scales of u, by Metropolis with u's whitened coordinates held; then u given w, by Hamiltonian Monte
    Carlo that follows a Gaussian reference exactly and takes steps only for the remainder.
 3. Each scale given its coefficients, by slice sampling. This centred move and the collapsed one above
    mix well in opposite regimes.
-
-Kernels that call `dense_kernels` are cached by this file's date: touch it after editing that one.
 """
 
 from typing import NamedTuple
 
 import numpy as np
 
-from .._jit import kernel
+from .._jit import lean_kernel
 from .dense_kernels import add_gram, cholesky, combine, dot, exp, project, solve_lower, solve_upper
 from .frame import Frame
 
 Array, Generator = np.ndarray, np.random.Generator
 _MAX_STEPS = 40
+_NEAR = 2.0  # in ln β, from the mode
+# A quarter turn of a Gaussian's flow is an independent draw from it. A little more (overrelaxation) cancels
+# the correlation that rejections and the other side leave. Much more would spoil estimates of variances.
+_W_TURN, _U_TURN = 0.55 * np.pi, 0.6 * np.pi
 
 
 class Target(NamedTuple):
@@ -43,6 +45,8 @@ class Side(NamedTuple):
     prior_gram: Array
     prior_pull: Array
     built_for: Array  # the ln sds of prior_gram and prior_pull, then their constant term
+    gram: Array  # scratch, as is the next
+    vectors: Array  # (7, size); the last two rows are `_build_prior`'s
 
 
 class Chain(NamedTuple):
@@ -50,18 +54,20 @@ class Chain(NamedTuple):
     u: Side
     log_step: Array  # (1,)
     tuned: Array  # (1,): sweeps of warm-up so far
+    rows: Array  # (6, N): ln β and β, the same for a proposal, r² + δ², and scratch
 
 
-@kernel
+@lean_kernel
 def _log_hyperprior(hyper: Array, j: int, log_sd: float) -> float:
     sd = np.exp(log_sd)
     return log_sd - hyper[j, 0] * sd - 0.5 * hyper[j, 2] * (sd - hyper[j, 1]) ** 2
 
 
-@kernel
+@lean_kernel
 def _build_prior(frame: Frame, side: Side) -> None:
-    precision, pull, constant = frame.fixed_precision.copy(), np.empty(len(frame.group)), 0.0
+    precision, pull, constant = side.vectors[5], side.vectors[6], 0.0
     for i in range(len(precision)):
+        precision[i] = frame.fixed_precision[i]
         if frame.group[i] >= 0:
             precision[i] = np.exp(-2 * side.log_sd[frame.group[i]])
             constant += side.log_sd[frame.group[i]]
@@ -76,7 +82,7 @@ def _build_prior(frame: Frame, side: Side) -> None:
     project(frame.prior_rows, pull, side.prior_pull)
 
 
-@kernel
+@lean_kernel
 def _condition(frame: Frame, side: Side, gram: Array, moment: Array) -> float:
     """Set the side's Gaussian for its present scales, and return ln(evidence × hyperprior)."""
     stale = np.isnan(side.built_for[-1])
@@ -93,27 +99,28 @@ def _condition(frame: Frame, side: Side, gram: Array, moment: Array) -> float:
     return 0.5 * dot(side.shift, side.shift) - half_log_det - side.built_for[-1]
 
 
-@kernel
+@lean_kernel
 def _place(side: Side, z: Array, v: Array) -> None:
     for i in range(len(z)):
         v[i] = side.shift[i] + z[i]
     solve_upper(side.factor, v)
 
 
-@kernel
-def _normals(rng: Generator, size: int) -> Array:
-    z = np.empty(size)
-    for i in range(size):
-        z[i] = rng.standard_normal()
-    return z
+@lean_kernel
+def _whiten(side: Side, z: Array) -> None:
+    """The z that `_place` would turn into the side's present v."""
+    for i in range(len(z)):
+        z[i] = -side.shift[i]
+        for k in range(i + 1):
+            z[k] += side.factor[i, k] * side.v[i]
 
 
-@kernel
+@lean_kernel
 def _chance(log_ratio: float) -> float:
     return 0.0 if np.isnan(log_ratio) else np.exp(min(log_ratio, 0.0))
 
 
-@kernel
+@lean_kernel
 def _has_collapsed_move(frame: Frame, j: int) -> bool:
     """The scale of a single coefficient mixes well by the centred move alone."""
     count = 0
@@ -122,20 +129,27 @@ def _has_collapsed_move(frame: Frame, j: int) -> bool:
     return count > 1
 
 
-@kernel
-def _draw_w(target: Target, w: Side, beta: Array, work: Array, rate: float, rng: Generator) -> bool:
-    frame, size = target.mean, len(w.v)
-    gram, moment = np.zeros((size, size)), np.empty(size)
+@lean_kernel
+def _draw_w(target: Target, w: Side, rows: Array, rate: float, rng: Generator) -> bool:
+    eta, beta, work, strays = rows[0], rows[1], rows[5], 0
+    frame, gram, moment, z = target.mean, w.gram, w.vectors[0], w.vectors[1]
+    gram.fill(0)
     for n in range(len(beta)):
         work[n] = target.counts[n] * beta[n]
-    add_gram(frame.rows, work, gram)
+        strays += abs(eta[n] - target.noise.at_centre[n]) > _NEAR
+    if strays:
+        add_gram(frame.rows, work, gram)
+    else:  # the frame still whitens the gram, so single precision leaves it right to five digits or more
+        add_gram(frame.rows, work, gram, np.float32)
     for n in range(len(beta)):
         work[n] *= target.residual[n]
     project(frame.rows, work, moment)
     evidence = _condition(frame, w, gram, moment)
     if not np.isfinite(evidence):
         return False
-    z = _normals(rng, size)
+    _whiten(w, z)
+    for i in range(len(z)):
+        z[i] = np.cos(_W_TURN) * z[i] + np.sin(_W_TURN) * rng.standard_normal()
     _place(w, z, w.v)
     for j in range(len(w.log_sd)):
         if _has_collapsed_move(frame, j):
@@ -152,7 +166,7 @@ def _draw_w(target: Target, w: Side, beta: Array, work: Array, rate: float, rng:
     return True
 
 
-@kernel
+@lean_kernel
 def _remainder(
     target: Target, v: Array, eta: Array, beta: Array, squares: Array, work: Array, slope: Array
 ) -> float:
@@ -175,7 +189,7 @@ def _remainder(
     return value
 
 
-@kernel
+@lean_kernel
 def _evaluate(target: Target, u: Side, z: Array, v: Array, rows: Array, slope: Array) -> float:
     """Place v at whitened position z, and return the remainder there, with `slope` its gradient in z."""
     _place(u, z, v)
@@ -186,29 +200,26 @@ def _evaluate(target: Target, u: Side, z: Array, v: Array, rows: Array, slope: A
     return value
 
 
-@kernel
+@lean_kernel
 def _copy(source: Array, out: Array) -> None:
     for i in range(len(out)):
         out[i] = source[i]
 
 
-@kernel
+@lean_kernel
 def _keep(u: Side, v: Array, rows: Array) -> None:
     _copy(v, u.v)
     _copy(rows[2], rows[0])
     _copy(rows[3], rows[1])
 
 
-@kernel
+@lean_kernel
 def _draw_u(target: Target, chain: Chain, rows: Array, rate: float, rng: Generator) -> float:
-    """`rows` holds ln β and β, the same for a proposal, r² + δ², and scratch. Returns the move's chance."""
+    """Returns the chance of the Hamiltonian move."""
     u, frame, size = chain.u, target.noise, len(chain.u.v)
-    z, v, slope, trial_slope = np.zeros(size), np.empty(size), np.empty(size), np.empty(size)
+    z, v, slope, trial_slope, momentum = u.vectors[0], u.vectors[1], u.vectors[2], u.vectors[3], u.vectors[4]
     evidence = _condition(frame, u, target.u_gram, target.u_moment)
-    for i in range(size):
-        z[i] -= u.shift[i]
-        for k in range(i + 1):
-            z[k] += u.factor[i, k] * u.v[i]
+    _whiten(u, z)
     value = _remainder(target, u.v, rows[0], rows[1], rows[4], rows[5], slope)
     solve_lower(u.factor, slope)
 
@@ -231,12 +242,12 @@ def _draw_u(target: Target, chain: Chain, rows: Array, rate: float, rng: Generat
     if undone:
         _condition(frame, u, target.u_gram, target.u_moment)
 
-    # A quarter turn of the reference's flow is an independent draw from it.
-    angle = 0.5 * np.pi * (0.9 + 0.2 * rng.random())
+    angle = _U_TURN * (0.9 + 0.2 * rng.random())
     steps = min(int(angle / (np.exp(chain.log_step[0]) * (0.5 + 0.5 * rng.random()))) + 1, _MAX_STEPS)
     cosine, sine = np.cos(angle / steps), np.sin(angle / steps)
     kick = np.tan(0.5 * angle / steps)  # makes a step exact when the remainder's slope is constant
-    momentum = _normals(rng, size)
+    for i in range(size):
+        momentum[i] = rng.standard_normal()
     energy = value + 0.5 * (dot(z, z) + dot(momentum, momentum))
     for _ in range(steps):
         for i in range(size):
@@ -246,17 +257,17 @@ def _draw_u(target: Target, chain: Chain, rows: Array, rate: float, rng: Generat
         for i in range(size):
             momentum[i] -= kick * slope[i]
     chance = _chance(energy - value - 0.5 * (dot(z, z) + dot(momentum, momentum)))
-    chain.log_step[0] = min(max(chain.log_step[0] + rate * (chance - 0.85), -3.0), 1.3)
+    chain.log_step[0] = min(max(chain.log_step[0] + rate * (chance - 0.92), -3.0), 1.3)
     if rng.random() < chance:
         _keep(u, v, rows)
     return chance
 
 
-@kernel
+@lean_kernel
 def _draw_scales(frame: Frame, side: Side, rng: Generator) -> None:
     if len(side.log_sd) == 0:
         return
-    offsets = np.empty(len(frame.group))
+    offsets = side.vectors[0]
     combine(frame.prior_offset, frame.prior_rows, side.v, offsets)
     for j in range(len(side.log_sd)):
         count, squares = 0, 0.0
@@ -276,13 +287,13 @@ def _draw_scales(frame: Frame, side: Side, rng: Generator) -> None:
             left, right = (x, right) if x < here else (left, x)
 
 
-@kernel
+@lean_kernel
 def advance(target: Target, chain: Chain, rng: Generator, sweeps: int, adapt: bool, out: Array) -> None:
     """Fill each row of `out` with v_w, v_u, ln sd_w, ln sd_u and the mean chance of u's move.
 
     The chance is NaN where rounding error left w with no Cholesky factor, so that it stayed where it was.
     """
-    rows = np.empty((6, len(target.residual)))
+    rows = chain.rows
     combine(target.noise.at_centre, target.noise.rows, chain.u.v, rows[0])
     exp(rows[0], rows[1])
     for draw in range(len(out)):
@@ -290,10 +301,12 @@ def advance(target: Target, chain: Chain, rng: Generator, sweeps: int, adapt: bo
         for _ in range(sweeps):
             chain.tuned[0] += adapt
             rate = adapt * 2 / (chain.tuned[0] + 5) ** 0.65
-            if not _draw_w(target, chain.w, rows[1], rows[5], rate, rng):
+            if not _draw_w(target, chain.w, rows, rate, rng):
                 chance = np.nan
             squares = rows[4]
-            combine(target.residual, target.mean.rows, -chain.w.v, squares)
+            for i in range(len(chain.w.v)):
+                chain.w.vectors[0, i] = -chain.w.v[i]
+            combine(target.residual, target.mean.rows, chain.w.vectors[0], squares)
             for n in range(len(squares)):
                 squares[n] = squares[n] ** 2 + target.floor
             chance += _draw_u(target, chain, rows, rate, rng) / sweeps

@@ -97,7 +97,9 @@ def averages(found: Study, methods: Sequence[str], title: str) -> Figure:
         first = method == methods[0]
         label(upper, title=_NAMES[method], y="regression function" if first else "")
         label(lower, x="x", y="noise variance" if first else "")
-    key = figure.legend(*lower.get_legend_handles_labels(), frameon=False, loc="outside lower center", ncols=2)
+    key = figure.legend(
+        *lower.get_legend_handles_labels(), frameon=False, loc="outside lower center", ncols=2
+    )
     for line in key.get_lines():
         line.set_color(INK)
     return figure
