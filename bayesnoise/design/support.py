@@ -45,7 +45,7 @@ class Box:
 
     def outside(self, table: Table) -> np.ndarray:
         x = table.values[self.column]
-        return ((x < self.lo) | (x > self.hi)).any(axis=1)
+        return np.any((x < self.lo) | (x > self.hi), axis=1)
 
 
 @dataclass(frozen=True, eq=False)

@@ -239,7 +239,7 @@ class TermBuilder:
         basis = Polynomials(spec.inputs[0], found.lo, found.hi, spec.k or 1)
         raw = basis.at(points).values.T
         means = probability @ raw
-        root = np.linalg.qr((raw - means) * np.sqrt(probability)[:, None], mode="r")
+        root = np.asarray(np.linalg.qr((raw - means) * np.sqrt(probability)[:, None], mode="r"))
         pivots = np.abs(np.diag(root))
         degree = int(np.argmin([*(pivots > 1e-8 * pivots[0]), False]))
         if degree < basis.width:

@@ -40,7 +40,7 @@ class Frame(NamedTuple):
             prior.group,
             prior.hyper,
         )
-        return cls(*(np.require(each, requirements="CW") for each in arrays))  # one type, so one compilation
+        return cls(*(np.require(each, requirements=["C", "W"]) for each in arrays))  # one type to compile
 
     def coefficients(self, v: np.ndarray) -> np.ndarray:
         return self.centre + v @ self.basis.T

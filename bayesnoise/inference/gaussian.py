@@ -59,9 +59,8 @@ class Quadratic:
             misfit = penalty - 0.5 * whitened @ whitened
         else:
             rows = prior.rooted(np.column_stack([np.eye(len(pull)), prior.mean - self.centre]))
-            root = np.linalg.qr(
-                np.vstack([self.root, rows * np.sqrt(prior.precision(log_sd))[:, None]]), mode="r"
-            )
+            rows = np.vstack([self.root, rows * np.sqrt(prior.precision(log_sd))[:, None]])
+            root = np.asarray(np.linalg.qr(rows, mode="r"))
             factor, whitened = lapack.dtrtri(root[:-1, :-1])[0], root[:-1, -1]
             misfit = 0.5 * root[-1, -1] ** 2
         cost = misfit - np.log(np.abs(factor.diagonal())).sum() + prior.scale_penalty(log_sd)

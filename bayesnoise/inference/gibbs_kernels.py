@@ -15,7 +15,8 @@ from .._jit import lean_kernel
 from .dense_kernels import add_gram, cholesky, combine, dot, exp, project, solve_lower, solve_upper
 from .frame import Frame
 
-Array, Generator = np.ndarray, np.random.Generator
+Array = np.ndarray
+Generator = np.random.Generator
 _MAX_STEPS = 40
 _NEAR = 2.0  # in ln β, from the mode
 # A quarter turn of a Gaussian's flow is an independent draw from it. A little more (overrelaxation) cancels

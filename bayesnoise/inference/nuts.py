@@ -115,7 +115,7 @@ def sample(
 
     with _lock, warnings.catch_warnings(), np.errstate(all="ignore"):
         warnings.filterwarnings("ignore", message=".*(BLAS|object mode|samples per chain).*")
-        compiled = _compiled[key] = _compiled.pop(key, None) or Compiled(size, custom)
+        compiled = _compiled[key] = _compiled.pop(key) if key in _compiled else Compiled(size, custom)
         if len(_compiled) > _KEPT:
             del _compiled[next(iter(_compiled))]
         compiled.op.posterior = posterior

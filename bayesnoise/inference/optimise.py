@@ -105,6 +105,7 @@ def _descend(
             and unsettled < tolerance * _SCALE_TOLERANCE
         ):
             return Mode(marginal, point, log_sd, True, iteration)
+        better: Point | None
         if optimizer == "scg":
             better = _by_scg(marginal, point, log_sd, learn)
         else:

@@ -65,7 +65,7 @@ class DensePasses:
             for rows in self.chunks.map(weighted):
                 rows = np.vstack([root, rows])
                 largest_first = np.argsort(-np.abs(rows).max(axis=1))  # keeps the factorisation stable
-                root = np.linalg.qr(rows[largest_first], mode="r")
+                root = np.asarray(np.linalg.qr(rows[largest_first], mode="r"))
             gram = root.T @ root
         else:
             (gram,) = self.chunks.sum(lambda chunk: ((rows := weighted(chunk)).T @ rows,))

@@ -33,7 +33,7 @@ class WhitenedPosterior:
         self.size = int(self.splits[-1] - self.ends[-1])  # of z
         u_solution = replace(noise_quadratic(point).solve(problem.u_prior, mode.u_log_sd), mean=point.u)
         mean = self._side("mean", phi, problem.w_prior, point.w, 0)
-        noise = self._side("noise", psi, problem.u_prior, u_solution, np.sum(mean.place < self.size))
+        noise = self._side("noise", psi, problem.u_prior, u_solution, int(np.sum(mean.place < self.size)))
         w_gram, rows = np.empty((0, 0)), mean.frame.rows
         if n * m * m > _EXACT_GRAM and n >= 10 * m:
             w_gram = rows * (counts * np.exp(noise.frame.at_centre)) @ rows.T
@@ -51,7 +51,7 @@ class WhitenedPosterior:
     def _side(self, name: str, matrix: np.ndarray, prior: Prior, at: Solution, start: int) -> Side:
         """The kernel's x is z, in which this side begins at `start`, and then the custom values."""
         width = len(at.mean)
-        given = {}  # a coefficient's column, or width + a scale's group: its place in x
+        given: dict[int, int] = {}  # a coefficient's column, or width + a scale's group: its place in x
         for each, first in zip(self.custom, self.size + self.ends, strict=False):
             if each.side == name:
                 numbers = each.positions + width * (each.target == "sd")

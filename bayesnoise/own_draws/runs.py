@@ -135,7 +135,7 @@ class _Run:
             name: _values(self.sample_stats[name])[..., 0] for name in _STATS if name in self.sample_stats
         }
         if "diverging" in stats:  # a compound step has one for each of its samplers
-            stats["diverging"] = _values(self.sample_stats["diverging"]).any(axis=2)
+            stats["diverging"] = np.any(_values(self.sample_stats["diverging"]), axis=2)
         u = self.draws("u", design._noise.width)
         return SampledPosterior(
             w, u, self.scales("w_sd", design._mean), self.scales("u_sd", design._noise), stats
@@ -222,9 +222,8 @@ def _match(design: Design, run: _Run, model: Any) -> tuple[Design, SampledPoster
     for candidate in _designs(design, run):
         noise = NoiseModel(0.0, candidate._stated_variance(candidate._table))
         for nu in _degrees_of_freedom(run):
-            w, u, few = (
-                each if each is None else each[:, run.checked] for each in (posterior.w, posterior.u, nu)
-            )
+            w, u = posterior.w[:, run.checked], posterior.u[:, run.checked]
+            few = None if nu is None else nu[:, run.checked]
             mixture = replace(posterior, w=w, u=u, nu=few).mixture(phi, psi, noise)
             if evidence.agrees(design, mixture.log_components(design.t).T):
                 return candidate, replace(posterior, nu=nu)

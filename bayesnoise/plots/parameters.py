@@ -173,7 +173,7 @@ def approximation_panel(result: Any, parameters: Sequence[str] | None = None) ->
     if len(pair) != 2:
         raise ValueError(f"parameters is {parameters!r}; give the names of two coefficients.")
     angle = np.linspace(0, 2 * np.pi, 120)
-    circle = np.linalg.qr(loading[pair].T, mode="r").T @ np.array([np.cos(angle), np.sin(angle)])
+    circle = np.linalg.qr(loading[pair].T).R.T @ np.array([np.cos(angle), np.sin(angle)])
 
     def draw(ax: Axes) -> None:
         x, y = draws[pair][:, thin(draws.shape[1])]

@@ -69,7 +69,7 @@ def _difference_axis(ax: Axes, reaches: np.ndarray) -> None:
         return
     linear = 10 ** np.ceil(np.log10(near))
     ax.set_xscale("symlog", linthresh=linear, linscale=max(1, np.log10(reaches.max() / linear) / 2))
-    ax.xaxis.get_major_locator().set_params(numticks=7)
+    ax.locator_params(axis="x", numticks=7)
     ax.xaxis.set_major_formatter(lambda value, _: f"{value:g}".replace("-", "−"))
     ax.autoscale_view(scaley=False)
     style.footnote(ax, [f"The axis is logarithmic beyond ±{linear:g}."])

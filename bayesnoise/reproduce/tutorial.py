@@ -57,7 +57,8 @@ def posteriors(cases: Sequence[Case]) -> Figure:
     figure = _figure("The posteriors narrow as rows are added", height=5.4)
     panels, draws = figure.subplots(len(cases), 3, sharex="col"), [case.parameters() for case in cases]
     for (name, true), column in zip(TRUTH.items(), panels.T, strict=True):
-        bins = np.linspace(*pd.concat(draws)[name].quantile([0.001, 0.997]), 70)
+        lo, hi = pd.concat(draws)[name].quantile([0.001, 0.997])
+        bins = np.linspace(lo, hi, 70)
         for case, drawn, ax in zip(cases, draws, column, strict=True):
             lower, upper = drawn[name].quantile([0.05, 0.95])
             ax.hist(drawn[name], bins, density=True, color=_BAYES, alpha=0.7, label="posterior, by NUTS")
