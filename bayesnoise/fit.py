@@ -87,7 +87,7 @@ class Fit:
         table, notes = usable_rows(read_table(data, self.design._columns.values(), weights), missing)
         if not len(table):
             raise ValueError("There are no complete rows to update with.")
-        if outside := self.design._outside(table).sum():
+        if outside := self.design._outside_bases(table).sum():
             notes.append(
                 f"{outside:,} of the {len(table):,} new rows lie outside the bases, which stay as first "
                 "fitted; fit all the rows together to follow the data there."

@@ -22,7 +22,6 @@ def test_twenty_updates_end_near_one_fit_on_all_the_rows(name):
     assert "approximation" in repr(fit)
 
 
-@pytest.mark.filterwarnings("ignore:.*outside the bases")
 def test_with_a_known_variance_the_update_is_exact(wavy, grid):
     priors = {"mean.intercept": bn.Normal(0, 20), "mean.x": bn.Normal(0, 20), "sigma": bn.Normal(0.5, 1e-7)}
     model = bn.Model("y ~ x", noise="1", priors=priors)
@@ -53,6 +52,11 @@ def test_an_update_survives_saving_and_leaves_the_old_fit_alone(wavy, grid, tmp_
     )
     assert_allclose(found.to_frame().astype(float), expected.to_frame().astype(float), rtol=1e-10)
     assert_allclose(first.predict(grid).mean, before, rtol=0)
+
+
+def test_a_line_has_no_outside(wavy):
+    fit = bn.Model("y ~ x").fit(wavy).update({"x": [0.5, 1.5, -1], "y": [0, 0, 0]})
+    assert not fit.warnings
 
 
 def test_rows_outside_the_bases_are_counted(wavy):

@@ -13,7 +13,7 @@ from . import limits
 from .columns import Column, Source
 from .side import Block, Side
 from .spec import SIDES, Spec
-from .support import Support, find_supports
+from .support import Support, curve_supports, find_supports
 from .syntax import Input
 from .table import Table, learn_table, read_table
 from .terms import TermBuilder, Training
@@ -119,6 +119,11 @@ class Design:
         for support in self._supports:
             outside |= support.outside(table)
         return outside
+
+    def _outside_bases(self, table: Table) -> np.ndarray:
+        """The extrapolated rows that a curve can't follow. A line or a polynomial serves anywhere."""
+        curves = curve_supports(self._supports, (*self._mean.terms, *self._noise.terms))
+        return replace(self, _supports=curves)._outside(table)
 
 
 def read_training(spec: Spec, data: Any, weights: Any = None, missing: str = "drop") -> Training:

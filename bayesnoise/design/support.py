@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .bases import Axis, Cycle, Levels, Surface
+from .bases import Axis, Cycle, Gaussians, Levels, Spline, Surface
 from .distribution import Distribution
 from .syntax import Input
 from .table import Table
@@ -108,6 +108,17 @@ def find_supports(
                     pair, np.bincount(_cell(pair, table), minlength=_CELLS**2) == 0
                 )
     return tuple(supports.values())
+
+
+def curve_supports(supports: tuple[Support, ...], terms: tuple[Term, ...]) -> tuple[Support, ...]:
+    """Those that bound a basis which was laid out over the training rows."""
+    curves = [term for term in terms if isinstance(term.bases[-1], Spline | Cycle | Surface | Gaussians)]
+    inputs = {each for term in curves for each in term.spec.inputs}
+    return tuple(
+        each
+        for each in supports
+        if isinstance(each, RangeByLevel | Cells) or (isinstance(each, Range) and each.input in inputs)
+    )
 
 
 def _only_cyclic(each: Input, terms: tuple[Term, ...]) -> bool:
