@@ -247,3 +247,13 @@ def test_help_loads_no_heavy_library():
     assert "--formula" in done.stdout
     assert "argparse" in loaded
     assert not loaded & {"numpy", "pandas", "scipy", "matplotlib", "numba", "pymc"}
+
+
+def test_a_librarys_notice_of_future_changes_is_not_shown(run, monkeypatch):
+    def noisy(_):
+        warnings.warn("A refactor is coming.", FutureWarning, stacklevel=1)
+        warnings.warn("Check the fit.", bn.FitWarning, stacklevel=1)
+
+    monkeypatch.setattr(commands, "compare", noisy)
+    with warnings.catch_warnings(action="always"):
+        assert run("compare").err == "warning: Check the fit.\n"

@@ -39,11 +39,11 @@ def test_figure_2_draws_each_methods_own_curves():
 @pytest.mark.release
 @pytest.mark.parametrize("seed", range(3))
 def test_the_papers_ordering_holds_with_no_run_dropped(seed):
-    table = paper.scores(paper.experiment(seed, 100, None, ["ml", "type2", "laplace"]))
+    table = paper.scores(paper.experiment(seed, 100, None, ["ml", "type2", "laplace", "gibbs"]))
     assert not table["failed_runs"].any()
     assert table.loc["ml", "median"] < table.loc["type2", "median"] - 5
     assert table.loc["ml", "log_density"] < table.loc["type2", "log_density"] - 5
-    assert table.loc["laplace", "log_density"] > -0.9
+    assert (table.loc[["laplace", "gibbs"], "log_density"] > -0.9).all()
 
 
 @pytest.mark.release

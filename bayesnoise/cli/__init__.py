@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         arguments = parse(argv)
         from . import commands  # only now, so that --help loads no heavy library
 
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):  # those are for programmers
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()
