@@ -75,6 +75,16 @@ def test_a_counter_that_the_target_follows_is_kept(wavy):
     assert "s(week)" in bn.Model.auto(data, target="y").formula
 
 
+@pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
+def test_outliers_do_not_bring_a_counter_into_the_noise_but_a_drift_does():
+    rng = np.random.default_rng(0)
+    x, run = rng.uniform(size=1000), np.arange(1000)
+    wild = {"x": x, "run": run, "y": x + rng.standard_t(2, 1000)}
+    assert "run" not in bn.Model.auto(wild, target="y").noise
+    drifting = wild | {"y": x + rng.normal(size=1000) * (1 + run / 1000)}
+    assert "s(run)" in bn.Model.auto(drifting, target="y").noise
+
+
 def test_a_repeated_identifier_is_a_factor_and_weights_are_no_input(wavy):
     data = wavy.assign(site_id=np.arange(200) % 7, n=np.arange(200) % 3 + 1)
     assert bn.Model.auto(data, target="y", weights="n").formula.startswith("y ~ s(x) + factor(site_id)")

@@ -111,7 +111,10 @@ def _best_moves(
                 added = Side.assemble(name, tuple(built), spec, 0, 1)
                 if built and side.width + added.width <= min(room[name], limits.MAX_COLUMNS):
                     rate = min(block.rate for block in added.blocks)
-                    gain = screen.gain(added.matrix(training.table)[:, 1:], rate)
+                    # Outliers must not bring in a row number. Detail that they add along a real input
+                    # thickens the predictive tails, which helps on held-out rows.
+                    robust = any(each in counters for each in term.all_inputs)
+                    gain = screen.gain(added.matrix(training.table)[:, 1:], rate, robust=robust)
                     price = 1 + 0.5 * math.log(len(group))
                     found.append(Move(name, term, price, gain))
         move = max(found, key=lambda each: each.gain - each.price, default=None)

@@ -21,6 +21,7 @@ class Screen:
     factor: np.ndarray  # their covariance is factor @ factor.T
     curvature: np.ndarray  # of each row's log likelihood
     slope: np.ndarray
+    dispersion: float = 1.0  # how many times more the slopes scatter than the likelihood expects
 
     @classmethod
     def both(cls, mode: Mode) -> tuple["Screen", "Screen"]:
@@ -30,18 +31,24 @@ class Screen:
         beta, r = np.exp(log_precision(psi, u)), t - phi @ w.mean
         h = beta * np.sum((phi @ w.factor) ** 2, axis=1)
         u_factor = noise_quadratic(mode.point).solve(problem.u_prior, mode.u_log_sd).factor
-        slope = 0.5 * counts * (1 - h - beta * (r * r + problem.floor))
+        slope, curvature = 0.5 * (1 - h - beta * (r * r + problem.floor)), 0.5 * (1 - h) ** 2
+        dispersion = max(1.0, float(counts @ slope**2 / (counts @ curvature)))
         return (
             cls(phi, w.mean, w.factor, counts * beta, counts * beta * r),
-            cls(psi, u, u_factor, 0.5 * counts * (1 - h) ** 2, slope),
+            cls(psi, u, u_factor, counts * curvature, counts * slope, dispersion),
         )
 
-    def gain(self, columns: np.ndarray, rate: float) -> float:
-        """The log Bayes factor for adding `columns` Z as one block, whose sd s is Exponential(rate)."""
+    def gain(self, columns: np.ndarray, rate: float, *, robust: bool = False) -> float:
+        """The log Bayes factor for adding `columns` Z as one block, whose sd s is Exponential(rate).
+
+        Under heavy tails each outlier passes for detail in the noise. `robust` discounts that, by
+        quasi-likelihood.
+        """
         weighted = columns.T * self.curvature
         shared = weighted @ self.matrix @ self.factor
         curvatures, directions = np.linalg.eigh(weighted @ columns - shared @ shared.T)
-        given = evidence_by_scale(self.slope @ columns @ directions, curvatures, _LOG_SDS)
+        slopes, dispersion = self.slope @ columns @ directions, self.dispersion if robust else 1
+        given = evidence_by_scale(slopes / dispersion, curvatures / dispersion, _LOG_SDS)
         return float(special.logsumexp(given + special.log_softmax(_LOG_SDS - rate * np.exp(_LOG_SDS))))
 
     def strength(self, columns: np.ndarray) -> float:
