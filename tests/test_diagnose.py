@@ -91,6 +91,14 @@ def test_a_constant_model_of_varying_noise_is_told_what_to_fit():
     assert last.coverage < last.lower
 
 
+def test_a_larger_basis_is_not_offered_as_the_cure_for_outliers():
+    data = line(4000, noise=lambda rng, n: rng.standard_t(1.5, n))
+    said = problems(bn.Model("y ~ x", noise="s(x)").fit(data))
+    assert "mend those first" in said
+    assert "raise k" not in said
+    assert "larger k" not in said
+
+
 def test_heavy_tails_and_skew_get_their_remedies():
     assert "heavier tails" in (said := problems(LINE.fit(line(1000, noise=lambda r, n: r.standard_t(3, n)))))
     assert "models.student_t" in said

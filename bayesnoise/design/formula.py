@@ -52,6 +52,11 @@ class _Parser:
     def parse(self, with_target: bool) -> tuple[str, tuple[TermSpec, ...]]:
         code = " ".join(_TOKEN.sub(self.placeholder, self.text).split())
         left, tilde, right = (part.strip() for part in code.rpartition("~"))
+        if with_target and "(" in left:
+            raise self.error(
+                "the left side must be one bare column; put the transformed target in a new column, and "
+                "transform the ends of its intervals back"
+            )
         if with_target and not (tilde and left in self.names):
             raise self.error(
                 "write 'target ~ terms', with one bare column on the left (`odd name` in backticks)"

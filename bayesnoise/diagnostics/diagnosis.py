@@ -95,14 +95,15 @@ def diagnose(fit: Fit, *, progress: bool | None = None) -> Diagnosis:
     weights, regions = design.weights[loo.positions], coverage_by_region(fit, loo, residuals.LEVEL)
     share = float(np.average(loo.inside(residuals.LEVEL), weights=weights))
     collapse = [] if design._errors else health.collapse(design, fit._posterior)
+    shape = residuals.shape(fit, loo)
     checks = [
         Check(verdict.sentence, bool(verdict.reasons)),
         *_scope(fit, len(loo.positions)),
         Check(varies.sentence, varies.is_problem),
         *(Check(each, True) for each in collapse),
-        *residuals.patterns(fit, loo),
-        residuals.coverage(share, effective_rows(weights), regions),
-        residuals.shape(fit, loo),
+        *residuals.patterns(fit, loo, misshapen=shape.is_problem),
+        residuals.coverage(share, effective_rows(weights), regions, misshapen=shape.is_problem),
+        shape,
         on_rows,
     ]
     return Diagnosis(

@@ -25,6 +25,7 @@ _SKEW, _KURTOSIS = 0.4, 0.8  # the least that matter
 _EXPLAINED = 0.02  # the least share of the residuals' variance that a pattern must explain
 _ROWS_A_BIN, _MOST_BINS = 6, 512
 _MOST_NAMED = 3
+_SHAPE_FIRST = "Skew or heavy tails can cause this, so mend those first."
 
 
 class Check(NamedTuple):
@@ -32,7 +33,7 @@ class Check(NamedTuple):
     is_problem: bool
 
 
-def coverage(share: float, rows: int, regions: pd.DataFrame) -> Check:
+def coverage(share: float, rows: int, regions: pd.DataFrame, *, misshapen: bool) -> Check:
     sentence = f"The {LEVEL:.0%} intervals hold {share:.0%} of left-out rows"
     faulty = _is_off(np.array([share]), np.array([rows]), _OFF_OVERALL)[0]
     if faulty:
@@ -52,9 +53,9 @@ def coverage(share: float, rows: int, regions: pd.DataFrame) -> Check:
     places = ", and ".join(
         f"{row.coverage:.0%} where {row.input!r} is {row.region}" for row in worst[:_MOST_NAMED].itertuples()
     )
+    remedy = f"Give the noise a term in {worst['input'].iloc[0]!r}, or a larger k if it has one."
     return Check(
-        f"{sentence}{' They hold' if faulty else ', but'} {places}. Give the noise a term in "
-        f"{worst['input'].iloc[0]!r}, or a larger k if it has one.",
+        f"{sentence}{' They hold' if faulty else ', but'} {places}. {_SHAPE_FIRST if misshapen else remedy}",
         True,
     )
 
@@ -77,7 +78,8 @@ def shape(fit: Fit, loo: LeaveOneOut) -> Check:
         transform = "its log or square root" if positive else "a transform of it, such as Yeo-Johnson's"
         return Check(
             f"The residuals are skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f}), so "
-            f"the intervals sit off centre. In place of {fit.design._spec.target!r}, model {transform}.",
+            f"the intervals sit off centre. In place of {fit.design._spec.target!r}, model a new column "
+            f"that holds {transform}.",
             True,
         )
     if kurtosis > max(_KURTOSIS, 4 * np.sqrt(24 / rows)):
@@ -101,7 +103,7 @@ def _moment(z: np.ndarray, weights: np.ndarray, order: int) -> float:
     return float(np.average(z**order, weights=weights) / variance ** (order / 2))
 
 
-def patterns(fit: Fit, loo: LeaveOneOut) -> list[Check]:
+def patterns(fit: Fit, loo: LeaveOneOut, *, misshapen: bool) -> list[Check]:
     """Structure left along an input, in the residuals or in their size, shows a basis that is too small."""
     design, z = fit.design, np.clip(loo.residual, -3, 3)
     weights, found = design.weights[loo.positions], []
@@ -122,7 +124,8 @@ def patterns(fit: Fit, loo: LeaveOneOut) -> list[Check]:
     return [
         Check(
             f"The {name} misses a pattern along {column!r}, which explains {share:.0%} of the variance of "
-            f"the residuals{'' if name == 'mean' else '’ size'}. {_grow(name, side, column)}",
+            f"the residuals{'' if name == 'mean' else '’ size'}. "
+            + (_SHAPE_FIRST if misshapen and name == "noise" else _grow(name, side, column)),
             True,
         )
         for share, name, side, column in found[:_MOST_NAMED]
