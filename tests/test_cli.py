@@ -103,6 +103,32 @@ def test_predict_keeps_every_row_and_matches_spellings(run, fit):
     ]
 
 
+def test_predictions_can_carry_their_inputs_as_text(run):
+    data = pd.read_csv("data.csv").rename(columns={"x": "mean"}).replace("south", "=1+1")
+    data.to_csv("odd.csv", index=False)
+    run("fit odd.csv --out fit.nc --formula", "y ~ mean + site")
+    found = run("predict fit.nc odd.csv --inputs").frame()
+    assert_allclose(found.pop("mean (input)"), data["mean"])
+    assert set(found.pop("site")) == {"North Bay", "'=1+1"}
+    assert_frame_equal(found, run("predict fit.nc odd.csv").frame())
+
+
+@pytest.mark.parametrize("methods", ["ml,gibbs", "ml gibbs", "ml, Gibbs"])
+def test_methods_may_be_separated_by_spaces(methods):
+    found = arguments.parse(f"compare --methods {methods} data.csv --target y".split())
+    assert (found.methods, found.file) == (["ml", "gibbs"], Path("data.csv"))
+
+
+def test_the_default_methods_on_many_rows_come_with_a_warning(run, monkeypatch):
+    def stopped(*_, **__):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(cross_validation, "compare", stopped)
+    pd.concat([pd.read_csv("data.csv")] * 11).to_csv("many.csv", index=False)
+    assert "slow on 2,200 rows" in run("compare many.csv --formula", "y ~ x").err
+    assert "slow" not in run("compare many.csv --methods gibbs --formula", "y ~ x").err
+
+
 def test_predict_keeps_a_row_that_happens_to_be_a_sum_and_owns_up_to_a_gap(run, fit):
     Path("new.csv").write_text("x,site\n" + "0.125,south\n" * 5 + "\n0.625,south\n")
     done = run("predict fit.nc new.csv")

@@ -1,6 +1,7 @@
 """The commands and their flags. This file imports only the standard library, so that --help is instant."""
 
 import argparse
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -24,7 +25,12 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    arguments = build_parser().parse_args(argv)
+    words = list(sys.argv[1:] if argv is None else argv)
+    if "--methods" in words:  # so that spaces may separate them, and FILE may still follow
+        value = words.index("--methods") + 1
+        while words[value + 1 :] and words[value + 1].strip(",").lower() in METHODS:
+            words[value] += "," + words.pop(value + 1)
+    arguments = build_parser().parse_args(words)
     if "formula" in arguments and arguments.file and arguments.formula is None and arguments.target is None:
         command = _Parser(prog=f"bayesnoise {arguments.command}")
         command.error("say what to predict, with --target COLUMN or --formula F")
@@ -80,6 +86,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("--out", metavar="CSV", type=_path, help="the file to write (default: standard output)")
     add("--level", metavar="P", type=float, default=0.9, help="of the interval lower to upper (default: 0.9)")
     add("--lines", action="store_true", help="start each row with its line number in FILE")
+    add("--inputs", action="store_true", help="write the model's inputs before the predictions")
     _reading(parser)
 
 

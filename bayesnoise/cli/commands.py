@@ -12,9 +12,11 @@ from ..design.columns import listing
 from ..reporting.spreadsheet import write_csv
 from ..storage import load
 from ..summary import facts
+from .arguments import METHODS
 from .inputs import model_and_rows, rows_to_predict
 from .outputs import check_outputs, replacing
 
+_MANY_ROWS = 2_000  # beyond which the samplers take many minutes over all the folds
 _KEY = (
     "log_density is the mean over held-out rows, and higher is better. diff is the gap to the best method. "
     "coverage90 should be near 0.9. seconds is one fit."
@@ -28,6 +30,8 @@ def compare(arguments: Namespace) -> None:
     table, page = arguments.out / "table.csv", arguments.out / "report.html"
     check_outputs([table, page], [arguments.file])
     model, data = model_and_rows(arguments)
+    if arguments.methods is METHODS and len(data) > _MANY_ROWS:
+        warn([f"gibbs and nuts are slow on {len(data):,} rows; --methods ml,type2,laplace leaves them out."])
     result = cross_validation.compare(
         model,
         data,
@@ -69,6 +73,8 @@ def predict(arguments: Namespace) -> None:
     _announce(frame["extrapolated"], "lie outside the training data and are extrapolated")
     lacking = [column.name for column in fitted.design._inputs if data[column.name].isna().any()]
     _announce(frame["mean"].isna(), f"lack a value in {listing(lacking)}, and have empty predictions")
+    if arguments.inputs:
+        frame = data[[column.name for column in fitted.design._inputs]].join(frame, lsuffix=" (input)")
     if arguments.out is None:
         write_csv(frame, sys.stdout, index=arguments.lines)
         return
