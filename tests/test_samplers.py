@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 
 import bayesnoise as bn
-from bayesnoise.inference import dense_kernels, gibbs, optimise
+from bayesnoise.inference import dense_kernels, gibbs, nuts, optimise
 from bayesnoise.inference.convergence import rhat_and_ess
 from bayesnoise.inference.gibbs_kernels import advance
 from bayesnoise.inference.whitened import WhitenedPosterior
@@ -187,3 +187,18 @@ def test_compiled_linear_algebra_is_numpys(size, rows):
     assert_allclose(out, weights + v @ matrix)
     dense_kernels.exp(400 * weights - 200, out)
     assert_allclose(out, np.exp(400 * weights - 200), rtol=1e-12)
+
+
+@pytest.mark.parametrize("at", [10, 35, 100])  # in the first warm-up, the first draws, and the last chain
+def test_one_interrupt_stops_every_chain_of_nuts(at, wavy):
+    heard = []
+
+    def report(count):
+        heard.append(count)
+        if len(heard) == at:
+            raise KeyboardInterrupt
+
+    mode = optimise.type2(problem_of(bn.Model("y ~ x").design(wavy)))
+    with pytest.raises(KeyboardInterrupt):
+        nuts.sample(mode, 20, 20, np.random.default_rng(0).spawn(3), report)
+    assert len(heard) == at

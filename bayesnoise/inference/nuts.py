@@ -94,6 +94,10 @@ def with_stand_ins(problem: Problem, custom: tuple[Custom, ...]) -> Problem:
     return replace(problem, w_prior=priors["mean"], u_prior=priors["noise"])
 
 
+class _Interrupted(Exception):
+    """At Ctrl-C, PyMC ends one chain and starts the next. This ends them all."""
+
+
 def sample(
     mode: Mode,
     draws: int,
@@ -108,8 +112,10 @@ def sample(
     key = size, *((id(each.distribution), len(each.positions)) for each in custom)
     finished = 0
 
-    def count(**_: object) -> None:
+    def count(draw: Any, **_: object) -> None:
         nonlocal finished
+        if finished < draw.chain * (draws + tune):
+            raise _Interrupted
         finished += 1
         report(1)
 
@@ -140,6 +146,8 @@ def sample(
                 compute_convergence_checks=False,
                 model=compiled.model,
             )
+        except _Interrupted:
+            pass
         except ValueError as error:
             if "Not enough samples" not in str(error):
                 raise
