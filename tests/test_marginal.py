@@ -109,10 +109,15 @@ def test_a_large_fit_is_the_same_by_the_plain_path_from_a_cold_start(monkeypatch
     assert_allclose(fast.model_variance, plain.model_variance, rtol=1e-3)
 
 
-def test_the_evidence_is_near_its_value_by_quadrature(wavy):
-    design = bn.Model("y ~ s(x, k=6)", noise="1", priors={"mean.s(x).line": bn.Normal(0, 2)}).design(
-        wavy[:60]
-    )
+@pytest.mark.parametrize(
+    "model",
+    [
+        bn.Model("y ~ s(x, k=6)", noise="1", priors={"mean.s(x).line": bn.Normal(0, 2)}),
+        bn.Model("y ~ factor(bin)", noise="1"),  # many levels, so the scale is known much more closely
+    ],
+)
+def test_the_evidence_is_near_its_value_by_quadrature(model, wavy):
+    design = model.design(wavy.assign(bin=wavy["x"] // 0.07)[:60])
     mode = optimise.type2(problem_of(design))
     us, log_sds = mode.point.u + np.linspace(-1.2, 1.2, 17), mode.point.w.log_sd + np.linspace(-2, 2.5, 19)
     u_sd = oracles.prior_sds(design, "noise")

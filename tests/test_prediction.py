@@ -115,3 +115,9 @@ def test_no_rows_give_an_empty_frame(wavy):
 def test_bad_arguments_say_what_to_give(call, message, wavy):
     with pytest.raises(ValueError, match=message):
         call(MODEL.fit(wavy).predict(NEW))
+
+
+def test_laplaces_model_variance_is_that_of_its_own_curves(wavy):
+    """On few rows, much of it comes from the mean's dependence on the noise."""
+    found, n = MODEL.fit(wavy[:20]).predict({"x": np.linspace(0, 1, 9)}), 400_000
+    assert_allclose(found.draws(n).mean.var(axis=0), found.model_variance, rtol=4.5 * np.sqrt(2 / n))
