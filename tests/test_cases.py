@@ -114,6 +114,8 @@ def test_missing_values(wavy):
     assert_array_equal(np.isnan(everything(fit.predict(data))).T, np.tile(wavy.index < 10, (11, 1)).T)
     with pytest.raises(ValueError, match="missing values in 'x'"):
         MODEL.fit(data, missing="raise")
+    with pytest.raises(ValueError, match=r"0 complete rows.*missing values in 'x'"):
+        MODEL.fit(data.assign(x=np.nan))
 
 
 @pytest.mark.parametrize("sign", [-1, 1])

@@ -1,7 +1,7 @@
 """A model laid out on rows of data: what the engines see."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from types import MappingProxyType
 from typing import Any
@@ -130,16 +130,15 @@ def read_training(spec: Spec, data: Any, weights: Any = None, missing: str = "dr
     training = Training(*learn_table(data, spec.kinds, weights, missing))
     if training.columns[spec.target].kind != "number":
         raise ValueError(f"The target {spec.target!r} holds dates; convert it to a number, such as days.")
-    check_enough_rows(training.table)
+    check_enough_rows(training.table, training.notes)
     return training
 
 
-def check_enough_rows(table: Table) -> None:
+def check_enough_rows(table: Table, notes: Iterable[str] = ()) -> None:
     if table.total_weight < limits.MIN_ROWS:
         counted = "complete rows" if table.weights is None else "rows by their weights, which are frequencies"
-        raise ValueError(
-            f"There are {table.total_weight:g} {counted}; a fit needs at least {limits.MIN_ROWS}."
-        )
+        problem = f"There are {table.total_weight:g} {counted}; a fit needs at least {limits.MIN_ROWS}."
+        raise ValueError(" ".join([problem, *notes]))
 
 
 def build_design(spec: Spec, training: Training) -> Design:
