@@ -77,7 +77,8 @@ def collapse(design: Design, posterior: Posterior) -> list[str]:
     if not collapsed.all():
         names = dict.fromkeys(each.column for term in design._noise.terms for each in term.spec.all_inputs)
         places = [_place(design, name, table.values[name][collapsed]) for name in list(names)[:3]]
-        where = f"in {collapsed.mean():.1%} of the rows, where " + " and ".join(places)
+        share = f"{collapsed.mean():.1%}" if collapsed.mean() >= 0.001 else "under 0.1%"
+        where = f"in {share} of the rows, where " + " and ".join(places)
     return [
         f"The noise collapsed to its floor {where}: the mean fits {design._spec.target!r} there exactly, "
         "or to within its rounding. Intervals there are only as wide as that floor; if the target is "
