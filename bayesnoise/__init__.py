@@ -7,44 +7,44 @@ from ._version import __version__
 
 if TYPE_CHECKING:
     from . import datasets, generators, plots
-    from ._warnings import FitWarning
+    from ._util.warnings import FitWarning
     from .comparison.cross_validation import Comparison, compare
     from .comparison.fits import FitComparison, compare_fits
+    from .comparison.groups import GroupFits, fit_groups
     from .comparison.simulation import Study, study
     from .design.design import Design
     from .design.spec import Normal
     from .diagnostics.diagnosis import Diagnosis, diagnose
     from .estimator import NoiseRegressor
-    from .fit import Fit
-    from .groups import GroupFits, fit_groups
+    from .interop import from_draws
+    from .interop.variables import pymc_coefficients
     from .model import Model
-    from .own_draws import from_draws
-    from .own_draws.variables import pymc_coefficients
-    from .prediction import Prediction
     from .reporting.pages import report
-    from .storage import load
+    from .results.fit import Fit
+    from .results.prediction import Prediction
+    from .results.storage import load
 
 # Each name is imported on first use, so that `import bayesnoise` costs next to nothing.
 _HOMES = {
     "Comparison": "comparison.cross_validation",
     "Design": "design.design",
     "Diagnosis": "diagnostics.diagnosis",
-    "Fit": "fit",
+    "Fit": "results.fit",
     "FitComparison": "comparison.fits",
-    "FitWarning": "_warnings",
-    "GroupFits": "groups",
+    "FitWarning": "_util.warnings",
+    "GroupFits": "comparison.groups",
     "Model": "model",
     "NoiseRegressor": "estimator",
     "Normal": "design.spec",
-    "Prediction": "prediction",
+    "Prediction": "results.prediction",
     "Study": "comparison.simulation",
     "compare": "comparison.cross_validation",
     "compare_fits": "comparison.fits",
     "diagnose": "diagnostics.diagnosis",
-    "fit_groups": "groups",
-    "from_draws": "own_draws",
-    "load": "storage",
-    "pymc_coefficients": "own_draws.variables",
+    "fit_groups": "comparison.groups",
+    "from_draws": "interop.runs",
+    "load": "results.storage",
+    "pymc_coefficients": "interop.variables",
     "report": "reporting.pages",
     "study": "comparison.simulation",
 }

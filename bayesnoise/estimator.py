@@ -10,15 +10,15 @@ from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
-from ._seeds import Seed, as_integer
+from ._util.seeds import Seed, as_integer
 from .design.columns import Source, listing
 from .design.formula import right_side
 from .design.limits import MIN_ROWS
 from .design.syntax import quote
-from .fit import Fit
-from .fitting import Options
+from .fitting.methods import Options
 from .model import Model
-from .prediction import Prediction
+from .results.fit import Fit
+from .results.prediction import Prediction
 
 
 class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):

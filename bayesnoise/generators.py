@@ -15,7 +15,7 @@ from dataclasses import KW_ONLY, dataclass
 import numpy as np
 import pandas as pd
 
-from . import _checks, _seeds
+from ._util import checks, seeds
 
 __all__ = ["Generator", "bishop_qazaz", "goldberg", "williams", "yuan_wahba"]
 
@@ -50,11 +50,11 @@ class Generator:
             raise TypeError("mean and sd are functions of an array of x, such as lambda x: 0.5 + x.")
         if not -np.inf < self.lo < self.hi < np.inf:
             raise ValueError(f"lo is {self.lo} and hi is {self.hi}; give finite numbers with lo below hi.")
-        _checks.whole_number("n", self.n, 1)
+        checks.whole_number("n", self.n, 1)
 
-    def sample(self, n: int | None = None, *, seed: _seeds.Seed = 0) -> pd.DataFrame:
+    def sample(self, n: int | None = None, *, seed: seeds.Seed = 0) -> pd.DataFrame:
         """Draw `n` rows, by default the usual number, as the columns `x` and `y`."""
-        n, rng = _checks.whole_number("n", self.n if n is None else n, 1), _seeds.generator(seed)
+        n, rng = checks.whole_number("n", self.n if n is None else n, 1), seeds.generator(seed)
         x = rng.uniform(self.lo, self.hi, n) if self.inputs is None else self.inputs(rng, n)
         return pd.DataFrame({"x": x, "y": self.mean(x) + self.sd(x) * rng.standard_normal(n)})
 

@@ -5,18 +5,18 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from . import _checks
-from ._seeds import Seed, generator
-from ._threads import one_blas_thread
-from ._warnings import warn
+from ._util import checks
+from ._util.seeds import Seed, generator
+from ._util.threads import one_blas_thread
+from ._util.warnings import warn
 from .auto import additive_spec, identifier_note, search
 from .design.design import Design, build_design, read_training
 from .design.formula import right_side
 from .design.spec import Spec, describe_prior
 from .design.terms import Training
-from .fit import Fit, fit_design
-from .fitting import Options, check_priors
-from .prediction import Prediction
+from .fitting.methods import Options, check_priors
+from .results.fit import Fit, fit_design
+from .results.prediction import Prediction
 
 
 class Model:
@@ -135,10 +135,10 @@ class Model:
             seed: Fixes them.
         """
         from .design.table import read_table
-        from .prior_draws import draw_prior
+        from .fitting.prior_draws import draw_prior
 
         design = self._design(data, None, "drop")
-        prior = draw_prior(design, _checks.whole_number("draws", draws, 1), generator(seed))
+        prior = draw_prior(design, checks.whole_number("draws", draws, 1), generator(seed))
         return Prediction(design, prior, read_table(data if new is None else new, design._inputs))
 
     def __eq__(self, other: object) -> bool:

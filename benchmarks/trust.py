@@ -18,8 +18,8 @@ import pandas as pd
 from scipy import stats
 
 import bayesnoise as bn
-from bayesnoise._parallel import seed_for
-from bayesnoise._threads import one_blas_thread
+from bayesnoise._util.parallel import seed_for
+from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.diagnostics import variation
 
 MATERIAL = 0.05

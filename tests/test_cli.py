@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayesnoise as bn
-from bayesnoise import fitting
 from bayesnoise.cli import arguments, commands, main
 from bayesnoise.comparison import cross_validation
+from bayesnoise.fitting import methods
 
 
 class Run(NamedTuple):
@@ -67,7 +67,7 @@ def test_compare_without_a_file_scores_mcycle_as_the_library_does(run, mcycle):
 
 
 def test_compare_runs_every_method_by_default():
-    assert arguments.parse(["compare"]).methods == fitting.METHODS
+    assert arguments.parse(["compare"]).methods == methods.METHODS
 
 
 @pytest.mark.usefixtures("no_report")

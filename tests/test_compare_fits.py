@@ -227,7 +227,7 @@ def test_a_failed_refit_is_reported_and_never_averaged_away(monkeypatch, influen
 def test_the_pointwise_log_likelihood_is_never_whole_in_memory(monkeypatch, healthy):
     large = replace(healthy, design=healthy.design.at(line(2000)))
     monkeypatch.setattr(psis, "smooth", lambda ratios: (np.zeros(ratios.shape), np.zeros(len(ratios))))
-    monkeypatch.setattr("bayesnoise._threads.thread_count", lambda: 1)
+    monkeypatch.setattr("bayesnoise._util.threads.thread_count", lambda: 1)
     tracemalloc.start()
     bn.compare_fits({"a": large})
     peak = tracemalloc.get_traced_memory()[1]

@@ -161,7 +161,7 @@ def test_a_large_fit_is_searched_in_full_in_bounded_memory(rows, monkeypatch):
     data = line(rows)
     data.loc[54_321, "y"] += 15
     fit = bn.Model("y ~ s(x)").fit(data)
-    monkeypatch.setattr("bayesnoise._threads.thread_count", lambda: 1)
+    monkeypatch.setattr("bayesnoise._util.threads.thread_count", lambda: 1)
     bn.diagnose(LINE.fit(data[:500]))  # so that imports are not counted
     tracemalloc.start()
     checks = bn.diagnose(fit)

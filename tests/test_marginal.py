@@ -10,12 +10,12 @@ from numpy.testing import assert_allclose
 from scipy import special
 
 import bayesnoise as bn
-from bayesnoise.inference import laplace, optimise
-from bayesnoise.inference.gaussian import scale_derivatives
-from bayesnoise.inference.marginal import Marginal
-from bayesnoise.inference.passes import DensePasses, SparsePasses, choose_passes
-from bayesnoise.inference.screening import Screen
-from bayesnoise.problems import problem_of
+from bayesnoise.fitting.assembly import problem_of
+from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode.marginal import Marginal
+from bayesnoise.inference.mode.passes import DensePasses, SparsePasses, choose_passes
+from bayesnoise.inference.mode.quadratic import scale_derivatives
+from bayesnoise.inference.mode.screening import Screen
 
 MODELS = {
     "paper": bn.Model("y ~ rbf(x, k=4)", precision=0.1, standardize=False),
@@ -101,7 +101,7 @@ def test_a_large_fit_is_the_same_by_the_plain_path_from_a_cold_start(monkeypatch
     data, model = bn.generators.yuan_wahba.sample(60_000), bn.Model("y ~ s(x)")
     assert isinstance(choose_passes(problem_of(model.design(data))), SparsePasses)
     fast = model.fit(data).predict(grid)
-    monkeypatch.setattr("bayesnoise.inference.marginal.choose_passes", DensePasses)
+    monkeypatch.setattr("bayesnoise.inference.mode.marginal.choose_passes", DensePasses)
     monkeypatch.setattr(optimise, "_WARM_START_FROM", np.inf)
     plain = model.fit(data).predict(grid)
     assert_allclose(fast.mean, plain.mean, atol=1e-5)

@@ -23,8 +23,8 @@ from pymc_models import (
 from scipy import optimize, special, stats
 
 import bayesnoise as bn
-from bayesnoise.inference.optimise import maximum_likelihood
-from bayesnoise.problems import problem_of
+from bayesnoise.fitting.assembly import problem_of
+from bayesnoise.inference.mode.optimise import maximum_likelihood
 from models import collapsed, heteroscedastic, known_errors, linear, logistic, sparse, student_t
 
 pytestmark = QUIET

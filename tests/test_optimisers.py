@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesnoise as bn
-from bayesnoise.inference import optimise
+from bayesnoise.inference.mode import optimise
 
 DATA = Path(__file__).parent / "data"
 FLAT = {"precision": 1e-12, "standardize": False}

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 import bayesnoise as bn
-from bayesnoise._parallel import Workers
+from bayesnoise._util.parallel import Workers
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
 

@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from bayesnoise.reading import ReadOptions, read_table
+from bayesnoise.cli.reading import ReadOptions, read_table
 
 pytestmark = pytest.mark.filterwarnings("error")
 

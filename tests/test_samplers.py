@@ -11,12 +11,13 @@ from numpy.testing import assert_allclose
 from scipy import signal, special, stats
 
 import bayesnoise as bn
-from bayesnoise.inference import dense_kernels, gibbs, nuts, optimise
+from bayesnoise.fitting.assembly import custom_priors, problem_of
+from bayesnoise.fitting.prior_draws import draw_prior
 from bayesnoise.inference.convergence import rhat_and_ess
-from bayesnoise.inference.gibbs_kernels import advance
-from bayesnoise.inference.whitened import WhitenedPosterior
-from bayesnoise.prior_draws import draw_prior
-from bayesnoise.problems import custom_priors, problem_of
+from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.sampling import dense_kernels, gibbs, nuts
+from bayesnoise.inference.sampling.gibbs_kernels import advance
+from bayesnoise.inference.sampling.whitened import WhitenedPosterior
 
 
 def assert_within_error(draws, exact, limit=4.0):
@@ -111,7 +112,9 @@ PRIORS = {
 @pytest.mark.parametrize("rows", [30, 200])
 @pytest.mark.parametrize("name", PRIORS)
 def test_the_gradient_for_nuts_matches_finite_differences(name, rows, wavy, monkeypatch):
-    monkeypatch.setattr("bayesnoise.inference.whitened._EXACT_GRAM", 0)  # so that 200 rows fix the gram
+    monkeypatch.setattr(
+        "bayesnoise.inference.sampling.whitened._EXACT_GRAM", 0
+    )  # so that 200 rows fix the gram
     noise, priors = PRIORS[name]
     design = bn.Model("y ~ s(x, k=6)", noise, priors=priors).design(
         wavy[:rows], weights=np.arange(rows) % 2 + 1

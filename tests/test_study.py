@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from scipy import stats
 
 import bayesnoise as bn
-from bayesnoise._parallel import seed_for
+from bayesnoise._util.parallel import seed_for
 from bayesnoise.comparison import simulation
 from bayesnoise.generators import Generator, bishop_qazaz, goldberg, williams, yuan_wahba
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from ..design import limits
-from ..design.columns import Source, kind_of
-from ..design.spec import Spec
-from ..design.syntax import quote
+from bayesnoise.design import limits
+from bayesnoise.design.columns import Source, kind_of
+from bayesnoise.design.spec import Spec
+from bayesnoise.design.syntax import quote
 
 _ID_WORD = re.compile(r"(^|[\W_])(id|uuid|key|idx|row_?names?|unnamed: \d+)$|^id[\W_]|^(index|row|)$", re.I)
 _ID_SUFFIX = re.compile(r"[a-z]I[dD]$")

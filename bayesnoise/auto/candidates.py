@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..design import limits
-from ..design.bases import Cycle, Spline, Surface
-from ..design.side import Side
-from ..design.syntax import Input, TermSpec
-from ..design.terms import Training
+from bayesnoise.design import limits
+from bayesnoise.design.bases import Cycle, Spline, Surface
+from bayesnoise.design.side import Side
+from bayesnoise.design.syntax import Input, TermSpec
+from bayesnoise.design.terms import Training
 
 _PERIODS = (1.0, 7.0, 365.25)  # of a date, in days
 _MAX_LEVELS = 150  # with curves of their own

@@ -11,17 +11,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .._progress import progress_bar
-from .._threads import one_blas_thread
-from ..design import limits
-from ..design.design import Design, build_design
-from ..design.side import Side
-from ..design.spec import SIDES, Spec
-from ..design.syntax import Input, TermSpec, quote
-from ..design.terms import TermBuilder, Training
-from ..inference import laplace, optimise
-from ..inference.screening import Screen
-from ..problems import problem_of
+from bayesnoise._util.progress import progress_bar
+from bayesnoise._util.threads import one_blas_thread
+from bayesnoise.design import limits
+from bayesnoise.design.design import Design, build_design
+from bayesnoise.design.side import Side
+from bayesnoise.design.spec import SIDES, Spec
+from bayesnoise.design.syntax import Input, TermSpec, quote
+from bayesnoise.design.terms import TermBuilder, Training
+from bayesnoise.fitting.assembly import problem_of
+from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode.screening import Screen
+
 from . import candidates
 
 _MAX_FITS = 12

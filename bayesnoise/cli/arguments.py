@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from .._version import __version__
+from bayesnoise._version import __version__
 
 METHODS = ("ml", "type2", "laplace", "gibbs", "nuts")
 _FILE = "a CSV, TSV or xlsx file"

@@ -6,12 +6,13 @@ from argparse import Namespace
 
 import pandas as pd
 
-from .. import _checks
-from .._warnings import warn
-from ..design.columns import listing
-from ..reporting.spreadsheet import write_csv
-from ..storage import load
-from ..summary import facts
+from bayesnoise._util import checks
+from bayesnoise._util.warnings import warn
+from bayesnoise.design.columns import listing
+from bayesnoise.reporting.spreadsheet import write_csv
+from bayesnoise.results.storage import load
+from bayesnoise.results.summary import facts
+
 from .arguments import METHODS
 from .inputs import model_and_rows, rows_to_predict
 from .outputs import check_outputs, replacing
@@ -24,8 +25,8 @@ _KEY = (
 
 
 def compare(arguments: Namespace) -> None:
-    from ..comparison import cross_validation
-    from ..reporting.pages import report
+    from bayesnoise.comparison import cross_validation
+    from bayesnoise.reporting.pages import report
 
     table, page = arguments.out / "table.csv", arguments.out / "report.html"
     check_outputs([table, page], [arguments.file])
@@ -65,7 +66,7 @@ def fit(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> None:
-    level = _checks.probability("--level", arguments.level)
+    level = checks.probability("--level", arguments.level)
     check_outputs([arguments.out] if arguments.out else [], [arguments.fit, arguments.file], stream=True)
     fitted = load(arguments.fit)
     data = rows_to_predict(arguments, fitted)
@@ -83,7 +84,7 @@ def predict(arguments: Namespace) -> None:
 
 
 def reproduce(arguments: Namespace) -> None:
-    from .. import reproduce as experiments
+    from bayesnoise import reproduce as experiments
 
     check_outputs(arguments.out / name for name in experiments.FILES)
     for name, result in experiments.run(

@@ -7,14 +7,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from .._warnings import warn
-from ..design.spec import Spec
-from ..design.syntax import quote
-from ..fit import Fit
-from ..model import Model
-from ..reading import ReadOptions, read_table
-from ..reading.values import Kind
+from bayesnoise._util.warnings import warn
+from bayesnoise.design.spec import Spec
+from bayesnoise.design.syntax import quote
+from bayesnoise.model import Model
+from bayesnoise.results.fit import Fit
+
 from .arguments import UsageError
+from .reading import ReadOptions, read_table
+from .reading.values import Kind
 
 _DEMO_FORMULA = "accel ~ s(times)"
 
@@ -35,7 +36,7 @@ def model_and_rows(arguments: Namespace) -> tuple[Model, pd.DataFrame]:
         warn([f"The file has no column but {target!r}, so its mean and noise are constants."])
     if noise is None:
         return Model.auto(data, target), data
-    from ..auto import additive_spec
+    from bayesnoise.auto import additive_spec
 
     # No search: terms chosen on all the rows would flatter the scores of held-out ones.
     additive, notes = additive_spec(data, target, None)

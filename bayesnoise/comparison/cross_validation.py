@@ -8,17 +8,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .._parallel import Failure, Workers, seed_for
-from .._seeds import Seed, as_integer
-from .._threads import one_blas_thread
-from .._warnings import warn
-from ..design.columns import Source
-from ..design.design import Design, build_design, read_training
-from ..design.table import Table
-from ..design.terms import Training
-from ..fit import Fit
-from ..fitting import METHODS, Options
-from ..model import Model
+from bayesnoise._util.parallel import Failure, Workers, seed_for
+from bayesnoise._util.seeds import Seed, as_integer
+from bayesnoise._util.threads import one_blas_thread
+from bayesnoise._util.warnings import warn
+from bayesnoise.design.columns import Source
+from bayesnoise.design.design import Design, build_design, read_training
+from bayesnoise.design.table import Table
+from bayesnoise.design.terms import Training
+from bayesnoise.fitting.methods import METHODS, Options
+from bayesnoise.model import Model
+from bayesnoise.results.fit import Fit
+
 from .folds import Fold, Kept, as_setting, check_training_rows, read_folds, read_test, usable_test
 from .scores import Scores, as_text, score, score_table, verdict
 from .trials import check_model, method_options, timed_fit, trouble
@@ -58,7 +59,7 @@ class Comparison:
         return as_text(self.table, self.verdict, "\n".join(self.warnings))
 
     def _repr_html_(self) -> str:
-        from ..reporting.notebook import comparison_html
+        from bayesnoise.reporting.notebook import comparison_html
 
         return comparison_html(self)
 

@@ -7,14 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .. import _checks
-from .._parallel import Failure, Workers, seed_for
-from .._seeds import Seed, as_integer
-from .._warnings import warn
-from ..design.table import Table
-from ..fit import Fit
-from ..fitting import METHODS
-from ..inference.posterior import SampledPosterior
+from bayesnoise._util import checks
+from bayesnoise._util.parallel import Failure, Workers, seed_for
+from bayesnoise._util.seeds import Seed, as_integer
+from bayesnoise._util.warnings import warn
+from bayesnoise.design.table import Table
+from bayesnoise.fitting.methods import METHODS
+from bayesnoise.inference.posterior import SampledPosterior
+from bayesnoise.results.fit import Fit
+
 from .folds import random_folds, read_test
 from .importance import Smoothed, Trace, smooth_fit
 from .same_rows import Observed, difference
@@ -59,7 +60,7 @@ class FitComparison:
         return as_text(self.table, self.verdict, "\n".join(unsaid))
 
     def _repr_html_(self) -> str:
-        from ..reporting.notebook import comparison_html
+        from bayesnoise.reporting.notebook import comparison_html
 
         return comparison_html(self)
 
@@ -105,7 +106,7 @@ def compare_fits(
         n_jobs: As in `compare`.
         progress: As in `compare`.
     """
-    max_refits, seed = _checks.whole_number("max_refits", max_refits, 0), as_integer(seed)
+    max_refits, seed = checks.whole_number("max_refits", max_refits, 0), as_integer(seed)
     entries, workers = _read(fits), Workers(n_jobs, progress)
     own = {name: each for name, each in entries.items() if isinstance(each, Fit)}
     trained = {name: Observed.of(e.design if isinstance(e, Fit) else e) for name, e in entries.items()}

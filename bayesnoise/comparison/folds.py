@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from .. import _checks
-from ..design import limits
-from ..design.columns import Source
-from ..design.design import Design, read_training
-from ..design.spec import Spec
-from ..design.table import Table, read_table, usable_rows
+from bayesnoise._util import checks
+from bayesnoise.design import limits
+from bayesnoise.design.columns import Source
+from bayesnoise.design.design import Design, read_training
+from bayesnoise.design.spec import Spec
+from bayesnoise.design.table import Table, read_table, usable_rows
 
 
 class Fold(NamedTuple):
@@ -40,7 +40,7 @@ class Kept(NamedTuple):
 
 
 def random_folds(n: int, count: int, seed: int) -> list[Fold]:
-    if _checks.whole_number("folds", count, 2) > n:
+    if checks.whole_number("folds", count, 2) > n:
         raise ValueError(f"There are {n:,} complete rows, too few for {count:,} folds; use fewer folds.")
     return _by_label(np.random.default_rng(seed).permutation(n) % count)
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from .._threads import slices
-from ..fit import Fit
-from ..health import MAX_RHAT
-from ..inference import psis
-from ..inference.convergence import rhat_and_ess
-from ..prediction import Rows
+from bayesnoise._util.threads import slices
+from bayesnoise.fitting.health import MAX_RHAT
+from bayesnoise.inference import psis
+from bayesnoise.inference.convergence import rhat_and_ess
+from bayesnoise.results.fit import Fit
+from bayesnoise.results.prediction import Rows
+
 from .scores import Scores, covers
 
 _CELLS_A_CHUNK = 250_000

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..design.design import Design
+from bayesnoise.design.design import Design
+
 from .importance import Trace
 
 

@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from ..design.table import Table
-from ..fit import Fit
-from ..prediction import Rows
+from bayesnoise.design.table import Table
+from bayesnoise.results.fit import Fit
+from bayesnoise.results.prediction import Rows
 
 NEGLIGIBLE = 0.01  # nats a row: a density that is 1% higher
 

@@ -10,17 +10,18 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from .. import _checks
-from .._parallel import Failure, Workers, seed_for
-from .._seeds import Seed, as_integer
-from .._warnings import warn
-from ..design import limits
-from ..design.design import Design, read_training
-from ..design.table import read_table
-from ..fit import Fit
-from ..fitting import Options
-from ..generators import Generator
-from ..model import Model
+from bayesnoise._util import checks
+from bayesnoise._util.parallel import Failure, Workers, seed_for
+from bayesnoise._util.seeds import Seed, as_integer
+from bayesnoise._util.warnings import warn
+from bayesnoise.design import limits
+from bayesnoise.design.design import Design, read_training
+from bayesnoise.design.table import read_table
+from bayesnoise.fitting.methods import Options
+from bayesnoise.generators import Generator
+from bayesnoise.model import Model
+from bayesnoise.results.fit import Fit
+
 from .scores import as_text, score
 from .trials import check_model, method_options, timed_fit, trouble
 from .truth import Estimate, errors
@@ -136,8 +137,8 @@ def study(
         chains: As in `Model.fit`.
     """
     _check_problem(model, generator)
-    n = _checks.whole_number("n", generator.n if n is None else n, limits.MIN_ROWS)
-    repeats, seed = _checks.whole_number("repeats", repeats, 2), as_integer(seed)
+    n = checks.whole_number("n", generator.n if n is None else n, limits.MIN_ROWS)
+    repeats, seed = checks.whole_number("repeats", repeats, 2), as_integer(seed)
     options = method_options(model._spec, methods, seed, draws, tune, chains)
     grid, count = np.linspace(generator.lo, generator.hi, _GRID), math.ceil(_TEST_ROWS / n)
     true = Estimate.true(generator, grid)

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._parallel import Failure
-from ..design.design import Design
-from ..design.spec import Spec
-from ..fit import Fit, fit_design
-from ..fitting import METHODS, Options, check_priors
-from ..model import Model
+from bayesnoise._util.parallel import Failure
+from bayesnoise.design.design import Design
+from bayesnoise.design.spec import Spec
+from bayesnoise.fitting.methods import METHODS, Options, check_priors
+from bayesnoise.model import Model
+from bayesnoise.results.fit import Fit, fit_design
 
 _warmed: set[tuple[str, ...]] = set()  # what this process has compiled or loaded
 

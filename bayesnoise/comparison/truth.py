@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..design.table import Table
-from ..fit import Fit
+from bayesnoise.design.table import Table
+from bayesnoise.results.fit import Fit
 
 
 class Estimate(NamedTuple):

@@ -10,7 +10,7 @@ from importlib import resources
 
 import pandas as pd
 
-from .._checks import one_of
+from bayesnoise._util.checks import one_of
 
 __all__ = ["load"]
 

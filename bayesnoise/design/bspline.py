@@ -24,7 +24,7 @@ def cubic_bsplines(z: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.nda
 
 @cache
 def _compiled() -> Callable[..., Any]:
-    from .._jit import kernel
+    from bayesnoise._util.jit import kernel
 
     return kernel(_de_boor)
 

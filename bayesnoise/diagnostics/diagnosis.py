@@ -7,10 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from .. import health
-from .._progress import hushed
-from .._threads import one_blas_thread
-from ..fit import Fit
+from bayesnoise._util.progress import hushed
+from bayesnoise._util.threads import one_blas_thread
+from bayesnoise.fitting import health
+from bayesnoise.results.fit import Fit
+
 from . import residuals, rows, trust, variation
 from .leave_one_out import coverage_by_region, effective_rows, leave_one_out
 from .residuals import Check

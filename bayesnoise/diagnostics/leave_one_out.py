@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from scipy import special, stats
 
-from .._threads import one_blas_thread
-from ..design.columns import Column
-from ..fit import Fit
-from ..inference import psis
-from ..inference.mixture import Mixture
-from ..inference.posterior import GaussianPosterior, SampledPosterior
-from ..prediction import Rows
+from bayesnoise._util.threads import one_blas_thread
+from bayesnoise.design.columns import Column
+from bayesnoise.inference import psis
+from bayesnoise.inference.mixture import Mixture
+from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
+from bayesnoise.results.fit import Fit
+from bayesnoise.results.prediction import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000  # in the sample of a large fit
 _WORK, _WORK_A_DRAW = 2e10, 2_000  # multiplications, or their worth in time

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from ..design.limits import MAX_K
-from ..design.side import Side
-from ..design.syntax import quote
-from ..design.terms import Term
-from ..fit import Fit
+from bayesnoise.design.limits import MAX_K
+from bayesnoise.design.side import Side
+from bayesnoise.design.syntax import quote
+from bayesnoise.design.terms import Term
+from bayesnoise.results.fit import Fit
+
 from .leave_one_out import LeaveOneOut, effective_rows, quantile_bins
 
 LEVEL = 0.9

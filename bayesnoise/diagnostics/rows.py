@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from .._threads import slices
-from ..fit import Fit
-from ..inference import psis
-from ..inference.posterior import NoiseModel
+from bayesnoise._util.threads import slices
+from bayesnoise.inference import psis
+from bayesnoise.inference.posterior import NoiseModel
+from bayesnoise.results.fit import Fit
+
 from .leave_one_out import LeaveOneOut, leave_one_out
 from .residuals import FALSE_ALARM, Check, heavy_tail_remedy
 

@@ -12,12 +12,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from .. import health
-from ..design.table import Table
-from ..fit import Fit, fit_design
-from ..fitting import Options
-from ..inference import laplace, psis
-from ..inference.posterior import GaussianPosterior, SampledPosterior
+from bayesnoise.design.table import Table
+from bayesnoise.fitting import health
+from bayesnoise.fitting.methods import Options
+from bayesnoise.inference import psis
+from bayesnoise.inference.mode import laplace
+from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
+from bayesnoise.results.fit import Fit, fit_design
+
 from .leave_one_out import sample_of
 
 MAX_GAP = 0.045  # a difference of 5% is material; the rest allows for Monte Carlo error and for new inputs

@@ -7,15 +7,16 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from ..design.design import Design, build_design
-from ..design.formula import right_side
-from ..design.limits import MIN_ROWS
-from ..design.side import Side
-from ..design.terms import Training
-from ..fit import Fit
-from ..inference import laplace, optimise
-from ..inference.posterior import SampledPosterior
-from ..problems import problem_of
+from bayesnoise.design.design import Design, build_design
+from bayesnoise.design.formula import right_side
+from bayesnoise.design.limits import MIN_ROWS
+from bayesnoise.design.side import Side
+from bayesnoise.design.terms import Training
+from bayesnoise.fitting.assembly import problem_of
+from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.posterior import SampledPosterior
+from bayesnoise.results.fit import Fit
+
 from .leave_one_out import sample_of
 
 SURE = 0.9

@@ -7,7 +7,7 @@ sampler itself. Every fit is checked, so the check is vectorised here, and a tes
 import numpy as np
 from scipy import fft, special
 
-from .._threads import slices
+from bayesnoise._util.threads import slices
 
 _CELLS_A_BATCH = 16_000  # stays in the processor's cache
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from .mixture import Mixture, tail_factor
-from .passes import LOG_PRECISION_LIMIT
+from .problem import LOG_PRECISION_LIMIT
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(25)
 

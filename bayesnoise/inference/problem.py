@@ -11,8 +11,9 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import special
 
-from .._threads import slices
+from bayesnoise._util.threads import slices
 
+LOG_PRECISION_LIMIT = 200.0  # |ln β| is held below this, so that nothing overflows
 _CELLS_A_CHUNK = 400_000
 
 

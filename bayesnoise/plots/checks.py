@@ -9,9 +9,15 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy import special, stats
 
-from .. import _checks
-from ..diagnostics.leave_one_out import LeaveOneOut, coverage_by_region, effective_rows, leave_one_out
-from ..fit import Fit
+from bayesnoise._util import checks
+from bayesnoise.diagnostics.leave_one_out import (
+    LeaveOneOut,
+    coverage_by_region,
+    effective_rows,
+    leave_one_out,
+)
+from bayesnoise.results.fit import Fit
+
 from . import style
 from .inputs import Track, axis_called, thin, thinning_note, variables_of
 from .panels import NotApplicable, Panel, arrange, one_fit
@@ -34,8 +40,8 @@ def calibration(
         level: The probability of the intervals whose coverage is counted.
         ax: Where to draw a single panel.
     """
-    kinds = ("pit", "coverage") if kind is None else (_checks.one_of("kind", kind, ("pit", "coverage")),)
-    loo, level = leave_one_out(one_fit(fit)), _checks.probability("level", level)
+    kinds = ("pit", "coverage") if kind is None else (checks.one_of("kind", kind, ("pit", "coverage")),)
+    loo, level = leave_one_out(one_fit(fit)), checks.probability("level", level)
     panels = [pit_panel(fit, loo)] if "pit" in kinds else []
     panels += coverage_panels(fit, loo, x, level) if "coverage" in kinds else []
     if not panels:
@@ -53,7 +59,7 @@ def residuals(fit: Fit, *, kind: str = "scatter", x: Any = None, ax: Axes | None
             with several the fitted mean.
         ax: Where to draw.
     """
-    kind, loo = _checks.one_of("kind", kind, ("scatter", "qq")), leave_one_out(one_fit(fit))
+    kind, loo = checks.one_of("kind", kind, ("scatter", "qq")), leave_one_out(one_fit(fit))
     return arrange([quantile_panel(fit, loo) if kind == "qq" else residual_panel(fit, loo, x)], ax)
 
 
@@ -88,7 +94,7 @@ def coverage_panels(
 ) -> list[Panel]:
     groups = dict(list(coverage_by_region(fit, loo, level).groupby("input", sort=False)))
     if x is not None:
-        groups = {x: groups[_checks.one_of("x", x, groups)]}
+        groups = {x: groups[checks.one_of("x", x, groups)]}
     excess = {
         name: np.maximum(g.lower - g.coverage, g.coverage - g.upper).max() for name, g in groups.items()
     }

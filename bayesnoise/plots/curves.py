@@ -9,9 +9,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .. import _checks
-from ..comparison.simulation import Study
-from ..fit import Fit
+from bayesnoise._util import checks
+from bayesnoise.comparison.simulation import Study
+from bayesnoise.results.fit import Fit
+
 from . import style
 from .panels import Panel, arrange, named_fits
 from .sections import Section, section_of
@@ -80,7 +81,7 @@ def predictive_panels(
     fits = named_fits(result)
     section = section_of(list(fits.values()), x, at, span, side="mean")
     true_mean = _true_curve(result, truth, section, "mean")
-    level, colours = _checks.probability("level", level), _colours(fits)
+    level, colours = checks.probability("level", level), _colours(fits)
     bands = {name: section.predict(fit).interval(level) for name, fit in fits.items()}
     limits = _shared_limits(next(iter(fits.values())), np.array(list(bands.values())))
 

@@ -9,12 +9,13 @@ import pandas as pd
 from matplotlib import dates
 from matplotlib.axes import Axes
 
-from ..design.bases import Levels
-from ..design.columns import Column, Source, level_label, listing
-from ..design.design import Design
-from ..design.support import Range
-from ..design.table import Table
-from ..diagnostics.leave_one_out import sample_of
+from bayesnoise.design.bases import Levels
+from bayesnoise.design.columns import Column, Source, level_label, listing
+from bayesnoise.design.design import Design
+from bayesnoise.design.support import Range
+from bayesnoise.design.table import Table
+from bayesnoise.diagnostics.leave_one_out import sample_of
+
 from . import style
 
 MOST_DOTS = 2_000

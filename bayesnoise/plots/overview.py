@@ -8,10 +8,11 @@ import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from .. import _checks
-from ..diagnostics.leave_one_out import leave_one_out
-from ..fit import Fit
-from ..inference.posterior import SampledPosterior
+from bayesnoise._util import checks
+from bayesnoise.diagnostics.leave_one_out import leave_one_out
+from bayesnoise.inference.posterior import SampledPosterior
+from bayesnoise.results.fit import Fit
+
 from .checks import check_panels
 from .curves import noise_panel, predictive_panels
 from .panels import NotApplicable, arrange, as_png, one_fit
@@ -31,7 +32,7 @@ def diagnostics(fit: Fit, *, kind: str = "overview", parameters: str | Sequence[
         parameters: For a trace, rank or pair plot, names from the index of `fit.summary()`. By default,
             the first few single coefficients and learnt scales.
     """
-    fit, kind = one_fit(fit), _checks.one_of("kind", kind, _KINDS)
+    fit, kind = one_fit(fit), checks.one_of("kind", kind, _KINDS)
     if parameters is not None and kind not in _DEFAULT_COUNTS:
         raise ValueError(
             f"kind={kind!r} shows no parameters; use 'trace', 'rank' or 'pair' with parameters=."

@@ -9,7 +9,7 @@ import matplotlib.figure
 from matplotlib.axes import Axes
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from ..fit import Fit
+from bayesnoise.results.fit import Fit
 
 Panel = Callable[[Axes], None]
 PANEL_SIZE = (5.0, 3.6)  # inches; the text is still readable when a phone shrinks a panel to its width

@@ -10,14 +10,15 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from scipy import stats
 
-from .._threads import one_blas_thread
-from ..design.columns import listing
-from ..design.spec import Described
-from ..fit import Fit
-from ..fitting import SAMPLERS, Options
-from ..inference.posterior import GaussianPosterior, Posterior, SampledPosterior
-from ..prior_draws import draw_prior
-from ..summary import scale_names
+from bayesnoise._util.threads import one_blas_thread
+from bayesnoise.design.columns import listing
+from bayesnoise.design.spec import Described
+from bayesnoise.fitting.methods import SAMPLERS, Options
+from bayesnoise.fitting.prior_draws import draw_prior
+from bayesnoise.inference.posterior import GaussianPosterior, Posterior, SampledPosterior
+from bayesnoise.results.fit import Fit
+from bayesnoise.results.summary import scale_names
+
 from . import style
 from .inputs import thin
 from .panels import NotApplicable, Panel, arrange, named_fits, one_fit

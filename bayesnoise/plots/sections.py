@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ..design.columns import Source
-from ..design.table import Table
-from ..fit import Fit
-from ..prediction import Prediction
+from bayesnoise.design.columns import Source
+from bayesnoise.design.table import Table
+from bayesnoise.results.fit import Fit
+from bayesnoise.results.prediction import Prediction
+
 from .inputs import (
     Track,
     Variable,

@@ -6,7 +6,8 @@ from itertools import cycle
 import numpy as np
 from matplotlib.axes import Axes
 
-from ..comparison.simulation import Study
+from bayesnoise.comparison.simulation import Study
+
 from . import style
 from .inputs import Track
 from .panels import Panel

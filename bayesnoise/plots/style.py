@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from .. import _checks
+from bayesnoise._util import checks
 
 METHOD_COLOURS: Mapping[str, str] = MappingProxyType(
     {
@@ -54,7 +54,7 @@ def percent(level: float) -> str:
 
 def median_and_ends(level: float) -> np.ndarray:
     """The probabilities of a curve and of the two edges of its band."""
-    return (1 + _checks.probability("level", level) * np.array([0, -1, 1])) / 2
+    return (1 + checks.probability("level", level) * np.array([0, -1, 1])) / 2
 
 
 def label(ax: Axes, *, title: str = "", x: str = "", y: str = "") -> None:

@@ -9,16 +9,17 @@ from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
-from .. import _checks
-from ..design.bases import Matrix
-from ..design.columns import listing
-from ..design.side import Side
-from ..design.spec import SIDES
-from ..design.support import Cells, Range
-from ..design.table import Table
-from ..design.terms import Term
-from ..fit import Fit
-from ..inference.posterior import NoiseModel, SampledPosterior
+from bayesnoise._util import checks
+from bayesnoise.design.bases import Matrix
+from bayesnoise.design.columns import listing
+from bayesnoise.design.side import Side
+from bayesnoise.design.spec import SIDES
+from bayesnoise.design.support import Cells, Range
+from bayesnoise.design.table import Table
+from bayesnoise.design.terms import Term
+from bayesnoise.inference.posterior import NoiseModel, SampledPosterior
+from bayesnoise.results.fit import Fit
+
 from . import style
 from .inputs import Track, Variable, date_ticks, held_note, held_table, thin, variables_of
 from .panels import NotApplicable, Panel, arrange, one_fit
@@ -42,7 +43,7 @@ def effects(
         level: The probability that the intervals hold.
         ax: Where to draw a single panel.
     """
-    found = effects_of(one_fit(fit), SIDES if side is None else (_checks.one_of("side", side, SIDES),))
+    found = effects_of(one_fit(fit), SIDES if side is None else (checks.one_of("side", side, SIDES),))
     if term is not None:
         labels = dict.fromkeys(each.label for each in found)
         found = [each for each in found if each.label == term]

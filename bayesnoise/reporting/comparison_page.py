@@ -3,15 +3,16 @@
 import re
 from collections.abc import Mapping
 
-from ..comparison.cross_validation import Comparison
-from ..comparison.fits import FitComparison
-from ..comparison.simulation import Study
-from ..fit import Fit
-from ..plots.curves import noise_panel, predictive_panels
-from ..plots.panels import NotApplicable
-from ..plots.ranking import score_panel
-from ..plots.studies import study_panels
-from ..summary import facts
+from bayesnoise.comparison.cross_validation import Comparison
+from bayesnoise.comparison.fits import FitComparison
+from bayesnoise.comparison.simulation import Study
+from bayesnoise.plots.curves import noise_panel, predictive_panels
+from bayesnoise.plots.panels import NotApplicable
+from bayesnoise.plots.ranking import score_panel
+from bayesnoise.plots.studies import study_panels
+from bayesnoise.results.fit import Fit
+from bayesnoise.results.summary import facts
+
 from . import content, recipe
 from .content import Finding, Page, Section, optional, pictures, tabulated
 

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ..design.design import Design
-from ..fit import Fit
-from ..plots.inputs import variables_of
-from ..plots.panels import NotApplicable, Panel, named_fits
-from ..plots.parameters import approximation_panel
-from ..plots.sections import plottable_inputs
+from bayesnoise.design.design import Design
+from bayesnoise.plots.inputs import variables_of
+from bayesnoise.plots.panels import NotApplicable, Panel, named_fits
+from bayesnoise.plots.parameters import approximation_panel
+from bayesnoise.plots.sections import plottable_inputs
+from bayesnoise.results.fit import Fit
+
 from .markup import Grid
 from .pictures import Picture
 

@@ -1,13 +1,14 @@
 """The report on one fit."""
 
-from ..diagnostics.diagnosis import Diagnosis, diagnose
-from ..diagnostics.leave_one_out import leave_one_out
-from ..fit import Fit
-from ..plots.checks import check_panels
-from ..plots.curves import noise_panel, predictive_panels
-from ..plots.parameters import main_parameters, prior_panels
-from ..plots.terms import effect_panels, effects_of, largest
-from ..summary import facts
+from bayesnoise.diagnostics.diagnosis import Diagnosis, diagnose
+from bayesnoise.diagnostics.leave_one_out import leave_one_out
+from bayesnoise.plots.checks import check_panels
+from bayesnoise.plots.curves import noise_panel, predictive_panels
+from bayesnoise.plots.parameters import main_parameters, prior_panels
+from bayesnoise.plots.terms import effect_panels, effects_of, largest
+from bayesnoise.results.fit import Fit
+from bayesnoise.results.summary import facts
+
 from . import content, recipe
 from .content import Finding, Page, Section, optional, pictures, tabulated
 

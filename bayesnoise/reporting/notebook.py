@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ..fit import Fit
-from ..summary import facts
+from bayesnoise.results.fit import Fit
+from bayesnoise.results.summary import facts
+
 from .markup import Grid, render
 
 

@@ -3,10 +3,11 @@
 import os
 from pathlib import Path
 
-from ..comparison.cross_validation import Comparison
-from ..comparison.fits import FitComparison
-from ..comparison.simulation import Study
-from ..fit import Fit
+from bayesnoise.comparison.cross_validation import Comparison
+from bayesnoise.comparison.fits import FitComparison
+from bayesnoise.comparison.simulation import Study
+from bayesnoise.results.fit import Fit
+
 from . import recipe
 from .comparison_page import comparison_page, study_page
 from .fit_page import fit_page

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import matplotlib.style
 
-from ..plots.panels import PANEL_SIZE, Figure, Panel
+from bayesnoise.plots.panels import PANEL_SIZE, Figure, Panel
 
 # The browser sets the text, so it is sharp at any width and in any script. The salt makes files repeatable.
 _SETTINGS = {"svg.fonttype": "none", "svg.hashsalt": "bayesnoise"}

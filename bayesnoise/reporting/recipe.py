@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
-from .. import generators
-from .._version import __version__
-from ..comparison.cross_validation import Comparison
-from ..comparison.fits import FitComparison
-from ..comparison.simulation import Study
-from ..design.spec import Normal, Spec, describe_prior
-from ..fit import Fit
-from ..fitting import SAMPLERS
+from bayesnoise import generators
+from bayesnoise._version import __version__
+from bayesnoise.comparison.cross_validation import Comparison
+from bayesnoise.comparison.fits import FitComparison
+from bayesnoise.comparison.simulation import Study
+from bayesnoise.design.spec import Normal, Spec, describe_prior
+from bayesnoise.fitting.methods import SAMPLERS
+from bayesnoise.results.fit import Fit
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pymc", "arviz")
 _LONGEST_FOLDS = 600  # characters; longer splits are left to the reader, who made them

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ..comparison.simulation import Study, study
-from ..fit import fit_design
-from ..fitting import METHODS, Options
-from ..generators import bishop_qazaz
-from ..model import Model
-from ..plots.style import GREY, INK, METHOD_COLOURS, label
+from bayesnoise.comparison.simulation import Study, study
+from bayesnoise.fitting.methods import METHODS, Options
+from bayesnoise.generators import bishop_qazaz
+from bayesnoise.model import Model
+from bayesnoise.plots.style import GREY, INK, METHOD_COLOURS, label
+from bayesnoise.results.fit import fit_design
 
 # Four Gaussians and a constant on each side. The paper doesn't give the centres; they are reconstructed.
 MODEL = Model("y ~ rbf(x, k=4, lo=-1, hi=1)", precision=0.1, standardize=False)

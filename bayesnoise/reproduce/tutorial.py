@@ -8,11 +8,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from .._parallel import seed_for
-from ..design.spec import Normal
-from ..fit import Fit
-from ..model import Model
-from ..plots.style import GREY, INK, METHOD_COLOURS, label
+from bayesnoise._util.parallel import seed_for
+from bayesnoise.design.spec import Normal
+from bayesnoise.model import Model
+from bayesnoise.plots.style import GREY, INK, METHOD_COLOURS, label
+from bayesnoise.results.fit import Fit
 
 SIZES = (10, 100)
 TRUTH = {

@@ -1,0 +1,35 @@
+"""The one set of options under which numba compiles our kernels."""
+
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Sums may be reordered and fused, which lets them vectorise. NaN and infinity keep their meaning.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
+
+# numba keys its cache by a kernel's own file and name, and would miss a change to the kernels that it calls.
+_SHARED = zlib.crc32((Path(__file__).parents[1] / "inference" / "sampling" / "dense_kernels.py").read_bytes())
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, and keep the machine code on disk wherever numba finds a writable folder."""
+    return _compiled(function, _nrt=True)
+
+
+def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A kernel that neither makes nor returns an array, and so need not count references to any.
+
+    On small problems that counting takes several times as long as the arithmetic.
+    """
+    return _compiled(function, _nrt=False)
+
+
+def _compiled(function: Callable[..., Any], **options: bool) -> Callable[..., Any]:
+    function.__qualname__ += f"_{_SHARED:x}"
+    try:
+        return numba.njit(cache=True, **_OPTIONS, **options)(function)
+    except RuntimeError:  # a read-only install and no writable home: compile in each process
+        return numba.njit(**_OPTIONS, **options)(function)

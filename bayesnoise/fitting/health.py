@@ -1,0 +1,95 @@
+"""The checks that every fit gets. Each fault is a sentence that says what to do."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesnoise.design.columns import listing
+from bayesnoise.design.design import Design
+from bayesnoise.inference.convergence import rhat_and_ess
+from bayesnoise.inference.mode.optimise import Mode
+from bayesnoise.inference.posterior import Posterior, SampledPosterior
+
+MAX_RHAT, MIN_ESS = 1.01, 400
+_ROWS_CHECKED = 20_000
+
+
+class Mixing(NamedTuple):
+    """The worst figures over all coefficients and scales."""
+
+    rhat: float
+    ess: float
+    divergences: int
+
+
+def mixing(posterior: SampledPosterior) -> Mixing:
+    parts = [posterior.w, posterior.u, posterior.w_sd, posterior.u_sd]
+    draws = np.concatenate(parts if posterior.nu is None else [*parts, posterior.nu[..., None]], axis=2)
+    rhat, ess = rhat_and_ess(draws)
+    divergences = int(np.sum(posterior.stats.get("diverging", 0)))
+    return Mixing(float(np.nan_to_num(rhat, nan=np.inf).max()), float(np.nan_to_num(ess).min()), divergences)
+
+
+def sampling_faults(posterior: SampledPosterior) -> list[str]:
+    rhat, ess, divergences = mixing(posterior)
+    faults = []
+    if rhat > MAX_RHAT:
+        faults.append(
+            f"The chains disagree: R-hat reaches {rhat:.3f}, above {MAX_RHAT}. Raise draws and tune."
+        )
+    if ess < MIN_ESS:
+        faults.append(f"The smallest effective sample size is {ess:.0f}, below {MIN_ESS}. Raise draws.")
+    if divergences:
+        faults.append(
+            f"{divergences:,} of {posterior.components:,} draws diverged, so part of the posterior may be "
+            "missed. Raise tune, tighten the priors or try the other sampler."
+        )
+    return faults
+
+
+def search_faults(mode: Mode, method: str) -> list[str]:
+    if mode.converged:
+        return []
+    return [
+        f"The {method!r} optimiser stopped short of the optimum after {mode.iterations} iterations. "
+        "Use fewer terms or a smaller k, or method='gibbs'."
+    ]
+
+
+def few_rows(design: Design, method: str) -> list[str]:
+    rows = design._table.total_weight
+    if method != "laplace" or rows > 10 or not design._spec.standardize:
+        return []
+    return [f"With only {rows:g} rows the Laplace intervals are too narrow. Use method='gibbs'."]
+
+
+def collapse(design: Design, posterior: Posterior) -> list[str]:
+    """Say where the noise has sunk to its floor, because the mean passes through the rows there."""
+    table = design._table.take(slice(None, None, len(design) // _ROWS_CHECKED + 1))
+    u = posterior.u.reshape(-1, design._noise.width).mean(axis=0)
+    log_precision = design._noise.raw(table).dot(design._noise.transform @ u)
+    spread = 1.0 if design._spec.standardize else np.var(table.values[design._spec.target])
+    collapsed = log_precision > -np.log(max(2 * design.floor, 1e-10 * spread, 1e-300))
+    if not collapsed.any():
+        return []
+    where = "everywhere"
+    if not collapsed.all():
+        names = dict.fromkeys(each.column for term in design._noise.terms for each in term.spec.all_inputs)
+        places = [_place(design, name, table.values[name][collapsed]) for name in list(names)[:3]]
+        share = f"{collapsed.mean():.1%}" if collapsed.mean() >= 0.001 else "under 0.1%"
+        where = f"in {share} of the rows, where " + " and ".join(places)
+    return [
+        f"The noise collapsed to its floor {where}: the mean fits {design._spec.target!r} there exactly, "
+        "or to within its rounding. Intervals there are only as wide as that floor; if the target is "
+        "censored or capped, model those rows apart."
+    ]
+
+
+def _place(design: Design, name: str, values: np.ndarray) -> str:
+    column = design._columns[name]
+    if column.kind == "text":
+        return f"{name!r} is {listing(column.decode(np.unique(values)), most=5)}"
+    lo, hi = column.decode(np.array([values.min(), values.max()]))
+    form = "%Y-%m-%d" if isinstance(lo, pd.Timestamp) else ".4g"
+    return f"{name!r} is from {lo:{form}} to {hi:{form}}"

@@ -1,0 +1,55 @@
+"""Draws of w, u and the scales from the prior alone."""
+
+import numpy as np
+from scipy import stats
+
+from bayesnoise.design.design import Design
+from bayesnoise.inference.posterior import SampledPosterior
+from bayesnoise.inference.problem import Prior
+
+from .assembly import Carried, custom_priors, problem_of
+
+
+def draw_prior(
+    design: Design, n: int, rng: np.random.Generator, carried: Carried | None = None
+) -> SampledPosterior:
+    problem = problem_of(design, carried)
+    priors = {"mean": problem.w_prior, "noise": problem.u_prior}
+    scales = {side: _scales(prior, n, rng) for side, prior in priors.items()}
+    own = []
+    for each in () if carried else custom_priors(design):
+        from bayesnoise.inference.sampling.nuts import prior_draws
+
+        values = each.to_engine(prior_draws(each, n, rng))[0]
+        if each.target == "sd":
+            scales[each.side][:, each.positions] = np.exp(values)
+        else:
+            own.append((each, values))
+    drawn = {side: _coefficients(prior, scales[side], rng) for side, prior in priors.items()}
+    for each, values in own:
+        drawn[each.side][:, each.positions] = values
+    return SampledPosterior(
+        drawn["mean"][None], drawn["noise"][None], scales["mean"][None], scales["noise"][None]
+    )
+
+
+def _scales(prior: Prior, n: int, rng: np.random.Generator) -> np.ndarray:
+    scales = np.empty((n, prior.groups))
+    for j, (rate, centre, precision) in enumerate(prior.hyper):
+        scales[:, j] = (
+            _positive_normal(centre, precision**-0.5, n, rng) if precision else rng.exponential(1 / rate, n)
+        )
+    return scales
+
+
+def _coefficients(prior: Prior, scales: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    sd = np.where(prior.group < 0, prior.sd, scales @ prior.members)
+    offsets = sd * rng.standard_normal(sd.shape)
+    drawn = prior.mean + (offsets if prior.root is None else np.linalg.solve(prior.root, offsets.T).T)
+    if prior.sigma:
+        drawn[:, 0] = -2 * np.log(_positive_normal(*prior.sigma, len(drawn), rng))
+    return drawn
+
+
+def _positive_normal(mean: float, sd: float, n: int, rng: np.random.Generator) -> np.ndarray:
+    return stats.truncnorm.rvs(-mean / sd, np.inf, mean, sd, size=n, random_state=rng)

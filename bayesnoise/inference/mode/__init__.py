@@ -1,0 +1,1 @@
+"""Optimisers: maximum likelihood, type-II MAP and Laplace's approximation."""

@@ -1,0 +1,133 @@
+"""A quadratic log likelihood under a Gaussian prior: its posterior, and the prior scales that it favours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from bayesnoise.inference.problem import Prior
+
+_LEAST_PIVOT = 1e-9  # a Cholesky pivot this far below its diagonal entry has lost too many digits
+_LONGEST_STEP = 1.5  # in ln sd
+_LEAPS = np.arange(0, 9, 0.5)  # in ln sd
+
+
+class IllConditioned(np.linalg.LinAlgError):
+    """The normal equations are too near singular for Cholesky."""
+
+
+def inverse_factor(matrix: np.ndarray, least_pivot: float = 0.0) -> np.ndarray:
+    """Return the upper triangular U with UUᵀ = matrix⁻¹."""
+    root, info = lapack.dpotrf(matrix, lower=False, clean=True)
+    if info or not (root.diagonal() ** 2 > least_pivot * matrix.diagonal()).all():
+        raise IllConditioned
+    return lapack.dtrtri(root, lower=False, overwrite_c=True)[0]
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    mean: np.ndarray
+    factor: np.ndarray  # triangular; the covariance is factor @ factor.T
+    log_sd: np.ndarray
+    cost: float  # −ln of evidence × hyperprior, less the Quadratic's own constant
+
+    @property
+    def half_log_det(self) -> float:
+        """½ ln|A|, for the precision A."""
+        return -float(np.log(np.abs(self.factor.diagonal())).sum())
+
+
+@dataclass(frozen=True, eq=False)
+class Quadratic:
+    """−ln likelihood = ½ dᵀ gram d − momentᵀ d + constant, in d = coefficients − centre.
+
+    A centre near the answer keeps large terms from cancelling. With `root`, the R of a QR factorisation
+    of the weighted rows beside their residuals, the normal equations are never formed.
+    """
+
+    centre: np.ndarray
+    gram: np.ndarray
+    moment: np.ndarray
+    root: np.ndarray | None = None
+    least_pivot: float = _LEAST_PIVOT
+
+    def solve(self, prior: Prior, log_sd: np.ndarray) -> Solution:
+        penalty, pull = prior.penalty(self.centre, log_sd)
+        if self.root is None:
+            factor = inverse_factor(self.gram + prior.precision_matrix(log_sd), self.least_pivot)
+            whitened = (self.moment - pull) @ factor
+            misfit = penalty - 0.5 * whitened @ whitened
+        else:
+            rows = prior.rooted(np.column_stack([np.eye(len(pull)), prior.mean - self.centre]))
+            rows = np.vstack([self.root, rows * np.sqrt(prior.precision(log_sd))[:, None]])
+            root = np.asarray(np.linalg.qr(rows, mode="r"))
+            factor, whitened = lapack.dtrtri(root[:-1, :-1])[0], root[:-1, -1]
+            misfit = 0.5 * root[-1, -1] ** 2
+        cost = misfit - np.log(np.abs(factor.diagonal())).sum() + prior.scale_penalty(log_sd)
+        return Solution(self.centre + factor @ whitened, factor, log_sd, float(cost))
+
+    def improve_scales(self, prior: Prior, log_sd: np.ndarray) -> tuple[Solution, float]:
+        """Take one Newton step in ln sd. Also return twice the gain it promised, which is 0 at the mode."""
+        current = self.solve(prior, log_sd)
+        if not prior.groups:
+            return current, 0.0
+        gradient, hessian = scale_derivatives(prior, current)
+        curvatures, directions = np.linalg.eigh(hessian)
+        step = -directions @ (gradient @ directions / np.maximum(np.abs(curvatures), 0.25))
+        promised = -float(gradient @ step)
+        step *= min(1, _LONGEST_STEP / max(np.abs(step).max(), 1e-300))
+        for _ in range(8):
+            trial = self.solve(prior, log_sd + step)
+            if promised < 1e-3 or trial.cost <= current.cost:  # rounding would hide so small a gain
+                return trial, promised
+            step /= 2
+        return current, promised
+
+
+def scale_derivatives(prior: Prior, at: Solution) -> tuple[np.ndarray, np.ndarray]:
+    """Gradient and Hessian of `at.cost` in ln sd.
+
+    With z the coefficients and S their posterior covariance, both in prior sds, a group's gradient is
+    Σ(1 − z² − S_ii) plus the hyperprior's. Its zero is the fixed point of MacKay's update.
+    """
+    members, inverse_sd = prior.members, np.sqrt(prior.precision(at.log_sd))
+    z, factor = inverse_sd * (at.mean - prior.mean), inverse_sd[:, None] * at.factor
+    covariance = factor @ factor.T
+    squares = members @ (z**2 + covariance.diagonal())
+    sd, (rate, centre, precision) = np.exp(at.log_sd), prior.hyper.T
+    gradient = members.sum(axis=1) - squares - 1 + sd * (rate + precision * (sd - centre))
+    hessian = np.diag(2 * squares + sd * (rate + precision * (2 * sd - centre)))
+    return gradient, hessian - members @ (covariance * (4 * np.outer(z, z) + 2 * covariance)) @ members.T
+
+
+def evidence_by_scale(slopes: np.ndarray, curvatures: np.ndarray, log_sds: np.ndarray) -> np.ndarray:
+    """The log Bayes factor of a block at each prior sd s, against s = 0.
+
+    It is ½ Σ s²b²/(1 + s²λ) − ln(1 + s²λ) over the directions in which the likelihood has slope b and
+    curvature λ, once the other coefficients have adjusted.
+    """
+    variance = np.exp(2 * log_sds)[:, None]
+    shrink = variance * np.maximum(curvatures, 0)
+    return 0.5 * np.sum(variance * slopes**2 / (1 + shrink) - np.log1p(shrink), axis=1)
+
+
+def rougher_mode(prior: Prior, at: Solution) -> np.ndarray | None:
+    """Scales with higher evidence than this local mode has, or None.
+
+    A fast wave passes for noise under a small sd and is signal under a large one, with a valley between.
+    """
+    best, found = 1.0, None  # a gain of under a nat is not worth the leap
+    for j, (rate, centre, precision) in enumerate(prior.hyper):
+        members, sd = prior.group == j, np.exp(at.log_sd[j])
+        if members.sum() > 1:
+            factor = at.factor[members] / sd
+            variances, directions = np.linalg.eigh(factor @ factor.T)
+            variances = np.maximum(variances, 1e-12)
+            slopes = (at.mean - prior.mean)[members] / sd @ directions / variances
+            tried = sd * np.exp(_LEAPS)
+            gains = evidence_by_scale(slopes, 1 / variances - 1, _LEAPS)
+            gains += _LEAPS - rate * tried - 0.5 * precision * (tried - centre) ** 2
+            if gains.max() - gains[0] > best:
+                best, found = gains.max() - gains[0], at.log_sd.copy()
+                found[j] += _LEAPS[gains.argmax()]
+    return found

@@ -1,0 +1,1 @@
+"""Samplers of the exact posterior: Gibbs and NUTS."""

@@ -1,0 +1,124 @@
+"""Compiled linear algebra for the Gibbs sampler, whose matrices are too small for BLAS calls to pay."""
+
+from typing import Any
+
+import numpy as np
+
+from bayesnoise._util.jit import kernel, lean_kernel
+
+Array = np.ndarray
+_TILE = 512  # observations at a time, so that a tile stays in the processor's cache
+
+
+@lean_kernel
+def dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for n in range(len(a)):
+        total += a[n] * b[n]
+    return total
+
+
+@lean_kernel
+def combine(start: Array, rows: Array, v: Array, out: Array) -> None:
+    """out = start + rows.T @ v."""
+    last = len(v) - 1
+    for n in range(len(out)):
+        out[n] = start[n]
+    for i in range(0, len(v), 3):
+        j, k = min(i + 1, last), min(i + 2, last)
+        a, b, c = v[i], v[j] * (j > i), v[k] * (k > j)
+        for n in range(len(out)):
+            out[n] += a * rows[i, n] + b * rows[j, n] + c * rows[k, n]
+
+
+@lean_kernel
+def project(rows: Array, x: Array, out: Array) -> None:
+    """out = rows @ x."""
+    last = len(out) - 1
+    for i in range(0, len(out), 3):
+        j, k = min(i + 1, last), min(i + 2, last)
+        a = b = c = 0.0
+        for n in range(len(x)):
+            a += rows[i, n] * x[n]
+            b += rows[j, n] * x[n]
+            c += rows[k, n] * x[n]
+        out[i], out[j], out[k] = a, b, c
+
+
+@lean_kernel
+def exp(x: Array, out: Array) -> None:
+    """exp(x), held within e^±200, to 13 digits. Unlike the C library's, this loop vectorises."""
+    for n in range(len(x)):
+        z = min(max(x[n], -200.0), 200.0) / 1024
+        y = 1 / 720 + z * (1 / 5040 + z * (1 / 40320 + z * (1 / 362880 + z * (1 / 3628800 + z / 39916800))))
+        y = 1 + z * (1 + z * (1 / 2 + z * (1 / 6 + z * (1 / 24 + z * (1 / 120 + z * y)))))
+        for _ in range(10):
+            y *= y
+        out[n] = y
+
+
+@kernel
+def add_gram(rows: Array, weights: Array, out: Array, number: Any = np.float64) -> None:
+    """Add rows @ diag(weights) @ rows.T to the lower triangle of out, four by two entries at a time.
+
+    The sums within a tile are of the type `number`.
+    """
+    size = len(rows)
+    first, second = np.empty(_TILE, number), np.empty(_TILE, number)
+    for start in range(0, len(weights), _TILE):
+        count, at = np.uint64(min(_TILE, len(weights) - start)), np.uint64(start)
+        for i in range(0, size, 2):
+            i1 = min(i + 1, size - 1)
+            for n in range(count):
+                first[n], second[n] = rows[i, at + n] * weights[at + n], rows[i1, at + n] * weights[at + n]
+            for j in range(0, i1 + 1, 4):
+                j1, j2, j3 = min(j + 1, i1), min(j + 2, i1), min(j + 3, i1)
+                a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = number(0)
+                for n in range(count):
+                    x0, x1, x2, x3 = rows[j, at + n], rows[j1, at + n], rows[j2, at + n], rows[j3, at + n]
+                    a, b = first[n], second[n]
+                    a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
+                    b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3
+                upper, lower = (a0, a1, a2, a3), (b0, b1, b2, b3)
+                for k in range(min(4, i + 1 - j)):
+                    out[i, j + k] += upper[k]
+                for k in range(min(4, i1 + 1 - j) * (i1 > i)):
+                    out[i1, j + k] += lower[k]
+
+
+@lean_kernel
+def cholesky(matrix: Array) -> float:
+    """Overwrite the lower triangle with its Cholesky factor L. Return Σ ln L_ii, or NaN if there is none."""
+    log_det, product = 0.0, 1.0
+    for j in range(len(matrix)):
+        inverse = 1.0
+        for i in range(j, len(matrix)):  # by columns: the entries of one column don't wait for each other
+            total = matrix[i, j]
+            for k in range(j):
+                total -= matrix[i, k] * matrix[j, k]
+            if i == j:
+                inverse = 1 / np.sqrt(total)
+            matrix[i, j] = total * inverse
+        product *= matrix[j, j]
+        if not 1e-100 < product < 1e100:
+            log_det, product = log_det + np.log(product), 1.0
+    return log_det + np.log(product)
+
+
+@lean_kernel
+def solve_lower(factor: Array, x: Array) -> None:
+    """x = L⁻¹x."""
+    for i in range(len(x)):
+        total = x[i]
+        for k in range(i):
+            total -= factor[i, k] * x[k]
+        x[i] = total / factor[i, i]
+
+
+@lean_kernel
+def solve_upper(factor: Array, x: Array) -> None:
+    """x = L⁻ᵀx."""
+    for i in range(len(x) - 1, -1, -1):
+        x[i] = value = x[i] / factor[i, i]
+        for k in range(i):
+            x[k] -= factor[i, k] * value

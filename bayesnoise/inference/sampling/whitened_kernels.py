@@ -1,0 +1,195 @@
+"""The compiled log density of `whitened.WhitenedPosterior`, with its gradient by the chain rule in reverse.
+
+On each side v = A⁻¹b + L⁻ᵀz, with LLᵀ = A = gram + prior precision and b = moment − prior pull. Coefficients
+that have a prior of their own come last in v, and are given rather than whitened.
+
+These kernels are cached by this file's date: touch it after editing `dense_kernels`.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesnoise._util.jit import kernel
+
+from .dense_kernels import add_gram, cholesky, combine, dot, exp, project, solve_lower, solve_upper
+from .frame import Frame
+
+Array = np.ndarray
+
+
+class Side(NamedTuple):
+    """A side's numbers are its coefficients in v, then its ln sds. Each is an entry of x: x[place[i]]."""
+
+    frame: Frame
+    free: int  # how many coefficients are whitened
+    place: Array
+    origin: Array  # ln sd, or a given coefficient in v, is origin + unit × its entry of x
+    unit: Array
+    has_hyperprior: Array  # for each scale: False where it has a prior of its own
+
+
+class Target(NamedTuple):
+    mean: Side
+    noise: Side
+    residual: Array  # t − Φ centre
+    counts: Array
+    floor: float
+    u_gram: Array  # the Gaussian reference for the likelihood of u
+    u_moment: Array
+    w_gram: Array  # ΦᵀBΦ at the mode, or empty if it is worked out at each u
+    sigma: Array  # mean and precision of a Normal prior on σ; a precision of 0 is no such prior
+
+
+class Placed(NamedTuple):
+    numbers: Array  # z, the given coefficients, then ln sd
+    precision: Array
+    coupling: Array  # A's rows for the given coefficients
+    factor: Array  # L
+    mean: Array  # v at z = 0
+    v: Array
+    offsets: Array  # the coefficients less their prior means
+    log_density: float  # of the prior, with the Jacobian
+
+
+@kernel
+def _place(side: Side, x: Array, gram: Array, moment: Array) -> Placed:
+    frame, free, size = side.frame, side.free, len(moment)
+    numbers, precision, pull = np.empty(len(side.place)), np.empty(size), np.empty(size)
+    log_density = 0.0
+    for i in range(len(numbers)):
+        numbers[i] = side.origin[i] + side.unit[i] * x[side.place[i]]
+    for j in range(len(frame.hyper)):
+        if side.has_hyperprior[j]:
+            sd, hyper = np.exp(numbers[size + j]), frame.hyper[j]
+            log_density += numbers[size + j] - hyper[0] * sd - 0.5 * hyper[2] * (sd - hyper[1]) ** 2
+    for i in range(size):
+        precision[i] = frame.fixed_precision[i]
+        if frame.group[i] >= 0:
+            precision[i] = np.exp(-2 * numbers[size + frame.group[i]])
+            log_density -= numbers[size + frame.group[i]]
+        pull[i] = precision[i] * frame.prior_offset[i]
+    matrix, factor, shift = gram.copy(), np.zeros((free, free)), np.empty(free)
+    add_gram(frame.prior_rows, precision, matrix)
+    project(frame.prior_rows, pull, shift)
+    for i in range(free):
+        shift[i] = moment[i] - shift[i]
+        for k in range(free, size):
+            shift[i] -= matrix[k, i] * numbers[k]
+        for k in range(i + 1):
+            factor[i, k] = matrix[i, k]
+    log_density -= cholesky(factor)
+    solve_lower(factor, shift)
+    mean, v, offsets = numbers[:size].copy(), numbers[:size].copy(), np.empty(size)
+    for i in range(free):
+        mean[i], v[i] = shift[i], shift[i] + numbers[i]
+    solve_upper(factor, mean[:free])
+    solve_upper(factor, v[:free])
+    combine(frame.prior_offset, frame.prior_rows, v, offsets)
+    for i in range(size):
+        log_density -= 0.5 * precision[i] * offsets[i] ** 2
+    return Placed(numbers, precision, matrix[free:], factor, mean, v, offsets, log_density)
+
+
+@kernel
+def _through(rows: Array, targets: Array, mean: Array, by_moment: Array, by_gram: Array) -> Array:
+    """The gradient in weights c that add rows·diag(c)·rowsᵀ to A and rows·(c targets) to b."""
+    zeros = np.zeros(len(targets))
+    slope, work = np.empty(len(targets)), np.empty(len(targets))
+    combine(zeros, rows, by_moment, slope)
+    combine(zeros, rows, mean, work)
+    for n in range(len(slope)):
+        slope[n] *= targets[n] - work[n]
+    for i in range(len(by_gram)):
+        combine(zeros, rows, by_gram[i, : i + 1], work)
+        for n in range(len(slope)):
+            slope[n] -= rows[i, n] * work[n]
+    return slope
+
+
+@kernel
+def _back(side: Side, at: Placed, slope: Array, gradient: Array) -> tuple[Array, Array]:
+    """From the likelihood's `slope` in v, fill in the side's `gradient` in x. Return those in b and in −A."""
+    frame, free, size = side.frame, side.free, len(slope)
+    pull, by_numbers, targets = np.empty(size), np.zeros(len(at.numbers)), np.empty(size)
+    for i in range(size):
+        pull[i], targets[i] = at.precision[i] * at.offsets[i], -frame.prior_offset[i]
+    project(frame.prior_rows, pull, by_numbers[:size])
+    for i in range(size):
+        by_numbers[i] = slope[i] - by_numbers[i]
+    solve_lower(at.factor, by_numbers[:free])
+    by_moment, by_gram, half = by_numbers[:free].copy(), np.zeros((free, free)), np.zeros((free, free))
+    solve_upper(at.factor, by_moment)
+    for i in range(free):  # by_gram = L⁻ᵀ F L⁻¹, with F = tril(z slopeᵀ), its diagonal halved, + ½ I
+        for k in range(i + 1):
+            half[i, k] = at.numbers[i] * by_numbers[k]
+        half[i, i] = 0.5 * (half[i, i] + 1)
+        solve_upper(at.factor, half[i])
+    for i in range(free):
+        for k in range(free):
+            by_gram[i, k] = half[k, i]
+        solve_upper(at.factor, by_gram[i])
+        for k in range(i):  # a quadratic form needs only the lower triangle
+            by_gram[i, k] += by_gram[k, i]
+    by_precision = _through(frame.prior_rows, targets, at.mean, by_moment, by_gram)
+    for i in range(size):
+        if i >= free:
+            by_numbers[i] -= dot(by_moment, at.coupling[i - free])
+        if frame.group[i] >= 0:
+            by_numbers[size + frame.group[i]] += (
+                at.precision[i] * (at.offsets[i] ** 2 - 2 * by_precision[i]) - 1
+            )
+    for j in range(len(frame.hyper)):
+        if side.has_hyperprior[j]:
+            sd, hyper = np.exp(at.numbers[size + j]), frame.hyper[j]
+            by_numbers[size + j] += 1 - sd * (hyper[0] + hyper[2] * (sd - hyper[1]))
+    for i in range(len(by_numbers)):
+        gradient[side.place[i]] = by_numbers[i] * side.unit[i]
+    return by_moment, by_gram
+
+
+@kernel
+def evaluate(target: Target, x: Array, gradient: Array, out: Array) -> float:
+    """Return the log density at x, and fill in its `gradient`. `out` gets v_w, ln sd_w, v_u and ln sd_u."""
+    phi, psi, count = target.mean.frame.rows, target.noise.frame.rows, len(target.residual)
+    eta, weight, work, misfit = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
+    u = _place(target.noise, x, target.u_gram, target.u_moment)
+    combine(target.noise.frame.at_centre, psi, u.v, eta)
+    exp(eta, weight)
+    for n in range(count):
+        weight[n] *= target.counts[n]
+        work[n] = weight[n] * target.residual[n]
+    gram, moment, exact = target.w_gram, np.empty(len(phi)), len(target.w_gram) == 0
+    if exact:
+        gram = np.zeros((len(phi), len(phi)))
+        add_gram(phi, weight, gram)
+    project(phi, work, moment)
+    w = _place(target.mean, x, gram, moment)
+    value = w.log_density + u.log_density
+    combine(np.zeros(count), phi, w.v, work)
+    for n in range(count):
+        r = target.residual[n] - work[n]
+        misfit[n], work[n] = weight[n] * (r * r + target.floor), weight[n] * r
+        value += 0.5 * (target.counts[n] * eta[n] - misfit[n])
+
+    project(phi, work, moment)
+    by_moment, by_gram = _back(target.mean, w, moment, gradient)
+    used = len(phi) if exact else 0  # a fixed gram passes no gradient on to the weights
+    by_weight = _through(phi, target.residual, w.mean[:used], by_moment, by_gram[:used])
+    for n in range(count):
+        work[n] = 0.5 * (target.counts[n] - misfit[n]) + weight[n] * by_weight[n]
+    if target.sigma[1] > 0:  # the noise is constant, so every row's ln β is u₀
+        sigma = np.exp(-eta[0] / 2)
+        pull = target.sigma[1] * (sigma - target.sigma[0])
+        value -= 0.5 * pull * (sigma - target.sigma[0]) + eta[0] / 2
+        work[0] -= 0.5 * (1 - pull * sigma)
+    slope = np.empty(len(psi))
+    project(psi, work, slope)
+    _back(target.noise, u, slope, gradient)
+
+    column = 0
+    for values in (w.v, w.numbers[len(phi) :], u.v, u.numbers[len(psi) :]):
+        for each in values:
+            out[column] = each
+            column += 1
+    return value

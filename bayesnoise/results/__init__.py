@@ -1,0 +1,1 @@
+"""What a fit gives: predictions, a summary, ArviZ data and a file."""
