@@ -1,83 +1,65 @@
-"""What programs may rely on. A line of the pinned surface may be added, but never changed or removed."""
+"""What programs may rely on. The surface may grow, but no pinned line may be changed or removed."""
 
-import argparse
 import ast
 import dataclasses
-import importlib
-import inspect
+import functools
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-import bayesnoise as bn
-from bayesnoise.cli.arguments import build_parser
+from public_surface import MODELS, broken, members, surface
 
 PINNED = Path(__file__).parent / "data" / "public_surface.txt"
-MODELS = sorted((Path(__file__).parents[1] / "models").glob("*.py"))
-MADE_BY_USERS = (bn.Model, bn.Normal, bn.NoiseRegressor, bn.generators.Generator)
+CALL, COLUMNS = ["f(a, b=1, *, c=2, d=3)"], ["T['a']", "T['b']"]
 
 
-def call(name, function):
-    signature = inspect.signature(function)
-    bare = [
-        each.replace(annotation=each.empty) for each in signature.parameters.values() if each.name != "self"
-    ]
-    return f"{name}{inspect.Signature(bare)}"
+def test_the_pinned_surface_is_still_there():
+    assert broken(PINNED.read_text(encoding="utf-8").splitlines(), surface()) == []
 
 
-def members(name, value):
-    if inspect.ismodule(value):
-        for each in value.__all__:
-            yield from members(f"{name}.{each}", getattr(value, each))
-    elif inspect.isclass(value):
-        yield call(name, value) if value in MADE_BY_USERS else name
-        fields = [each.name for each in dataclasses.fields(value)] if dataclasses.is_dataclass(value) else []
-        own = {each for each in (*vars(value), *fields) if not each.startswith(("_", "set_"))}
-        for each in sorted(own):
-            yield from members(f"{name}.{each}", getattr(value, each, None))
-    else:
-        yield call(name, value) if inspect.isroutine(value) else name
+@pytest.mark.parametrize(
+    ("pinned", "found"),
+    [
+        pytest.param(CALL, ["f(a, b=1, e=0, *, c=2, d=3, g=None)"], id="arguments"),
+        pytest.param(COLUMNS, ["U['z']", *COLUMNS, "T['c']"], id="columns"),
+        pytest.param(["bn.b"], ["bn.a", "bn.b"], id="name"),
+        pytest.param(["fit --seed = 0"], ["fit --shape = None", "fit --seed = 0"], id="flag"),
+    ],
+)
+def test_an_addition_is_no_break(pinned, found):
+    assert not broken(pinned, found)
 
 
-def flags():
-    (commands,) = (each for each in build_parser()._actions if isinstance(each, argparse._SubParsersAction))
-    for name, parser in commands.choices.items():
-        for action in parser._actions[1:]:
-            yield f"bayesnoise {name} {' '.join(action.option_strings) or action.dest}"
+@pytest.mark.parametrize(
+    ("pinned", "found"),
+    [
+        pytest.param(CALL, ["f(a, b=1, *, c=2)"], id="lost argument"),
+        pytest.param(CALL, ["f(x, b=1, *, c=2, d=3)"], id="renamed argument"),
+        pytest.param(CALL, ["f(a, e=0, b=1, *, c=2, d=3)"], id="displaced argument"),
+        pytest.param(CALL, ["f(a, b=1, *, d=3, c=2)"], id="reordered keywords"),
+        pytest.param(CALL, ["f(a, *, b=1, c=2, d=3)"], id="no longer by position"),
+        pytest.param(CALL, ["f(a, b=1, *, c=2, d=3, e)"], id="new and required"),
+        pytest.param(CALL, ["f(a, b=1, *, c=2, d=30)"], id="changed default"),
+        pytest.param(CALL, ["ff(a, b=1, *, c=2, d=3)"], id="renamed function"),
+        pytest.param(["T.a"], ["T.a()"], id="attribute to method"),
+        pytest.param(COLUMNS, ["T['a']"], id="lost column"),
+        pytest.param(COLUMNS, ["T['a']", "T['c']"], id="renamed column"),
+        pytest.param(COLUMNS, ["T['b']", "T['a']"], id="reordered columns"),
+        pytest.param(COLUMNS, ["T['a']", "T['c']", "T['b']"], id="displaced column"),
+        pytest.param(["fit --seed = 0"], ["fit --seeds = 0"], id="renamed flag"),
+        pytest.param(["fit --seed = 0"], ["fit --seed = 1"], id="changed default of a flag"),
+    ],
+)
+def test_a_loss_or_a_change_is_a_break(pinned, found):
+    assert broken(pinned, found)
 
 
-def outputs():
-    model, data = bn.Model("y ~ x"), bn.generators.goldberg.sample(60)
-    fit, truth = model.fit(data, "gibbs"), bn.generators.goldberg
-    results = {
-        "Comparison": bn.compare(model, data, methods=["ml"], folds=2, truth=truth),
-        "FitComparison": bn.compare_fits({"a": fit, "b": fit}),
-        "Study": bn.study(model, truth, methods=["ml"], repeats=2),
-        "Diagnosis": bn.diagnose(fit),
-        "GroupFits": bn.fit_groups(model, data.assign(g="a"), by="g"),
-    }
-    tables = {"Fit.summary()": fit.summary(), "Prediction.to_frame()": fit.predict(data).to_frame()}
-    for owner, result in results.items():
-        tables |= {f"{owner}.{name}": each for name, each in vars(result).items() if name[0] != "_"}
-    for name, table in tables.items():
-        if hasattr(table, "columns") and not name.endswith((".scores", "Comparison.noise")):
-            yield from (f"{name}[{column!r}]" for column in table.columns)
-    yield from (f"Fit.to_arviz().posterior[{name!r}]" for name in sorted(fit.to_arviz().posterior))
-    for value in (fit.design.blocks[0], fit.predict(data).interval(), fit.predict(data).draws(1)):
-        yield from members(type(value).__name__, type(value))
-
-
-def surface():
-    builds = (
-        call(f"models.{p.stem}.build", importlib.import_module(f"models.{p.stem}").build) for p in MODELS
-    )
-    return [*members("bn", bn), *builds, *flags(), *outputs()]
-
-
-def test_the_public_surface_is_the_pinned_one():
-    assert surface() == PINNED.read_text(encoding="utf-8").splitlines()
+def test_an_attribute_may_be_a_field_or_a_property():
+    kinds = [type("T", (), {"a": make(lambda self: 1)}) for make in (property, functools.cached_property)]
+    for kind in [*kinds, dataclasses.make_dataclass("T", ["a"])]:
+        kind.__module__ = "bayesnoise"
+        assert list(members("T", kind)) == ["T", "T.a"]
 
 
 @pytest.mark.parametrize(
