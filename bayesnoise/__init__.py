@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from .design.spec import Normal
     from .diagnostics.diagnosis import Diagnosis, diagnose
     from .estimator import NoiseRegressor
-    from .interop import from_draws
+    from .interop.runs import from_draws
     from .interop.variables import pymc_coefficients
     from .model import Model
     from .reporting.pages import report

@@ -17,7 +17,7 @@ from .design.limits import MIN_ROWS
 from .design.syntax import quote
 from .fitting.methods import Options
 from .model import Model
-from .results.fit import Fit
+from .results.fit import Fit, fitted_of
 from .results.prediction import Prediction
 
 
@@ -162,7 +162,9 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return model.fit(data, options.method, seed=options.seed, weights=weights)
 
     def _predictions(self, inputs: pd.DataFrame) -> list[Prediction]:
-        _refuse_missing(inputs, (column.name for fit in self.fits_ for column in fit.design._inputs))
+        _refuse_missing(
+            inputs, (column.name for fit in self.fits_ for column in fitted_of(fit).layout.inputs)
+        )
         return [fit.predict(inputs) for fit in self.fits_]
 
     def _like_y(self, columns: list[np.ndarray]) -> np.ndarray:

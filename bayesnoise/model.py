@@ -10,12 +10,14 @@ from ._util.seeds import Seed, generator
 from ._util.threads import one_blas_thread
 from ._util.warnings import warn
 from .auto import additive_spec, identifier_note, search
-from .design.design import Design, build_design, read_training
+from .design.design import Design
 from .design.formula import right_side
+from .design.layout import Layout, build_layout, read_training
 from .design.spec import Spec, describe_prior
 from .design.terms import Training
 from .fitting.methods import Options, check_priors
-from .results.fit import Fit, fit_design
+from .results.fit import Fit
+from .results.fitted import fit_layout
 from .results.prediction import Prediction
 
 
@@ -113,15 +115,15 @@ class Model:
         """
         options = Options.checked(method, seed, draws, tune, chains, optimizer)
         check_priors(self._spec.pymc_priors, method)
-        fit = fit_design(self._design(data, weights, missing), options, progress=progress)
+        fit = fit_layout(self._layout(data, weights, missing), options, progress=progress)
         warn(fit.warnings)
-        return fit
+        return Fit(fit)
 
     def design(self, data: Any, *, weights: Any = None, missing: str = "drop") -> Design:
         """Lay the model out on `data`: Φ, Ψ, t and the blocks, as the engines and `models/` see them."""
-        design = self._design(data, weights, missing)
-        warn(design._notes)
-        return design
+        layout = self._layout(data, weights, missing)
+        warn(layout.notes)
+        return Design(layout)
 
     def prior_predictive(
         self, data: Any, new: Any = None, *, draws: int = 1000, seed: Seed = 0
@@ -134,12 +136,11 @@ class Model:
             draws: How many draws from the prior to average over.
             seed: Fixes them.
         """
-        from .design.table import read_table
         from .fitting.prior_draws import draw_prior
 
-        design = self._design(data, None, "drop")
-        prior = draw_prior(design, checks.whole_number("draws", draws, 1), generator(seed))
-        return Prediction(design, prior, read_table(data if new is None else new, design._inputs))
+        layout = self._layout(data, None, "drop")
+        prior = draw_prior(layout, checks.whole_number("draws", draws, 1), generator(seed))
+        return Prediction(layout, prior, layout.read(data if new is None else new))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and self._spec == other._spec
@@ -157,14 +158,14 @@ class Model:
         arguments += [] if spec.standardize else ["standardize=False"]
         return f"Model({', '.join(arguments)})"
 
-    def _design(self, data: Any, weights: Any, missing: str) -> Design:
+    def _layout(self, data: Any, weights: Any, missing: str) -> Layout:
         with one_blas_thread():
-            return build_design(self._spec, read_training(self._spec, data, weights, missing))
+            return build_layout(self._spec, read_training(self._spec, data, weights, missing))
 
-    def _design_of_fold(self, training: Training) -> Design:
+    def _layout_of_fold(self, training: Training) -> Layout:
         """An automatic model chooses its terms again, so that held-out rows have no say in them."""
         with one_blas_thread():
-            return build_design(search(self._additive, training) if self._additive else self._spec, training)
+            return build_layout(search(self._additive, training) if self._additive else self._spec, training)
 
 
 def _precision_pair(precision: Any) -> tuple[float, float] | None:

@@ -56,7 +56,7 @@ def noise_varies(growth: float, seed: int) -> float:
     )
     fit = bn.Model("y ~ s(x)").fit(generator.sample(seed=seed))
     with one_blas_thread():
-        return variation.assess(fit).probability
+        return variation.assess(fit._fitted).probability
 
 
 def trial(problem: str, n: int, seed: Callable[..., int]) -> dict[str, object]:

@@ -1,8 +1,17 @@
 """Independent routes to the answers: dense densities, finite differences and Monte Carlo error."""
 
+from dataclasses import replace
+
 import numpy as np
 from arviz_stats.base import array_stats
 from scipy import stats
+
+import bayesnoise as bn
+
+
+def changed(fit, **parts):
+    """The fit with some of its inner parts replaced."""
+    return bn.Fit(replace(fit._fitted, **parts))
 
 
 def log_marginal(design, u, w_sd, u_sd):

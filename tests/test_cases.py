@@ -154,7 +154,7 @@ def test_intervals_cover_where_the_noise_is_large_and_small():
 @pytest.mark.parametrize("method", ["gibbs", "nuts"])
 def test_a_seed_fixes_the_draws_and_leaves_numpys_state_alone(method, wavy):
     def draws(seed):
-        return short_fit(MODEL, wavy, method, seed=seed, draws=10, tune=10)._posterior.u
+        return short_fit(MODEL, wavy, method, seed=seed, draws=10, tune=10)._fitted.posterior.u
 
     first = draws(0)
     np.random.seed(123)  # noqa: NPY002

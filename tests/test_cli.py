@@ -162,7 +162,7 @@ def test_flags_settle_an_ambiguous_file(run):
         assert flag.split()[0] in refused.err
         command.append(flag)
     assert run(*command).status == 0
-    first = bn.load("fit.nc").design._data().iloc[0]
+    first = bn.load("fit.nc")._fitted.layout.data().iloc[0]
     assert (first["день"], first["y"]) == (pd.Timestamp("2024-02-01"), 3.1)
 
 

@@ -9,10 +9,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from oracles import changed
 from scipy import special, stats
 
 import bayesnoise as bn
 from bayesnoise.inference import psis
+from bayesnoise.results.fitted import Fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
 
@@ -83,7 +85,7 @@ def test_a_refit_comes_near_quadrature_where_psis_alone_does_not(influential):
 
 def test_own_draws_say_that_they_cannot_be_refitted(influential):
     fit = influential[0]
-    for own in (replace(fit, _options=replace(fit._options, method="draws")), fit.to_arviz()):
+    for own in (changed(fit, options=replace(fit._fitted.options, method="draws")), fit.to_arviz()):
         with pytest.warns(bn.FitWarning, match="in 1 of 20 rows, and your own draws can't be refitted"):
             assert not bn.compare_fits({"own": own}).table.loc["own", "reliable"]
 
@@ -209,14 +211,14 @@ def test_doubtful_draws_are_marked():
 
 
 def test_a_failed_refit_is_reported_and_never_averaged_away(monkeypatch, influential):
-    fit, real = LINE.fit(line(10)), bn.Fit._refit
+    fit, real = LINE.fit(line(10)), Fitted.refit
 
     def flaky(self, table, options):
         if self.method == "gibbs" or 3 not in table.index:
             raise ValueError("No optimum.")
         return real(self, table, options)
 
-    monkeypatch.setattr(bn.Fit, "_refit", flaky)
+    monkeypatch.setattr(Fitted, "refit", flaky)
     with pytest.warns(bn.FitWarning, match=r"1 of 10 refits failed \(No optimum\)"):
         result = bn.compare_fits({"a": fit})
     assert np.isnan(result.table.loc["a", "log_density"])
@@ -225,7 +227,7 @@ def test_a_failed_refit_is_reported_and_never_averaged_away(monkeypatch, influen
 
 
 def test_the_pointwise_log_likelihood_is_never_whole_in_memory(monkeypatch, healthy):
-    large = replace(healthy, design=healthy.design.at(line(2000)))
+    large = changed(healthy, layout=healthy.design.at(line(2000))._layout)
     monkeypatch.setattr(psis, "smooth", lambda ratios: (np.zeros(ratios.shape), np.zeros(len(ratios))))
     monkeypatch.setattr("bayesnoise._util.threads.thread_count", lambda: 1)
     tracemalloc.start()

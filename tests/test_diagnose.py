@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from oracles import changed
 from scipy import special, stats
 
 import bayesnoise as bn
@@ -51,13 +52,15 @@ def test_short_chains_and_a_stopped_optimiser_are_not_trusted():
     checks = bn.diagnose(LINE.fit(line(50), "gibbs", draws=20, tune=20))
     assert not checks.trusted
     assert any("effective sample size" in each for each in checks.reasons)
-    assert "stopped short" in bn.diagnose(replace(LINE.fit(line(50)), converged=False)).reasons[0]
+    assert "stopped short" in bn.diagnose(changed(LINE.fit(line(50)), converged=False)).reasons[0]
 
 
 def test_khat_sees_a_proposal_that_is_too_narrow():
     """With a quarter of the sd the weights have k = 1 − 1/16. With their sign wrong they would be bounded."""
     fit = LINE.fit(line(300))
-    narrow = replace(fit, _posterior=replace(fit._posterior, u_factor=fit._posterior.u_factor / 4))
+    narrow = changed(
+        fit, posterior=replace(fit._fitted.posterior, u_factor=fit._fitted.posterior.u_factor / 4)
+    )
     assert bn.diagnose(fit).khat < 0.6 < bn.diagnose(narrow).khat
 
 
@@ -132,7 +135,7 @@ def test_leave_one_out_agrees_with_refitting(method):
     fit, slow = model.fit(data, method), "laplace" if method == "gibbs" else method
     refits = [model.fit(data.drop(i), slow).predict(data.loc[[i]]) for i in data.index]
     exact = np.ravel([each.log_density(y) for each, y in zip(refits, data["y"], strict=True)])
-    loo = leave_one_out(fit)
+    loo = leave_one_out(fit._fitted)
     assert np.abs(loo.log_density - exact).mean() < 0.02
     assert np.abs(fit.predict(data).log_density(data["y"]) - exact).mean() > 0.04  # in-sample fails
     assert_allclose(loo.pit, np.ravel([p.cdf(y) for p, y in zip(refits, data["y"], strict=True)]), atol=0.02)

@@ -88,7 +88,7 @@ def test_student_t_draws_are_scored_as_student_t():
 
 def test_collapsed_draws_get_w_from_its_conditional():
     _, d, trace = run("collapsed")
-    w, scores = bn.from_draws(d, trace)._posterior.w[0], []
+    w, scores = bn.from_draws(d, trace)._fitted.posterior.w[0], []
     given = (trace.posterior[name].to_numpy()[0] for name in ("u", "w_prior_sd"))
     for drawn, u, sd in zip(w, *given, strict=True):
         weighted = d.phi.T * d.weights * np.exp(d.psi @ u)

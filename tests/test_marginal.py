@@ -28,7 +28,7 @@ def setting(name, wavy, rows=30):
     """A design with weights and a rounded target, and a point away from its mode."""
     rng = np.random.default_rng(1)
     design = MODELS[name].design(wavy[:rows].round({"y": 1}), weights=rng.integers(1, 4, rows))
-    problem = problem_of(design)
+    problem = problem_of(design._layout)
     log_sds = [rng.normal(0, 0.4, prior.groups) for prior in (problem.w_prior, problem.u_prior)]
     return design, problem, rng.normal(0, 0.5, problem.psi.width), *log_sds
 
@@ -67,7 +67,7 @@ def test_gradient_and_hessian_match_finite_differences(name, rows, integrate, wa
 
 @pytest.mark.parametrize("priors", [{}, {"mean.s(x).sd": bn.Normal(0.5, 0.2)}])
 def test_derivatives_in_the_scales_match_finite_differences(priors, wavy):
-    problem = problem_of(bn.Model("y ~ s(x, k=7)", noise="x", priors=priors).design(wavy))
+    problem = problem_of(bn.Model("y ~ s(x, k=7)", noise="x", priors=priors).design(wavy)._layout)
     quadratic, prior = DensePasses(problem).quadratic(np.array([1.0, -0.4]), np.zeros(7)), problem.w_prior
     log_sd = np.array([-0.3, 0.2])
     gradient, hessian = scale_derivatives(prior, quadratic.solve(prior, log_sd))
@@ -84,7 +84,7 @@ def test_the_sparse_and_qr_paths_give_the_plain_paths_sums():
     )
     data["y"] = np.sin(data.x) + rng.normal(size=n)
     model = bn.Model("y ~ s(x, by=g) + s(x, z) + s(z, period=0.5) + poly(z, 2)", noise="s(x) + g:z")
-    problem = problem_of(model.design(data, weights=rng.uniform(0.5, 2, n)))
+    problem = problem_of(model.design(data, weights=rng.uniform(0.5, 2, n))._layout)
     u, w = rng.normal(0, 0.2, problem.psi.width), rng.normal(0, 0.2, problem.phi.width)
     log_sd = np.zeros(problem.w_prior.groups)
     plain = DensePasses(problem)
@@ -99,7 +99,7 @@ def test_the_sparse_and_qr_paths_give_the_plain_paths_sums():
 
 def test_a_large_fit_is_the_same_by_the_plain_path_from_a_cold_start(monkeypatch, grid):
     data, model = bn.generators.yuan_wahba.sample(60_000), bn.Model("y ~ s(x)")
-    assert isinstance(choose_passes(problem_of(model.design(data))), SparsePasses)
+    assert isinstance(choose_passes(problem_of(model.design(data)._layout)), SparsePasses)
     fast = model.fit(data).predict(grid)
     monkeypatch.setattr("bayesnoise.inference.mode.marginal.choose_passes", DensePasses)
     monkeypatch.setattr(optimise, "_WARM_START_FROM", np.inf)
@@ -118,7 +118,7 @@ def test_a_large_fit_is_the_same_by_the_plain_path_from_a_cold_start(monkeypatch
 )
 def test_the_evidence_is_near_its_value_by_quadrature(model, wavy):
     design = model.design(wavy.assign(bin=wavy["x"] // 0.07)[:60])
-    mode = optimise.type2(problem_of(design))
+    mode = optimise.type2(problem_of(design._layout))
     us, log_sds = mode.point.u + np.linspace(-1.2, 1.2, 17), mode.point.w.log_sd + np.linspace(-2, 2.5, 19)
     u_sd = oracles.prior_sds(design, "noise")
     values = [
@@ -133,7 +133,7 @@ def test_the_evidence_is_near_its_value_by_quadrature(model, wavy):
 
 def test_screening_gives_the_bayes_factor_of_new_mean_columns(wavy):
     design = bn.Model("y ~ x", noise="x", precision=1.0).design(wavy[:40])
-    mode = optimise.type2(problem_of(design))
+    mode = optimise.type2(problem_of(design._layout))
     extra = bn.Model("y ~ poly(x, 3)").design(wavy[:40]).phi[:, 2:]
 
     class Wider:

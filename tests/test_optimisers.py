@@ -56,7 +56,7 @@ def test_both_optimisers_reach_one_optimum(model, method, wavy, grid):
 
 def test_the_mode_is_stationary_in_u_and_in_the_scales_of_the_mean(wavy):
     fit = bn.Model("y ~ s(x, k=8)", noise="s(x, k=5)").fit(wavy[:50], "type2")
-    design, found, k = fit.design, fit._posterior, 5
+    design, found, k = fit.design, fit._fitted.posterior, 5
 
     def density(x):
         sds = oracles.prior_sds(design, "mean", np.exp(x[k:])), oracles.prior_sds(design, "noise", found.u_sd)
@@ -69,7 +69,7 @@ def test_the_mode_is_stationary_in_u_and_in_the_scales_of_the_mean(wavy):
 
 def test_ml_takes_the_scales_of_type2_and_finds_less_noise(wavy, grid):
     ml, type2 = (bn.Model("y ~ s(x)").fit(wavy[:40], method) for method in ("ml", "type2"))
-    assert_allclose(ml._posterior.w_sd, type2._posterior.w_sd)
+    assert_allclose(ml._fitted.posterior.w_sd, type2._fitted.posterior.w_sd)
     assert np.log(ml.predict(grid).noise_variance / type2.predict(grid).noise_variance).mean() < -0.05
 
 

@@ -97,7 +97,7 @@ def test_a_groups_draws_do_not_depend_on_the_other_groups():
         bn.fit_groups(LINE, d, "sensor", method="gibbs", **SHORT) for d in (data, data.query("sensor == 2"))
     )
     assert_frame_equal(every[2].summary(), one[2].summary(), check_exact=True)
-    assert every[1]._options.seed != every[2]._options.seed
+    assert every[1]._fitted.options.seed != every[2]._fitted.options.seed
 
 
 @pytest.mark.parametrize(

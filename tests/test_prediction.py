@@ -52,7 +52,7 @@ def test_samples_and_curves_follow_the_posterior(fit):
 
 def test_laplace_moves_the_mean_with_the_noise_as_the_exact_solution_does(wavy):
     fit = bn.Model("y ~ x", noise="x", precision=0.1).fit(wavy)
-    found, design = fit._posterior, fit.design
+    found, design = fit._fitted.posterior, fit.design
 
     def best_w(u):
         weighted = design.phi.T * np.exp(design.psi @ u)

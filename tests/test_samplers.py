@@ -37,7 +37,7 @@ def test_samplers_match_quadrature_over_two_noise_weights(method, draws, wavy):
         np.einsum("ni,gn,nj->gij", design.phi, precision, design.phi) + 0.5 * np.eye(2)
     )
     w = np.einsum("gij,gj->gi", covariance, precision * design.t @ design.phi)
-    drawn = fit._posterior
+    drawn = fit._fitted.posterior
     assert_within_error(drawn.u, weights @ u)
     assert_within_error(drawn.u**2, weights @ u**2)
     assert_within_error(drawn.w, weights @ w)
@@ -47,8 +47,8 @@ def test_samplers_match_quadrature_over_two_noise_weights(method, draws, wavy):
 def test_samplers_agree_on_mcycle_with_learnt_scales(mcycle):
     fits = [bn.Model("accel ~ s(times)").fit(mcycle, method) for method in ("gibbs", "nuts")]
     assert all(fit.converged for fit in fits)
-    assert not fits[1]._posterior.stats["diverging"].any()
-    found = [fit._posterior for fit in fits]
+    assert not fits[1]._fitted.posterior.stats["diverging"].any()
+    found = [fit._fitted.posterior for fit in fits]
     draws = [np.concatenate([each.w, each.u, np.log(each.w_sd), np.log(each.u_sd)], axis=2) for each in found]
     centre = draws[0].mean(axis=(0, 1))
     for power in (1, 2):
@@ -60,8 +60,8 @@ def geweke_scores(wavy, spoil):
     """Alternate a sweep with fresh data from the likelihood. A right sampler then keeps to the prior."""
     priors = {"mean.intercept": bn.Normal(0, 1), "noise.intercept": bn.Normal(0, 0.7)}
     priors |= {f"noise.s(x).{name}": bn.Normal(0.3, 0.4) for name in ("sd", "line.sd")}
-    design = replace(bn.Model("y ~ s(x, k=5)", priors=priors).design(wavy[:6]), floor=0.0)
-    mode, rng = optimise.type2(problem_of(design)), np.random.default_rng(0)
+    layout = replace(bn.Model("y ~ s(x, k=5)", priors=priors).design(wavy[:6])._layout, floor=0.0)
+    mode, rng = optimise.type2(problem_of(layout)), np.random.default_rng(0)
     target, chain = spoil(gibbs.build_target(mode)), gibbs.start_chain(mode, rng)
     out = np.empty((30_000, 15))
     for i in range(len(out)):
@@ -69,7 +69,7 @@ def geweke_scores(wavy, spoil):
         eta = target.noise.at_centre + chain.u.v @ target.noise.rows
         target.residual[:] = chain.w.v @ target.mean.rows + np.exp(-eta / 2) * rng.standard_normal(6)
     w, u = target.mean.coefficients(out[:, :5]), target.noise.coefficients(out[:, 5:10])
-    prior = draw_prior(design, 400_000, rng)
+    prior = draw_prior(layout, 400_000, rng)
     expected = np.concatenate([prior.w, prior.u, np.log(prior.w_sd), np.log(prior.u_sd)], axis=2)[0]
     quartiles = np.quantile(expected, [0.25, 0.75], axis=0)
     below = np.hstack([w, u, out[:, 10:14]])[None, :, None] < quartiles
@@ -119,8 +119,8 @@ def test_the_gradient_for_nuts_matches_finite_differences(name, rows, wavy, monk
     design = bn.Model("y ~ s(x, k=6)", noise, priors=priors).design(
         wavy[:rows], weights=np.arange(rows) % 2 + 1
     )
-    custom = custom_priors(design)
-    posterior = WhitenedPosterior(optimise.type2(problem_of(design)), custom)
+    custom = custom_priors(design._layout)
+    posterior = WhitenedPosterior(optimise.type2(problem_of(design._layout)), custom)
     size = posterior.size + 2
 
     def density(x):
@@ -134,7 +134,7 @@ def test_the_gradient_for_nuts_matches_finite_differences(name, rows, wavy, monk
 
 def test_the_density_for_nuts_is_the_joint_times_the_jacobian(wavy):
     design = bn.Model("y ~ s(x, k=6)", noise="s(x, k=5)").design(wavy[:30].round({"y": 1}))
-    posterior = WhitenedPosterior(optimise.type2(problem_of(design)))
+    posterior = WhitenedPosterior(optimise.type2(problem_of(design._layout)))
 
     def mapped(z):
         w, u, w_sd, u_sd = (each[0] for each in posterior.parameters(z[None]))
@@ -155,7 +155,7 @@ def test_a_normal_prior_on_sigma_matches_quadrature(method):
     sigma = np.linspace(0.01, 5, 500)
     likelihood = [stats.multivariate_normal(np.zeros(4), s**2 * np.eye(4) + 4).logpdf(y) for s in sigma]
     exact = special.softmax(likelihood + stats.norm.logpdf(sigma, 1, 0.5)) @ sigma
-    assert_within_error(fit.design.scale * np.exp(-fit._posterior.u / 2), exact)
+    assert_within_error(fit.design.scale * np.exp(-fit._fitted.posterior.u / 2), exact)
 
 
 def test_rhat_and_ess_are_arvizs():
@@ -201,7 +201,7 @@ def test_one_interrupt_stops_every_chain_of_nuts(at, wavy):
         if len(heard) == at:
             raise KeyboardInterrupt
 
-    mode = optimise.type2(problem_of(bn.Model("y ~ x").design(wavy)))
+    mode = optimise.type2(problem_of(bn.Model("y ~ x").design(wavy)._layout))
     with pytest.raises(KeyboardInterrupt):
         nuts.sample(mode, 20, 20, np.random.default_rng(0).spawn(3), report)
     assert len(heard) == at

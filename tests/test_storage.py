@@ -109,7 +109,7 @@ def test_a_truncated_file(share, path):
 
 
 def test_a_changed_number_is_noticed(path):
-    content, w = path.read_bytes(), bn.load(path)._posterior.w
+    content, w = path.read_bytes(), bn.load(path)._fitted.posterior.w
     path.write_bytes(content.replace(w.tobytes(), (2 * w).tobytes()))
     with pytest.raises(ValueError, match="damaged"):
         bn.load(path)

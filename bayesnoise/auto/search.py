@@ -14,7 +14,7 @@ import numpy as np
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design import limits
-from bayesnoise.design.design import Design, build_design
+from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.side import Side
 from bayesnoise.design.spec import SIDES, Spec
 from bayesnoise.design.syntax import Input, TermSpec, quote
@@ -40,19 +40,19 @@ class Move(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Fitted:
-    design: Design
+class Tried:
+    layout: Layout
     mode: optimise.Mode
     evidence: float
 
     @classmethod
-    def of(cls, spec: Spec, training: Training) -> "Fitted":
-        design = build_design(spec, training)
-        mode = optimise.type2(problem_of(design), tolerance=1e4)
-        return cls(design, mode, laplace.log_evidence(mode) if mode.converged else -math.inf)
+    def of(cls, spec: Spec, training: Training) -> "Tried":
+        layout = build_layout(spec, training)
+        mode = optimise.type2(problem_of(layout), tolerance=1e4)
+        return cls(layout, mode, laplace.log_evidence(mode) if mode.converged else -math.inf)
 
     def side(self, name: str) -> Side:
-        return self.design._mean if name == "mean" else self.design._noise
+        return self.layout.mean if name == "mean" else self.layout.noise
 
 
 def search(additive: Spec, training: Training, progress: bool | None = False) -> Spec:
@@ -64,21 +64,21 @@ def search(additive: Spec, training: Training, progress: bool | None = False) ->
         additive, {side: [t for t in additive.terms[side] if t.inputs[0] not in counters] for side in SIDES}
     )
     with one_blas_thread(), progress_bar("choosing terms", None, progress) as report:
-        design = build_design(spec, training)
-        training = _sample(training, max(_LEAST_ROWS, _CELLS // _width(design)))
+        layout = build_layout(spec, training)
+        training = _sample(training, max(_LEAST_ROWS, _CELLS // _width(layout)))
         if not additive.inputs or training.distribution(Input(spec.target)).is_constant:
             return spec
-        room = {side.blocks[0].side: side.width + _MAX_ADDED for side in (design._mean, design._noise)}
-        best, refused = Fitted.of(spec, training), set[tuple[str, TermSpec]]()
+        room = {side.blocks[0].side: side.width + _MAX_ADDED for side in (layout.mean, layout.noise)}
+        best, refused = Tried.of(spec, training), set[tuple[str, TermSpec]]()
         work, moves = 0.0, list[Move]()
         for _ in range(_MAX_FITS):
-            work += (len(training.table) + _width(best.design)) * _width(best.design) ** 2
+            work += (len(training.table) + _width(best.layout)) * _width(best.layout) ** 2
             if work > _WORK:
                 break
             moves = moves or list(_best_moves(best, training, counters, refused, room))
             if not moves:
                 break
-            trial = Fitted.of(_after(best.design._spec, moves), training)
+            trial = Tried.of(_after(best.layout.spec, moves), training)
             report(1)
             if trial.evidence > best.evidence + sum(move.price for move in moves):
                 best, moves = trial, []
@@ -86,17 +86,17 @@ def search(additive: Spec, training: Training, progress: bool | None = False) ->
                 moves = [max(moves, key=lambda move: move.gain - move.price)]
             else:
                 refused.add(moves.pop()[:2])
-    return best.design._spec
+    return best.layout.spec
 
 
 def _best_moves(
-    fitted: Fitted,
+    fitted: Tried,
     training: Training,
     counters: list[Input],
     refused: set[tuple[str, TermSpec]],
     room: dict[str, int],
 ) -> Iterator[Move]:
-    spec, screens = fitted.design._spec, dict(zip(SIDES, Screen.both(fitted.mode), strict=True))
+    spec, screens = fitted.layout.spec, dict(zip(SIDES, Screen.both(fitted.mode), strict=True))
     inputs = _leading_inputs(fitted, screens)
     for name, screen in screens.items():
         side, found = fitted.side(name), []
@@ -123,7 +123,7 @@ def _best_moves(
             yield move
 
 
-def _leading_inputs(fitted: Fitted, screens: dict[str, Screen]) -> list[Input]:
+def _leading_inputs(fitted: Tried, screens: dict[str, Screen]) -> list[Input]:
     strength: dict[Input, float] = {}
     for name, screen in screens.items():
         side = fitted.side(name)
@@ -154,5 +154,5 @@ def _sample(training: Training, rows: int) -> Training:
     return training.take(np.lexsort(keys)[np.linspace(0, len(table) - 1, rows).astype(int)])
 
 
-def _width(design: Design) -> int:
-    return design._mean.width + design._noise.width
+def _width(layout: Layout) -> int:
+    return layout.width

@@ -10,6 +10,7 @@ from bayesnoise._util import checks
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import listing
 from bayesnoise.reporting.spreadsheet import write_csv
+from bayesnoise.results.fit import fitted_of
 from bayesnoise.results.storage import load
 from bayesnoise.results.summary import facts
 
@@ -62,20 +63,20 @@ def fit(arguments: Namespace) -> None:
     fitted = model.fit(data, arguments.method, **_sampling(arguments))
     with replacing(arguments.out) as path:
         fitted.save(path)
-    print(_fields(facts(fitted)), f"Wrote {arguments.out}", sep="\n\n")
+    print(_fields(facts(fitted_of(fitted))), f"Wrote {arguments.out}", sep="\n\n")
 
 
 def predict(arguments: Namespace) -> None:
     level = checks.probability("--level", arguments.level)
     check_outputs([arguments.out] if arguments.out else [], [arguments.fit, arguments.file], stream=True)
-    fitted = load(arguments.fit)
+    fitted = fitted_of(load(arguments.fit))
     data = rows_to_predict(arguments, fitted)
-    frame = fitted.predict(data).to_frame(level)
+    frame = fitted.predict(fitted.layout.read(data)).to_frame(level)
     _announce(frame["extrapolated"], "lie outside the training data and are extrapolated")
-    lacking = [column.name for column in fitted.design._inputs if data[column.name].isna().any()]
+    lacking = [column.name for column in fitted.layout.inputs if data[column.name].isna().any()]
     _announce(frame["mean"].isna(), f"lack a value in {listing(lacking)}, and have empty predictions")
     if arguments.inputs:
-        frame = data[[column.name for column in fitted.design._inputs]].join(frame, lsuffix=" (input)")
+        frame = data[[column.name for column in fitted.layout.inputs]].join(frame, lsuffix=" (input)")
     if arguments.out is None:
         write_csv(frame, sys.stdout, index=arguments.lines)
         return

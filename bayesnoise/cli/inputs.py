@@ -11,7 +11,7 @@ from bayesnoise._util.warnings import warn
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.syntax import quote
 from bayesnoise.model import Model
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from .arguments import UsageError
 from .reading import ReadOptions, read_table
@@ -44,13 +44,13 @@ def model_and_rows(arguments: Namespace) -> tuple[Model, pd.DataFrame]:
     return Model(additive.formula, noise), data
 
 
-def rows_to_predict(arguments: Namespace, fit: Fit) -> pd.DataFrame:
+def rows_to_predict(arguments: Namespace, fit: Fitted) -> pd.DataFrame:
     columns: dict[str, Kind] = {}
-    for column in fit.design._inputs:
+    for column in fit.layout.inputs:
         if column.kind == "matrix":
             raise _needs_python(column.name)
         columns[column.name] = column.kind
-    levels = {column.name: column.levels for column in fit.design._inputs if column.kind == "text"}
+    levels = {column.name: column.levels for column in fit.layout.inputs if column.kind == "text"}
     data = read_table(
         arguments.file, columns, others=not columns, levels=levels, totals=False, options=_options(arguments)
     )

@@ -13,12 +13,13 @@ from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import Source
-from bayesnoise.design.design import Design, build_design, read_training
+from bayesnoise.design.layout import Layout, build_layout, read_training
 from bayesnoise.design.table import Table
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.methods import METHODS, Options
 from bayesnoise.model import Model
 from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from .folds import Fold, Kept, as_setting, check_training_rows, read_folds, read_test, usable_test
 from .scores import Scores, as_text, score, score_table, verdict
@@ -70,7 +71,7 @@ class Trial(NamedTuple):
     seconds: float
     converged: bool
     scores: Scores | None
-    fit: Fit | None
+    fit: Fitted | None
     estimate: Estimate | None
 
 
@@ -139,18 +140,18 @@ def compare(
     notes: list[str] = []
     if test is None:
         with one_blas_thread():
-            design = build_design(model._spec, training)
+            layout = build_layout(model._spec, training)
         kept = Kept.of(training.table, spec, data, weights)
         splits = read_folds(folds, kept, seed)
         settings["folds"] = int(folds) if isinstance(folds, Integral) else as_setting(splits, kept)
-        trials = _cross_validate(model, training, design, splits, options, workers)
+        trials = _cross_validate(model, training, layout, splits, options, workers)
         rows, tested = training.table, [fold.test for fold in splits]
     else:
-        design = model._design_of_fold(training)
+        layout = model._layout_of_fold(training)
         named = isinstance(weights, str) and weights in Source(test).names
-        rows, notes = usable_test(read_test(design, test, weights if named else None))
+        rows, notes = usable_test(read_test(layout, test, weights if named else None))
         found = workers.run(
-            "comparing", _trial, ((design, each, rows, True) for each in options), len(options)
+            "comparing", _trial, ((layout, each, rows, True) for each in options), len(options)
         )
         trials = {each.method: Trials(trial, [trial]) for each, trial in zip(options, found, strict=True)}
         tested = [np.arange(len(rows))]
@@ -165,11 +166,11 @@ def compare(
         table = table.join(pd.DataFrame.from_dict(found_errors, orient="index"))
     result = Comparison(
         table,
-        pd.DataFrame({method: each.noise_variance for method, each in estimates.items()}, design.index),
-        {method: each.fit for method, each in whole.items() if each.fit},
+        pd.DataFrame({method: each.noise_variance for method, each in estimates.items()}, layout.index),
+        {method: Fit(each.fit) for method, each in whole.items() if each.fit},
         scores,
         verdict(table, {m: "not all its fits converged" for m, each in trials.items() if each.unconverged}),
-        (*design._notes, *notes, *_warnings(trials, design, on_folds=test is None)),
+        (*layout.notes, *notes, *_warnings(trials, layout, on_folds=test is None)),
         truth,
         settings,
         model,
@@ -190,7 +191,7 @@ def _true_values(truth: Any, training: Training, target: str) -> Estimate:
 def _cross_validate(
     model: Model,
     training: Training,
-    design: Design,
+    layout: Layout,
     folds: list[Fold],
     options: list[Options],
     workers: Workers,
@@ -200,10 +201,10 @@ def _cross_validate(
     parts = ((model, training.take(fold.training_rows(n)), number) for number, fold in enumerate(folds, 1))
     layouts = workers.run("preparing folds", _layout, parts, len(folds))
 
-    def tasks() -> Iterator[tuple[Design, Options, Table | None, bool]]:
-        yield from ((design, each, None, True) for each in options)
-        for number, (fold, layout) in enumerate(zip(folds, layouts, strict=True)):
-            part, held_out = layout._on(table.take(fold.training_rows(n))), table.take(fold.test)
+    def tasks() -> Iterator[tuple[Layout, Options, Table | None, bool]]:
+        yield from ((layout, each, None, True) for each in options)
+        for number, (fold, own) in enumerate(zip(folds, layouts, strict=True)):
+            part, held_out = own.on(table.take(fold.training_rows(n))), table.take(fold.test)
             for each in options:
                 yield part, replace(each, seed=seed_for(each.seed, "fold", number)), held_out, False
 
@@ -212,20 +213,20 @@ def _cross_validate(
     return {each.method: Trials(found[i], found[count + i :: count]) for i, each in enumerate(options)}
 
 
-def _layout(model: Model, training: Training, number: int) -> Design:
+def _layout(model: Model, training: Training, number: int) -> Layout:
     """A fold's terms, knots and scaling without its rows, so that many folds take little memory."""
     try:
-        design = model._design_of_fold(training)
+        layout = model._layout_of_fold(training)
     except ValueError as error:
         raise ValueError(f"On the training rows of fold {number}: {error}") from None
-    return design._on(design._table.take(np.arange(0)))
+    return layout.on(layout.table.take(np.arange(0)))
 
 
-def _trial(design: Design, options: Options, held_out: Table | None, keep: bool) -> Trial | Failure:
+def _trial(layout: Layout, options: Options, held_out: Table | None, keep: bool) -> Trial | Failure:
     try:
-        fit, seconds = timed_fit(design, options)
+        fit, seconds = timed_fit(layout, options)
         scores = None if held_out is None else score(fit, held_out)
-        estimate = Estimate.of(fit, design._table) if keep else None
+        estimate = Estimate.of(fit, layout.table) if keep else None
     except Exception as error:
         return Failure.of(error)
     return Trial(seconds, fit.converged, scores, fit if keep else None, estimate)
@@ -251,7 +252,7 @@ def _tabulate(
     return table, pd.DataFrame({method: each.log_density for method, each in pooled.items()}, scored.index)
 
 
-def _warnings(trials: Mapping[str, Trials], design: Design, *, on_folds: bool) -> Iterator[str]:
+def _warnings(trials: Mapping[str, Trials], layout: Layout, *, on_folds: bool) -> Iterator[str]:
     methods_of: dict[str, list[str]] = {}
     for method, each in trials.items():
         if isinstance(each.whole, Failure):
@@ -262,5 +263,5 @@ def _warnings(trials: Mapping[str, Trials], design: Design, *, on_folds: bool) -
         if on_folds:
             yield from trouble(method, each.failures, each.unconverged, len(each.held_out), "folds")
     for sentence, methods in methods_of.items():
-        if sentence not in design._notes:
+        if sentence not in layout.notes:
             yield f"{', '.join(map(repr, methods))}: {sentence}"

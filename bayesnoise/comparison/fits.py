@@ -14,7 +14,8 @@ from bayesnoise._util.warnings import warn
 from bayesnoise.design.table import Table
 from bayesnoise.fitting.methods import METHODS
 from bayesnoise.inference.posterior import SampledPosterior
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fit import Fit, fitted_of
+from bayesnoise.results.fitted import Fitted
 
 from .folds import random_folds, read_test
 from .importance import Smoothed, Trace, smooth_fit
@@ -108,8 +109,8 @@ def compare_fits(
     """
     max_refits, seed = checks.whole_number("max_refits", max_refits, 0), as_integer(seed)
     entries, workers = _read(fits), Workers(n_jobs, progress)
-    own = {name: each for name, each in entries.items() if isinstance(each, Fit)}
-    trained = {name: Observed.of(e.design if isinstance(e, Fit) else e) for name, e in entries.items()}
+    own = {name: each for name, each in entries.items() if isinstance(each, Fitted)}
+    trained = {name: Observed.of(e.layout if isinstance(e, Fitted) else e) for name, e in entries.items()}
     if test is not None:
         rows, found, notes = _on_test(entries, own, test, test_weights)
         if differ := difference(trained):
@@ -138,23 +139,26 @@ def compare_fits(
         table,
         pd.DataFrame({name: each.scores.log_density for name, each in found.items()}, rows.index),
         pd.DataFrame({name: each.khat for name, each in found.items() if each.khat is not None}, rows.index),
-        own,
+        {name: Fit(each) for name, each in own.items()},
         f"{verdict(table, doubts)} {_how(found)}",
         tuple(notes),
         {"max_refits": max_refits, "seed": seed},
     )
 
 
-def _read(fits: Any) -> dict[str, Fit | Trace]:
+def _read(fits: Any) -> dict[str, Fitted | Trace]:
     if not isinstance(fits, Mapping) or not fits or hasattr(fits, "posterior"):
         raise TypeError("fits is a mapping from names to fits, such as {'varying': one, 'constant': other}.")
     if not all(isinstance(name, str) for name in fits):
         raise TypeError("The names of the fits must be text, as in {'varying': one, 'constant': other}.")
-    return {name: each if isinstance(each, Fit) else Trace.of(name, each) for name, each in fits.items()}
+    return {
+        name: fitted_of(each) if isinstance(each, Fit) else Trace.of(name, each)
+        for name, each in fits.items()
+    }
 
 
 def _on_test(
-    entries: Mapping[str, Fit | Trace], fits: Mapping[str, Fit], test: Any, weights: Any
+    entries: Mapping[str, Fitted | Trace], fits: Mapping[str, Fitted], test: Any, weights: Any
 ) -> tuple[Observed, dict[str, Scored], list[str]]:
     """A row that any fit can't score is dropped for all."""
     if traces := [name for name in entries if name not in fits]:
@@ -162,30 +166,30 @@ def _on_test(
             f"{traces[0]!r} is a PyMC run, which can't predict test rows here; leave out test=, or pass the "
             "run through bn.from_draws."
         )
-    tables = {name: read_test(fit.design, test, weights) for name, fit in fits.items()}
+    tables = {name: read_test(fit.layout, test, weights) for name, fit in fits.items()}
     first = next(iter(tables.values()))
     masks = (mask for table in tables.values() for mask in table.missing().values())
     lacking = np.logical_or.reduce([np.zeros(len(first), bool), *masks])
     kept = ~lacking if first.weights is None else ~lacking & (first.weights > 0)
     if not kept.any():
         raise ValueError("The test set has no complete rows; each needs every fit's inputs and the target.")
-    designs = {name: fits[name].design._on(table.take(kept)) for name, table in tables.items()}
-    observed = {name: Observed.of(design) for name, design in designs.items()}
+    layouts = {name: fits[name].layout.on(table.take(kept)) for name, table in tables.items()}
+    observed = {name: Observed.of(layout) for name, layout in layouts.items()}
     if differ := difference(observed):
         raise ValueError(f"In the test set, {differ}. Compare fits of one target, in the same units.")
-    found = {name: Scored(score(fits[name], design._table), "test") for name, design in designs.items()}
+    found = {name: Scored(score(fits[name], layout.table), "test") for name, layout in layouts.items()}
     dropped = f"In the test set: Dropped {lacking.sum():,} of {len(first):,} rows with missing values."
     return next(iter(observed.values())), found, [dropped] if lacking.any() else []
 
 
-def _left_out(name: str, entry: Fit | Trace, max_refits: int, seed: int, workers: Workers) -> Scored:
+def _left_out(name: str, entry: Fitted | Trace, max_refits: int, seed: int, workers: Workers) -> Scored:
     if isinstance(entry, Trace):
         return _unrefitted(entry.smooth())
     if entry.method not in METHODS:
         return _unrefitted(smooth_fit(entry))
-    if isinstance(entry._posterior, SampledPosterior):
+    if isinstance(entry.posterior, SampledPosterior):
         return _refitted_where_needed(name, entry, max_refits, seed, workers)
-    n = len(entry.design)
+    n = len(entry.layout)
     exact, scores = n <= _EXACT_UP_TO, Scores.unknown(n)
     parts = list(np.arange(n)[:, None]) if exact else [fold.test for fold in random_folds(n, _FOLDS, seed)]
     _, doubts = _refit_into(scores, name, entry, parts, seed, workers)
@@ -198,7 +202,7 @@ def _unrefitted(smoothed: Smoothed) -> Scored:
     return Scored(smoothed.scores, "psis", doubts, 0, left, smoothed.khat)
 
 
-def _refitted_where_needed(name: str, fit: Fit, max_refits: int, seed: int, workers: Workers) -> Scored:
+def _refitted_where_needed(name: str, fit: Fitted, max_refits: int, seed: int, workers: Workers) -> Scored:
     smoothed = smooth_fit(fit)
     high = smoothed.doubtful_rows()
     parts = list(high[:max_refits, None])
@@ -214,7 +218,7 @@ def _too_high(smoothed: Smoothed, count: int, ending: str) -> tuple[str, ...]:
 
 
 def _refit_into(
-    scores: Scores, name: str, fit: Fit, parts: list[np.ndarray], seed: int, workers: Workers
+    scores: Scores, name: str, fit: Fitted, parts: list[np.ndarray], seed: int, workers: Workers
 ) -> tuple[int, tuple[str, ...]]:
     """Overwrite the scores of each part's rows. Return how many refits worked, and what went wrong."""
     tasks = ((fit, rows, seed_for(seed, "without", rows[0])) for rows in parts)
@@ -231,10 +235,10 @@ def _refit_into(
     return len(parts) - len(failures), tuple(doubts)
 
 
-def _refit(fit: Fit, rows: np.ndarray, seed: int) -> Refit | Failure:
-    table = fit.design._table
+def _refit(fit: Fitted, rows: np.ndarray, seed: int) -> Refit | Failure:
+    table = fit.layout.table
     try:
-        refit = fit._refit(_without(table, rows), replace(fit._options, seed=seed))
+        refit = fit.refit(_without(table, rows), replace(fit.options, seed=seed))
         return Refit(score(refit, table.take(rows)), refit.converged)
     except Exception as error:
         return Failure.of(error)
@@ -249,7 +253,7 @@ def _without(table: Table, rows: np.ndarray) -> Table:
     return replace(table, weights=weights).take(weights > 0)
 
 
-def _faults(entry: Fit | Trace, scored: Scored) -> list[str]:
+def _faults(entry: Fitted | Trace, scored: Scored) -> list[str]:
     if isinstance(entry, Trace):
         return [*entry.faults(), *scored.doubts]
     return [
@@ -258,7 +262,7 @@ def _faults(entry: Fit | Trace, scored: Scored) -> list[str]:
     ]
 
 
-def _mixed_measures(entries: Mapping[str, Fit | Trace]) -> list[str]:
+def _mixed_measures(entries: Mapping[str, Fitted | Trace]) -> list[str]:
     discrete = [name for name, e in entries.items() if isinstance(e, Trace) and e.target.dtype.kind in "biu"]
     if len(discrete) in (0, len(entries)):
         return []

@@ -10,7 +10,7 @@ import pandas as pd
 from bayesnoise._util import checks
 from bayesnoise.design import limits
 from bayesnoise.design.columns import Source
-from bayesnoise.design.design import Design, read_training
+from bayesnoise.design.layout import Layout, read_training
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.table import Table, read_table, usable_rows
 
@@ -86,10 +86,10 @@ def check_training_rows(folds: list[Fold], table: Table) -> None:
             )
 
 
-def read_test(design: Design, test: Any, weights: Any = None) -> Table:
+def read_test(layout: Layout, test: Any, weights: Any = None) -> Table:
     """All the rows of a test set."""
     try:
-        return read_table(test, design._columns.values(), weights)
+        return read_table(test, layout.columns.values(), weights)
     except ValueError as error:
         raise ValueError(f"In the test set: {error}") from None
 

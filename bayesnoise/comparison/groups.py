@@ -17,7 +17,9 @@ from bayesnoise.design.spec import Spec
 from bayesnoise.design.table import read_table
 from bayesnoise.fitting.methods import Options, check_priors
 from bayesnoise.model import Model
-from bayesnoise.results.fit import Fit, fit_design
+from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted, fit_layout
+from bayesnoise.results.summary import summarise
 
 Labels = tuple[str, ...]  # a group's values, spelt alike however they are stored
 
@@ -27,8 +29,8 @@ class Group(NamedTuple):
     rows: np.ndarray
 
 
-class Fitted(NamedTuple):
-    fit: Fit
+class GroupFit(NamedTuple):
+    fit: Fitted
     noise_sd: float
 
 
@@ -46,7 +48,7 @@ class GroupFits(Mapping[Any, Fit]):
     table: pd.DataFrame
     failures: Mapping[Any, str]
     warnings: tuple[str, ...]
-    _fits: Mapping[Any, Fit]
+    _fits: Mapping[Any, Fitted]
     _keys: Mapping[Labels, Any]
 
     def predict(self, data: Any, *, level: float = 0.9) -> pd.DataFrame:
@@ -55,8 +57,8 @@ class GroupFits(Mapping[Any, Fit]):
         The rows of a group that failed, or with no group, get NaN. An unknown group is an error.
         """
         checks.probability("level", level)
-        by, some = list(self.table.index.names), next(iter(self._fits.values())).design
-        columns = _Columns(data, some._spec, by, with_target=False)
+        by, some = list(self.table.index.names), next(iter(self._fits.values())).layout
+        columns = _Columns(data, some.spec, by, with_target=False)
         groups, parts, failed = columns.groups(), [], []
         if unseen := [group.key for labels, group in groups.items() if labels not in self._keys]:
             raise ValueError(
@@ -72,19 +74,21 @@ class GroupFits(Mapping[Any, Fit]):
                 report(1)
         if failed:
             warn([f"The rows of the groups whose fit failed are NaN: {listing(failed, most=5)}."])
-        parts = parts or [self[next(iter(self))]._predict(some._table.take(np.arange(0))).to_frame(level)]
+        parts = parts or [
+            next(iter(self._fits.values())).predict(some.table.take(np.arange(0))).to_frame(level)
+        ]
         frame = pd.concat(parts).reindex(range(len(columns.index)))
         return frame.assign(extrapolated=frame["extrapolated"].eq(True)).set_axis(columns.index)
 
     def summary(self, level: float = 0.9) -> pd.DataFrame:
         """Each group's `Fit.summary(level)`, one below the other, indexed by group and parameter."""
-        summaries = {key: fit.summary(level) for key, fit in self._fits.items()}
+        summaries = {key: summarise(fit, level) for key, fit in self._fits.items()}
         return pd.concat(summaries, names=list(self.table.index.names))
 
     def __getitem__(self, key: Any) -> Fit:
         if key in self.failures:
             raise KeyError(f"The fit of {key!r} failed: {self.failures[key]}")
-        return self._fits[key]
+        return Fit(self._fits[key])
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self._fits)
@@ -153,7 +157,7 @@ def fit_groups(
     tasks = (task(labels, group.rows) for labels, group in groups.items())
     keys = {labels: group.key for labels, group in groups.items()}
     found = dict(zip(keys.values(), workers.run("fitting groups", _fit, tasks, len(groups)), strict=True))
-    fits = {key: each.fit for key, each in found.items() if isinstance(each, Fitted)}
+    fits = {key: each.fit for key, each in found.items() if isinstance(each, GroupFit)}
     failures = {key: each.reason for key, each in found.items() if isinstance(each, Failure)}
     if not fits:
         key, reason = next(iter(failures.items()))
@@ -212,18 +216,18 @@ def _ungrouped(groups: Mapping[Labels, Group], total: int, by: list[str], missin
     return [f"Dropped {count} with missing values in {listing(by)}."]
 
 
-def _fit(model: Model, data: Any, weights: Any, missing: str, options: Options) -> Fitted | Failure:
+def _fit(model: Model, data: Any, weights: Any, missing: str, options: Options) -> GroupFit | Failure:
     try:
-        fit = fit_design(model._design(data, weights, missing), options)
-        variance = fit._predict(fit.design._table).noise_quantile(0.5)
+        fit = fit_layout(model._layout(data, weights, missing), options)
+        variance = fit.predict(fit.layout.table).noise_quantile(0.5)
     except Exception as error:
         return Failure.of(error)
-    return Fitted(fit, float(np.exp(np.average(np.log(variance), weights=fit.design.weights) / 2)))
+    return GroupFit(fit, float(np.exp(np.average(np.log(variance), weights=fit.layout.weights) / 2)))
 
 
-def _predict(fit: Fit, key: Any, data: Any, level: float) -> pd.DataFrame:
+def _predict(fit: Fitted, key: Any, data: Any, level: float) -> pd.DataFrame:
     try:
-        return fit.predict(data).to_frame(level)
+        return fit.predict(fit.layout.read(data)).to_frame(level)
     except ValueError as error:
         raise ValueError(f"In the group {key!r}: {error}") from None
 
@@ -238,7 +242,7 @@ def _count(sentences: Mapping[Any, str], total: int, what: str) -> list[str]:
     ]
 
 
-def _line(rows: int, found: Fitted | Failure) -> dict[str, Any]:
+def _line(rows: int, found: GroupFit | Failure) -> dict[str, Any]:
     if isinstance(found, Failure):
         return {"rows": rows, "noise_sd": np.nan, "converged": False, "warnings": 0, "failure": found.reason}
     health = {"converged": found.fit.converged, "warnings": len(found.fit.warnings)}

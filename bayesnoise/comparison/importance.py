@@ -10,7 +10,7 @@ from bayesnoise._util.threads import slices
 from bayesnoise.fitting.health import MAX_RHAT
 from bayesnoise.inference import psis
 from bayesnoise.inference.convergence import rhat_and_ess
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.prediction import Rows
 
 from .scores import Scores, covers
@@ -34,21 +34,21 @@ class Smoothed(NamedTuple):
         return high[np.argsort(-self.khat[high], kind="stable")]
 
 
-def smooth_fit(fit: Fit) -> Smoothed:
+def smooth_fit(fit: Fitted) -> Smoothed:
     """A row of weight 3 is three rows, and one of them is left out. Memory holds one chunk of rows."""
-    design, t, left_out = fit.design, fit.design.t, np.minimum(fit.design.weights, 1)
+    layout, t, left_out = fit.layout, fit.layout.t, np.minimum(fit.layout.weights, 1)
 
     def work(rows: Rows) -> list[np.ndarray]:
         target = t[rows.positions]
         log_likelihood = rows.mixture.log_components(target)
-        share = log_likelihood - 0.5 * design.floor / rows.mixture.noise  # the floor's factor leaves too
+        share = log_likelihood - 0.5 * layout.floor / rows.mixture.noise  # the floor's factor leaves too
         log_weights, khat = psis.smooth(-left_out[rows.positions, None] * share)
         cdf = np.sum(np.exp(log_weights) * rows.mixture.cdf_components(target), axis=1)
         return [special.logsumexp(log_weights + log_likelihood, axis=1), cdf, khat]
 
-    log_density, cdf, khat = fit._predict(design._table)._map(work, 3)
-    scores = Scores(log_density - np.log(design.scale), covers(cdf), np.full(len(t), np.nan))
-    return Smoothed(scores, khat, fit._posterior.components)
+    log_density, cdf, khat = fit.predict(layout.table)._map(work, 3)
+    scores = Scores(log_density - np.log(layout.scale), covers(cdf), np.full(len(t), np.nan))
+    return Smoothed(scores, khat, fit.posterior.components)
 
 
 @dataclass(frozen=True, eq=False)

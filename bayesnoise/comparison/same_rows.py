@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnoise.design.design import Design
+from bayesnoise.design.layout import Layout
 
 from .importance import Trace
 
@@ -16,22 +16,22 @@ class Observed(NamedTuple):
 
     target: np.ndarray
     weights: np.ndarray
-    design: Design | None
+    layout: Layout | None
 
     @classmethod
-    def of(cls, source: Design | Trace) -> "Observed":
-        if isinstance(source, Design):
-            return cls(source._target, source.weights, source)
+    def of(cls, source: Layout | Trace) -> "Observed":
+        if isinstance(source, Layout):
+            return cls(source.target, source.weights, source)
         return cls(source.target.astype(float), np.ones(len(source.target)), None)
 
     @property
     def index(self) -> pd.Index:
-        return pd.RangeIndex(len(self.target)) if self.design is None else self.design.index
+        return pd.RangeIndex(len(self.target)) if self.layout is None else self.layout.index
 
 
 def difference(observed: Mapping[str, Observed]) -> str | None:
     """How the first two that differ do so, as in "'a' has 10 rows and 'b' has 12"."""
-    (first, reference), *others = sorted(observed.items(), key=lambda item: item[1].design is None)
+    (first, reference), *others = sorted(observed.items(), key=lambda item: item[1].layout is None)
     for name, each in others:
         if len(each.target) != len(reference.target):
             return f"{first!r} has {len(reference.target):,} rows and {name!r} has {len(each.target):,}"
@@ -53,10 +53,10 @@ def difference(observed: Mapping[str, Observed]) -> str | None:
 def _other_rows(one: Observed, other: Observed) -> np.ndarray:
     """Tied targets can hide that rows differ. Another label with another input gives them away."""
     unequal = np.zeros(len(one.target), bool)
-    if one.design is None or other.design is None or one.index.equals(other.index):
+    if one.layout is None or other.layout is None or one.index.equals(other.index):
         return unequal
-    for name, column in one.design._columns.items():
-        if other.design._columns.get(name) == column:
-            values = one.design._table.values[name] != other.design._table.values[name]
+    for name, column in one.layout.columns.items():
+        if other.layout.columns.get(name) == column:
+            values = one.layout.table.values[name] != other.layout.table.values[name]
             unequal |= values.reshape(len(unequal), -1).any(axis=1)
     return unequal

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnoise.design.table import Table
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.prediction import Rows
 
 NEGLIGIBLE = 0.01  # nats a row: a density that is 1% higher
@@ -25,9 +25,9 @@ class Scores(NamedTuple):
         return cls(*np.full((3, n), np.nan))
 
 
-def score(fit: Fit, table: Table) -> Scores:
-    design = fit.design
-    t = design._on(table).t
+def score(fit: Fitted, table: Table) -> Scores:
+    layout = fit.layout
+    t = layout.on(table).t
 
     def work(rows: Rows) -> list[np.ndarray]:
         target, mixture = t[rows.positions], rows.mixture
@@ -35,10 +35,10 @@ def score(fit: Fit, table: Table) -> Scores:
         plug_in = -0.5 * ((target - mixture.mean) ** 2 / noise + np.log(2 * np.pi * noise))
         return [mixture.log_density(target), mixture.cdf(target), plug_in]
 
-    log_density, cdf, plug_in = fit._predict(table)._map(work, 3)
+    log_density, cdf, plug_in = fit.predict(table)._map(work, 3)
     if np.isnan(log_density).any():
         raise ValueError("Some held-out rows got no predictive density.")
-    return Scores(log_density - np.log(design.scale), covers(cdf), plug_in - np.log(design.scale))
+    return Scores(log_density - np.log(layout.scale), covers(cdf), plug_in - np.log(layout.scale))
 
 
 def covers(cdf: np.ndarray) -> np.ndarray:

@@ -15,12 +15,12 @@ from bayesnoise._util.parallel import Failure, Workers, seed_for
 from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.warnings import warn
 from bayesnoise.design import limits
-from bayesnoise.design.design import Design, read_training
+from bayesnoise.design.layout import Layout, read_training
 from bayesnoise.design.table import read_table
 from bayesnoise.fitting.methods import Options
 from bayesnoise.generators import Generator
 from bayesnoise.model import Model
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from .scores import as_text, score
 from .trials import check_model, method_options, timed_fit, trouble
@@ -79,8 +79,8 @@ class Points(NamedTuple):
     noise_coverage90: np.ndarray
 
     @classmethod
-    def of(cls, fit: Fit, x: np.ndarray, true: Estimate) -> "Points":
-        prediction = fit.predict({"x": x})
+    def of(cls, fit: Fitted, x: np.ndarray, true: Estimate) -> "Points":
+        prediction = fit.predict(fit.layout.read({"x": x}))
         lower, median, upper = prediction.noise_quantile([0.05, 0.5, 0.95])
         chance = special.ndtr((np.array(prediction.interval(0.9)) - true.mean) / np.sqrt(true.noise_variance))
         holds_mean = _holds(*prediction.mean_interval(0.9), true.mean)
@@ -197,16 +197,16 @@ def _one_set(
     """`data` and `test` are (rows, 2). `x` is the grid and then the probes, and `true` goes with it."""
     try:
         training = read_training(model._additive or model._spec, _named(data), missing="raise")
-        design = model._design_of_fold(training)
+        layout = model._layout_of_fold(training)
     except ValueError as error:
         return [Failure.of(error)] * len(options)
-    return [_run(design, each, test, x, true) for each in options]
+    return [_run(layout, each, test, x, true) for each in options]
 
 
-def _run(design: Design, options: Options, test: np.ndarray, x: np.ndarray, true: Estimate) -> Run | Failure:
+def _run(layout: Layout, options: Options, test: np.ndarray, x: np.ndarray, true: Estimate) -> Run | Failure:
     try:
-        fit, seconds = timed_fit(design, options)
-        scores = score(fit, read_table(_named(test), design._columns.values()))
+        fit, seconds = timed_fit(layout, options)
+        scores = score(fit, read_table(_named(test), layout.columns.values()))
         points = np.array(Points.of(fit, x, true))
     except Exception as error:
         return Failure.of(error)
@@ -214,7 +214,7 @@ def _run(design: Design, options: Options, test: np.ndarray, x: np.ndarray, true
     figures = errors(Estimate(probed.mean, probed.noise_variance), true)
     figures |= {name: getattr(probed, name).mean() for name in ("mean_coverage90", "noise_coverage90")}
     return Run(
-        np.reshape(scores, (len(_SCORES), -1, len(design))).mean(axis=2),
+        np.reshape(scores, (len(_SCORES), -1, len(layout))).mean(axis=2),
         np.array([figures[name] for name in _AGAINST_TRUTH]),
         points[:, :_GRID],
         seconds,

@@ -7,17 +7,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from bayesnoise._util.parallel import Failure
-from bayesnoise.design.design import Design
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.spec import Spec
 from bayesnoise.fitting.methods import METHODS, Options, check_priors
 from bayesnoise.model import Model
-from bayesnoise.results.fit import Fit, fit_design
+from bayesnoise.results.fitted import Fitted, fit_layout
 
 _warmed: set[tuple[str, ...]] = set()  # what this process has compiled or loaded
 
 
 class Timed(NamedTuple):
-    fit: Fit
+    fit: Fitted
     seconds: float
 
 
@@ -38,16 +38,16 @@ def method_options(
     return options
 
 
-def timed_fit(design: Design, options: Options) -> Timed:
+def timed_fit(layout: Layout, options: Options) -> Timed:
     """The first fit of its kind in a process follows a short untimed one, which pays for compilation."""
-    spec = design._spec
+    spec = layout.spec
     kind = (options.method, spec.formula, spec.noise) if options.method == "nuts" else (options.method,)
     if kind not in _warmed:
         with contextlib.suppress(Exception):  # the real fit reports any fault
-            fit_design(design, replace(options, draws=4, tune=4, chains=1))
+            fit_layout(layout, replace(options, draws=4, tune=4, chains=1))
             _warmed.add(kind)
     start = time.perf_counter()
-    return Timed(fit_design(design, options), time.perf_counter() - start)
+    return Timed(fit_layout(layout, options), time.perf_counter() - start)
 
 
 def trouble(method: str, failures: Sequence[Failure], unconverged: int, total: int, unit: str) -> list[str]:

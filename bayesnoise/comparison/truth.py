@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesnoise.design.table import Table
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 
 class Estimate(NamedTuple):
@@ -15,8 +15,8 @@ class Estimate(NamedTuple):
     noise_variance: np.ndarray
 
     @classmethod
-    def of(cls, fit: Fit, table: Table) -> "Estimate":
-        prediction = fit._predict(table)
+    def of(cls, fit: Fitted, table: Table) -> "Estimate":
+        prediction = fit.predict(table)
         return cls(prediction.mean, prediction.noise_quantile(0.5))
 
     @classmethod

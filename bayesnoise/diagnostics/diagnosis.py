@@ -10,7 +10,8 @@ import pandas as pd
 from bayesnoise._util.progress import hushed
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.fitting import health
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fit import Fit, fitted_of
+from bayesnoise.results.fitted import Fitted
 
 from . import residuals, rows, trust, variation
 from .leave_one_out import coverage_by_region, effective_rows, leave_one_out
@@ -89,13 +90,17 @@ def diagnose(fit: Fit, *, progress: bool | None = None) -> Diagnosis:
         raise TypeError(
             f"fit is a {type(fit).__name__}; pass the result of Model.fit, or one of a comparison's .fits."
         )
-    design = fit.design
+    return diagnosis_of(fitted_of(fit), progress)
+
+
+def diagnosis_of(fit: Fitted, progress: bool | None = None) -> Diagnosis:
+    layout = fit.layout
     with one_blas_thread(), hushed(progress is False):
         verdict, varies, loo = trust.assess(fit, progress), variation.assess(fit), leave_one_out(fit)
         worst_rows, on_rows = rows.examine(fit, loo)
-    weights, regions = design.weights[loo.positions], coverage_by_region(fit, loo, residuals.LEVEL)
+    weights, regions = layout.weights[loo.positions], coverage_by_region(fit, loo, residuals.LEVEL)
     share = float(np.average(loo.inside(residuals.LEVEL), weights=weights))
-    collapse = [] if design._errors else health.collapse(design, fit._posterior)
+    collapse = [] if layout.errors else health.collapse(layout, fit.posterior)
     shape = residuals.shape(fit, loo)
     checks = [
         Check(verdict.sentence, bool(verdict.reasons)),
@@ -120,15 +125,15 @@ def diagnose(fit: Fit, *, progress: bool | None = None) -> Diagnosis:
     )
 
 
-def _scope(fit: Fit, examined: int) -> list[Check]:
+def _scope(fit: Fitted, examined: int) -> list[Check]:
     notes = []
-    if fit._carried:
+    if fit.carried:
         notes.append(
-            f"These checks see only the last update's rows, {len(fit.design):,} of {fit._rows:,.0f}, and "
+            f"These checks see only the last update's rows, {len(fit.layout):,} of {fit.rows:,.0f}, and "
             "take the earlier posterior as given."
         )
-    if examined < len(fit.design):
+    if examined < len(fit.layout):
         notes.append(
-            f"Intervals and residuals were checked on a random {examined:,} of {len(fit.design):,} rows."
+            f"Intervals and residuals were checked on a random {examined:,} of {len(fit.layout):,} rows."
         )
     return [Check(each, False) for each in notes]

@@ -15,7 +15,7 @@ from bayesnoise.design.columns import Column
 from bayesnoise.inference import psis
 from bayesnoise.inference.mixture import Mixture
 from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.prediction import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000  # in the sample of a large fit
@@ -53,14 +53,14 @@ class LeaveOneOut:
         return np.abs(self.residual) <= special.ndtri((1 + level) / 2)
 
 
-def leave_one_out(fit: Fit, positions: np.ndarray | None = None) -> LeaveOneOut:
+def leave_one_out(fit: Fitted, positions: np.ndarray | None = None) -> LeaveOneOut:
     """Draws are reweighted by PSIS. A Gaussian posterior has a formula, and refits influential rows."""
-    design, posterior = fit.design, fit._posterior
-    squares = (design._mean.width + design._noise.width) ** 2
+    layout, posterior = fit.layout, fit.posterior
+    squares = (layout.width) ** 2
     if positions is None:
         affordable = _WORK / (squares + _WORK_A_DRAW * posterior.components)
-        positions = sample_of(len(design), int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)))
-    part = design._on(design._table.take(positions))
+        positions = sample_of(len(layout), int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)))
+    part = layout.on(layout.table.take(positions))
     t, removed = part.t, np.minimum(part.weights, 1)
 
     def work(rows: Rows) -> np.ndarray:
@@ -69,13 +69,13 @@ def leave_one_out(fit: Fit, positions: np.ndarray | None = None) -> LeaveOneOut:
             return _reweighted(*given)
         return _scores(rows.mixture, _downdated(posterior, *given), given[1])
 
-    found = fit._predict(part._table)._map(work, 4)
+    found = fit.predict(part.table)._map(work, 4)
     if isinstance(posterior, GaussianPosterior):
-        count = min(_MOST_REFITS, int(_REFIT_WORK / (len(design) * squares)))
+        count = min(_MOST_REFITS, int(_REFIT_WORK / (len(layout) * squares)))
         for i in np.argsort(-found[2])[:count]:
             if found[2, i] > _REFIT_FROM:
                 found[:, i] = _refitted(fit, positions[i])[:, 0]
-    return LeaveOneOut(positions, found[0] - np.log(design.scale), *found[1:])
+    return LeaveOneOut(positions, found[0] - np.log(layout.scale), *found[1:])
 
 
 def sample_of(rows: int, most: int) -> np.ndarray:
@@ -109,16 +109,14 @@ def _downdated(posterior: GaussianPosterior, rows: Rows, t: np.ndarray, removed:
     return Mixture(means, full.spread + gained, rows.noise(eta), full.weights)
 
 
-def _refitted(fit: Fit, position: int) -> np.ndarray:
-    design, weights = fit.design, fit.design.weights.copy()
+def _refitted(fit: Fitted, position: int) -> np.ndarray:
+    layout, weights = fit.layout, fit.layout.weights.copy()
     weights[position] = max(weights[position] - 1, 0)
-    others = fit._refit(replace(design._table, weights=weights).take(weights > 0))
+    others = fit.refit(replace(layout.table, weights=weights).take(weights > 0))
     row = np.array([position])
     with one_blas_thread():
-        full, without = (
-            Rows(design, each._posterior, design._table.take(row), row) for each in (fit, others)
-        )
-        return _scores(full.mixture, without.mixture, design.t[row])
+        full, without = (Rows(layout, each.posterior, layout.table.take(row), row) for each in (fit, others))
+        return _scores(full.mixture, without.mixture, layout.t[row])
 
 
 def _reweighted(rows: Rows, t: np.ndarray, removed: np.ndarray) -> np.ndarray:
@@ -157,18 +155,16 @@ def effective_rows(weights: np.ndarray) -> int:
     return round(weights.sum() ** 2 / (weights @ weights))
 
 
-def coverage_by_region(fit: Fit, loo: LeaveOneOut, level: float = 0.9) -> pd.DataFrame:
+def coverage_by_region(fit: Fitted, loo: LeaveOneOut, level: float = 0.9) -> pd.DataFrame:
     """The share of rows inside their interval, for ranges or levels of each input.
 
     `rows` is the effective number. Chance keeps 95% of calibrated regions from `lower` to `upper`.
     """
-    design, inside, found = fit.design, loo.inside(level), []
-    weights = design.weights[loo.positions]
-    for column in design._inputs:
+    layout, inside, found = fit.layout, loo.inside(level), []
+    weights = layout.weights[loo.positions]
+    for column in layout.inputs:
         if column.kind != "matrix":
-            for region, members in _regions(
-                column, design._table.values[column.name][loo.positions], weights
-            ):
+            for region, members in _regions(column, layout.table.values[column.name][loo.positions], weights):
                 share = np.average(inside[members], weights=weights[members])
                 found.append((column.name, region, effective_rows(weights[members]), share))
     table = pd.DataFrame(found, columns=["input", "region", "rows", "coverage"])

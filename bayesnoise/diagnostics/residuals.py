@@ -14,7 +14,7 @@ from bayesnoise.design.limits import MAX_K
 from bayesnoise.design.side import Side
 from bayesnoise.design.syntax import quote
 from bayesnoise.design.terms import Term
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import LeaveOneOut, effective_rows, quantile_bins
 
@@ -67,19 +67,19 @@ def _is_off(share: np.ndarray, rows: np.ndarray, least: float) -> np.ndarray:
     return (chance * len(rows) < FALSE_ALARM) & (np.abs(share - LEVEL) > least)
 
 
-def shape(fit: Fit, loo: LeaveOneOut) -> Check:
+def shape(fit: Fitted, loo: LeaveOneOut) -> Check:
     """Skew and kurtosis. The worst row is left out, and far ones pulled in, so that no few rows decide."""
     kept = np.argsort(np.abs(loo.residual))[:-1]
-    z, weights = loo.residual[kept], fit.design.weights[loo.positions[kept]]
+    z, weights = loo.residual[kept], fit.layout.weights[loo.positions[kept]]
     if len(z) < _LEAST_ROWS or (rows := effective_rows(weights)) < _LEAST_ROWS:
         return Check("There are too few rows to judge the shape of the noise.", False)
     skew, kurtosis = _moment(np.clip(z, -3, 3), weights, 3), _moment(np.clip(z, -6, 6), weights, 4) - 3
     if abs(skew) > max(_SKEW, 3 * np.sqrt(6 / rows)):
-        positive = skew > 0 and fit.design._target.min() > 0
+        positive = skew > 0 and fit.layout.target.min() > 0
         transform = "its log or square root" if positive else "a transform of it, such as Yeo-Johnson's"
         return Check(
             f"The residuals are skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f}), so "
-            f"the intervals sit off centre. In place of {fit.design._spec.target!r}, model a new column "
+            f"the intervals sit off centre. In place of {fit.layout.spec.target!r}, model a new column "
             f"that holds {transform}.",
             True,
         )
@@ -92,8 +92,8 @@ def shape(fit: Fit, loo: LeaveOneOut) -> Check:
     return Check("The residuals show neither skew nor heavy tails.", False)
 
 
-def heavy_tail_remedy(fit: Fit) -> str:
-    if getattr(fit._posterior, "nu", None) is None:
+def heavy_tail_remedy(fit: Fitted) -> str:
+    if getattr(fit.posterior, "nu", None) is None:
         return "use models.student_t"
     return "let the prior allow fewer degrees of freedom"
 
@@ -104,19 +104,19 @@ def _moment(z: np.ndarray, weights: np.ndarray, order: int) -> float:
     return float(np.average(z**order, weights=weights) / variance ** (order / 2))
 
 
-def patterns(fit: Fit, loo: LeaveOneOut, *, misshapen: bool) -> list[Check]:
+def patterns(fit: Fitted, loo: LeaveOneOut, *, misshapen: bool) -> list[Check]:
     """Structure left along an input, in the residuals or in their size, shows a basis that is too small."""
-    design, z = fit.design, np.clip(loo.residual, -3, 3)
-    weights, found = design.weights[loo.positions], []
-    inputs = [column for column in design._inputs if column.kind in ("number", "date")]
+    layout, z = fit.layout, np.clip(loo.residual, -3, 3)
+    weights, found = layout.weights[loo.positions], []
+    inputs = [column for column in layout.inputs if column.kind in ("number", "date")]
     for column in inputs:
-        values = design._table.values[column.name][loo.positions]
+        values = layout.table.values[column.name][loo.positions]
         counts = 2 ** np.arange(
             1, np.log2(np.clip(effective_rows(weights) / _ROWS_A_BIN, 1, _MOST_BINS)) + 0.01
         )
         binnings = [quantile_bins(values, weights, int(count)) for count in counts]
         # A mean that misses also makes the residuals' size vary, so the noise is judged only after it.
-        for name, side, signal in (("mean", design._mean, z), ("noise", design._noise, np.sqrt(np.abs(z)))):
+        for name, side, signal in (("mean", layout.mean, z), ("noise", layout.noise, np.sqrt(np.abs(z)))):
             share = _explained(signal, weights, binnings, FALSE_ALARM / (2 * len(inputs)))
             if share > _EXPLAINED:
                 found.append((share, name, side, column.name))

@@ -7,7 +7,7 @@ from scipy import special
 from bayesnoise._util.threads import slices
 from bayesnoise.inference import psis
 from bayesnoise.inference.posterior import NoiseModel
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import LeaveOneOut, leave_one_out
 from .residuals import FALSE_ALARM, Check, heavy_tail_remedy
@@ -16,22 +16,22 @@ _LISTED, _NAMED, _SCREENED = 10, 5, 100
 _INFLUENTIAL = 1.0  # such a row is named, but is no fault by itself: healthy fits of few rows have several
 
 
-def examine(fit: Fit, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
+def examine(fit: Fitted, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
     """Return the table of notable rows, and what there is to say of them."""
-    design = fit.design
-    if len(loo.positions) < len(design):
+    layout = fit.layout
+    if len(loo.positions) < len(layout):
         loo = leave_one_out(
             fit, np.union1d(_suspects(fit), loo.positions[np.argsort(-loo.influence)[:_LISTED]])
         )
     size = np.abs(loo.residual)
     by_size, by_influence = (np.argsort(-each, kind="stable") for each in (size, loo.influence))
-    outlier = size > -special.ndtri(FALSE_ALARM / (2 * len(design)))
+    outlier = size > -special.ndtri(FALSE_ALARM / (2 * len(layout)))
     influential = loo.influence > _INFLUENTIAL
     listed = by_size[np.isin(by_size, [*by_size[:_LISTED], *by_influence[:_NAMED]])]
     columns = {name: getattr(loo, name) for name in ("residual", "log_density", "influence", "khat")}
     table = pd.DataFrame(
-        {"target": design._target[loo.positions], **columns, "outlier": outlier, "influential": influential},
-        index=design.index[loo.positions],
+        {"target": layout.target[loo.positions], **columns, "outlier": outlier, "influential": influential},
+        index=layout.index[loo.positions],
     )
 
     def named(order: np.ndarray, chosen: np.ndarray, verbs: tuple[str, str]) -> str:
@@ -65,20 +65,20 @@ def examine(fit: Fit, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
     return table.iloc[listed], Check(sentence, bool(outlier.any()))
 
 
-def _suspects(fit: Fit) -> np.ndarray:
+def _suspects(fit: Fitted) -> np.ndarray:
     """From all the rows of a large fit: those furthest from the fitted mean, and those at an input's ends."""
-    design, posterior = fit.design, fit._posterior
+    layout, posterior = fit.layout, fit.posterior
     w, u = (
         side.transform @ draws.reshape(-1, side.width).mean(axis=0)
-        for side, draws in ((design._mean, posterior.w), (design._noise, posterior.u))
+        for side, draws in ((layout.mean, posterior.w), (layout.noise, posterior.u))
     )
-    distance = design.t
-    for rows in slices(len(design), 4_000_000 // (len(w) + len(u))):
-        table = design._table.take(rows)
-        noise = NoiseModel(design.floor, design._stated_variance(table))(
-            design._noise.raw(table).dot(u)[:, None]
+    distance = layout.t
+    for rows in slices(len(layout), 4_000_000 // (len(w) + len(u))):
+        table = layout.table.take(rows)
+        noise = NoiseModel(layout.floor, layout.stated_variance(table))(
+            layout.noise.raw(table).dot(u)[:, None]
         )
-        distance[rows] = np.abs(distance[rows] - design._mean.raw(table).dot(w)) / np.sqrt(noise[:, 0])
-    inputs = [design._table.values[each.name] for each in design._inputs if each.kind in ("number", "date")]
+        distance[rows] = np.abs(distance[rows] - layout.mean.raw(table).dot(w)) / np.sqrt(noise[:, 0])
+    inputs = [layout.table.values[each.name] for each in layout.inputs if each.kind in ("number", "date")]
     ends = [find(values) for values in inputs for find in (np.argmin, np.argmax)]
     return np.array([*np.argpartition(distance, -_SCREENED)[-_SCREENED:], *ends])

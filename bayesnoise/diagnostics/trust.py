@@ -18,7 +18,7 @@ from bayesnoise.fitting.methods import Options
 from bayesnoise.inference import psis
 from bayesnoise.inference.mode import laplace
 from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
-from bayesnoise.results.fit import Fit, fit_design
+from bayesnoise.results.fitted import Fitted, fit_layout
 
 from .leave_one_out import sample_of
 
@@ -43,8 +43,8 @@ class Trust(NamedTuple):
     khat: float = math.nan
 
 
-def assess(fit: Fit, progress: bool | None = False) -> Trust:
-    posterior = fit._posterior
+def assess(fit: Fitted, progress: bool | None = False) -> Trust:
+    posterior = fit.posterior
     if isinstance(posterior, SampledPosterior):
         return _of_draws(fit, posterior)
     if not fit.converged:
@@ -64,42 +64,42 @@ def assess(fit: Fit, progress: bool | None = False) -> Trust:
     return Trust(sentence if trusted else f"{sentence} {_USE_GIBBS}", reasons, khat)
 
 
-def _interval_gap(fit: Fit, exact: Fit, table: Table) -> float:
+def _interval_gap(fit: Fitted, exact: Fitted, table: Table) -> float:
     """The root mean square distance between the ends of two 90% intervals, over the exact one's width."""
-    ours, theirs = (np.array(each._predict(table).interval(_LEVEL)) for each in (fit, exact))
+    ours, theirs = (np.array(each.predict(table).interval(_LEVEL)) for each in (fit, exact))
     squares = np.mean(((ours - theirs) / (theirs[1] - theirs[0])) ** 2, axis=0)
     return float(np.sqrt(np.average(squares, weights=table.weights)))
 
 
-def _uncertainty(fit: Fit, posterior: GaussianPosterior, table: Table) -> float:
+def _uncertainty(fit: Fitted, posterior: GaussianPosterior, table: Table) -> float:
     """The posterior sd of the ends of the 90% interval for the noise, on the scale of `_interval_gap`."""
-    phi, psi = fit.design._mean.matrix(table), fit.design._noise.matrix(table)
+    phi, psi = fit.layout.mean.matrix(table), fit.layout.noise.matrix(table)
     of_mean = np.sum((phi @ posterior.w_factor) ** 2, axis=1) * np.exp(psi @ posterior.u)
     of_log_sd = np.sum((psi @ posterior.u_factor) ** 2, axis=1) / 4
     squares = (of_mean / special.ndtri((1 + _LEVEL) / 2) ** 2 + of_log_sd) / 4
     return float(np.sqrt(np.average(squares, weights=table.weights)))
 
 
-def _judge(fit: Fit, posterior: GaussianPosterior, khat: float, progress: bool | None) -> tuple[bool, str]:
-    design = fit.design
-    if not fit._carried and health.few_rows(design, fit.method):
+def _judge(fit: Fitted, posterior: GaussianPosterior, khat: float, progress: bool | None) -> tuple[bool, str]:
+    layout = fit.layout
+    if not fit.carried and health.few_rows(layout, fit.method):
         return False, "With so few rows, the intervals are too narrow."
-    loose = _uncertainty(fit, posterior, design._table.take(sample_of(len(design), _KHAT_ROWS)))
-    width = design._mean.width + design._noise.width
-    affordable = (len(design) + 10 * width) * width**2 <= _SWEEP_WORK
+    loose = _uncertainty(fit, posterior, layout.table.take(sample_of(len(layout), _KHAT_ROWS)))
+    width = layout.width
+    affordable = (len(layout) + 10 * width) * width**2 <= _SWEEP_WORK
     plainly_narrow = posterior.averages_u and loose < _NARROW and khat <= psis.GOOD_K
     if plainly_narrow or (not affordable and loose < _NARROW_ENOUGH[fit.method]):
         return True, "The posterior is too narrow for its exact shape to matter to them."
     if not affordable:
         return False, "The posterior is wide, and the model is too large to check by a short exact run."
-    table = design._table.take(sample_of(len(design), _ROWS_COMPARED))
+    table = layout.table.take(sample_of(len(layout), _ROWS_COMPARED))
     for draws in _CHECK_DRAWS:
-        exact = fit_design(
-            design, Options.checked("gibbs", fit._options.seed, draws, 150), fit._carried, progress
+        exact = fit_layout(
+            layout, Options.checked("gibbs", fit.options.seed, draws, 150), fit.carried, progress
         )
-        assert isinstance(exact._posterior, SampledPosterior)
+        assert isinstance(exact.posterior, SampledPosterior)
         gap = round(_interval_gap(fit, exact, table), 3)  # as it is printed
-        mixed = health.mixing(exact._posterior).rhat <= _CHECK_RHAT
+        mixed = health.mixing(exact.posterior).rhat <= _CHECK_RHAT
         if gap > MAX_GAP + _TOO_CLOSE or (mixed and gap < MAX_GAP - _TOO_CLOSE):
             break
     if gap <= MAX_GAP and not mixed:
@@ -110,27 +110,27 @@ def _judge(fit: Fit, posterior: GaussianPosterior, khat: float, progress: bool |
     )
 
 
-def _importance(fit: Fit, posterior: GaussianPosterior) -> tuple[float, str]:
+def _importance(fit: Fitted, posterior: GaussianPosterior) -> tuple[float, str]:
     """Each draw costs a pass over the rows, so a large fit is judged by one on fewer: a harder case."""
-    design, where = fit.design, ""
-    width = design._mean.width + design._noise.width
-    rows = sample_of(len(design), max(_KHAT_ROWS, _KHAT_ROWS_A_COLUMN * width))
+    layout, where = fit.layout, ""
+    width = layout.width
+    rows = sample_of(len(layout), max(_KHAT_ROWS, _KHAT_ROWS_A_COLUMN * width))
     draws = min(int(_KHAT_WORK / ((len(rows) + width) * width**2)), _KHAT_DRAWS[1])
     if draws < _KHAT_DRAWS[0]:
         return math.nan, ""
-    if len(rows) < len(design):
-        fit, where = fit._refit(design._table.take(rows)), f" on a fit to {len(rows):,} of the rows"
-        assert isinstance(fit._posterior, GaussianPosterior)
-        posterior = fit._posterior
-    rng = np.random.default_rng(fit._options.seed)
+    if len(rows) < len(layout):
+        fit, where = fit.refit(layout.table.take(rows)), f" on a fit to {len(rows):,} of the rows"
+        assert isinstance(fit.posterior, GaussianPosterior)
+        posterior = fit.posterior
+    rng = np.random.default_rng(fit.options.seed)
     khat = float(
-        psis.smooth(laplace.solved_draws(fit._problem(), posterior, draws, rng).log_ratio[None])[1][0]
+        psis.smooth(laplace.solved_draws(fit.problem(), posterior, draws, rng).log_ratio[None])[1][0]
     )
     side = "above" if khat > psis.GOOD_K else "within"
     return khat, f" Importance sampling{where} gives k̂ = {khat:.2f}, {side} the limit of {psis.GOOD_K}."
 
 
-def _of_draws(fit: Fit, posterior: SampledPosterior) -> Trust:
+def _of_draws(fit: Fitted, posterior: SampledPosterior) -> Trust:
     if not fit.converged:
         reasons = tuple(each for each in fit.warnings if each not in _other_warnings(fit))
         return Trust(" ".join(["The draws can't be trusted.", *reasons]), reasons)
@@ -144,6 +144,6 @@ def _of_draws(fit: Fit, posterior: SampledPosterior) -> Trust:
     )
 
 
-def _other_warnings(fit: Fit) -> list[str]:
+def _other_warnings(fit: Fitted) -> list[str]:
     """Those that are about the data, and not about the draws."""
-    return [*fit.design._notes, *health.collapse(fit.design, fit._posterior)]
+    return [*fit.layout.notes, *health.collapse(fit.layout, fit.posterior)]

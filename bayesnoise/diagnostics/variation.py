@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesnoise.design.design import Design, build_design
 from bayesnoise.design.formula import right_side
+from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.limits import MIN_ROWS
 from bayesnoise.design.side import Side
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.posterior import SampledPosterior
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import sample_of
 
@@ -30,24 +30,24 @@ class Variation(NamedTuple):
     is_problem: bool = False
 
 
-def assess(fit: Fit) -> Variation:
-    design, posterior = fit.design, fit._posterior
-    is_constant = not design._noise.terms
-    if design._errors or (isinstance(posterior, SampledPosterior) and posterior.nu is not None):
-        size = "is constant in this model" if is_constant else _range(design, _mean_u(fit))
+def assess(fit: Fitted) -> Variation:
+    layout, posterior = fit.layout, fit.posterior
+    is_constant = not layout.noise.terms
+    if layout.errors or (isinstance(posterior, SampledPosterior) and posterior.nu is not None):
+        size = "is constant in this model" if is_constant else _range(layout, _mean_u(fit))
         return Variation(
             math.nan,
             f"The noise's scale {size}. With Student-t noise or stated errors there is no evidence to test "
             "that by; sample both a varying and a constant model, and use compare_fits.",
         )
-    if fit._carried and (design._table.total_weight < MIN_ROWS or not np.ptp(design.t)):
+    if fit.carried and (layout.table.total_weight < MIN_ROWS or not np.ptp(layout.t)):
         return Variation(
             math.nan, "The last update has too few distinct rows to tell whether the noise varies."
         )
-    varying = _with_terms_of_mean(design) if is_constant else design
-    if not varying._noise.terms:
+    varying = _with_terms_of_mean(layout) if is_constant else layout
+    if not varying.noise.terms:
         return Variation(math.nan, "The model has no input that the noise could vary with.")
-    constant = replace(varying, _noise=Side((), varying._noise.blocks[:1]))
+    constant = replace(varying, noise=Side((), varying.noise.blocks[:1]))
     modes = [optimise.type2(problem_of(each), tolerance=_TOLERANCE) for each in (varying, constant)]
     if not all(mode.converged for mode in modes):
         return Variation(
@@ -59,7 +59,7 @@ def assess(fit: Fit) -> Variation:
     odds = f"probability {_spelled(probability)}{_caveat(fit)}"
     if probability > SURE:
         remedy = (
-            f" This model holds it constant; fit with noise={varying._spec.noise!r}." if is_constant else ""
+            f" This model holds it constant; fit with noise={varying.spec.noise!r}." if is_constant else ""
         )
         return Variation(probability, f"The noise varies ({odds}): its sd {size}.{remedy}", is_constant)
     if probability < 1 - SURE:
@@ -70,23 +70,23 @@ def assess(fit: Fit) -> Variation:
     )
 
 
-def _with_terms_of_mean(design: Design) -> Design:
+def _with_terms_of_mean(layout: Layout) -> Layout:
     """The design with the default noise, which has the terms of the mean."""
-    spec = design._spec
+    spec = layout.spec
     priors = {name: prior for name, prior in spec.priors.items() if name.startswith("mean.")}
     spec = replace(spec, noise=right_side(spec.formula), priors=priors)
-    return build_design(spec, Training(design._columns, design._table))
+    return build_layout(spec, Training(layout.columns, layout.table))
 
 
-def _mean_u(fit: Fit) -> np.ndarray:
-    return fit._posterior.u.reshape(-1, fit.design._noise.width).mean(axis=0)
+def _mean_u(fit: Fitted) -> np.ndarray:
+    return fit.posterior.u.reshape(-1, fit.layout.noise.width).mean(axis=0)
 
 
-def _range(design: Design, u: np.ndarray) -> str:
-    table = design._table.take(sample_of(len(design), _ROWS))
-    log_precision = design._noise.raw(table).dot(design._noise.transform @ u)
+def _range(layout: Layout, u: np.ndarray) -> str:
+    table = layout.table.take(sample_of(len(layout), _ROWS))
+    log_precision = layout.noise.raw(table).dot(layout.noise.transform @ u)
     ends = np.quantile(log_precision, [0.95, 0.05], weights=table.weights, method="inverted_cdf")
-    lo, hi = design.scale * np.sqrt(np.maximum(np.exp(-ends), design.floor))
+    lo, hi = layout.scale * np.sqrt(np.maximum(np.exp(-ends), layout.floor))
     return f"runs from {lo:.3g} to {hi:.3g} over 90% of the rows, a factor of {hi / lo:,.1f}"
 
 
@@ -96,9 +96,9 @@ def _spelled(probability: float) -> str:
     )
 
 
-def _caveat(fit: Fit) -> str:
+def _caveat(fit: Fitted) -> str:
     if fit.method == "draws":
         return ", under the design's priors"
-    if fit.design._spec.pymc_priors:
+    if fit.layout.spec.pymc_priors:
         return ", with Gaussian priors in place of the PyMC ones"
-    return ", which depends strongly on the fixed precision" if fit.design._spec.precision else ""
+    return ", which depends strongly on the fixed precision" if fit.layout.spec.precision else ""

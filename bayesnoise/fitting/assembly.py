@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesnoise.design.design import Design
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.side import Block, Side
 from bayesnoise.design.spec import Described, Normal
 from bayesnoise.inference.mode.quadratic import IllConditioned, inverse_factor
@@ -24,8 +24,8 @@ class Carried(NamedTuple):
         return cls(*posterior.moments(), rows)
 
 
-def problem_of(design: Design, carried: Carried | None = None) -> Problem:
-    table = design._table
+def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
+    table = layout.table
 
     def matrix(side: Side) -> Matrix:
         return Matrix(
@@ -37,18 +37,16 @@ def problem_of(design: Design, carried: Carried | None = None) -> Problem:
     if carried:
         priors = _carried_prior(carried.w), _carried_prior(carried.u)
     else:
-        priors = _prior(design, design._mean), _prior(design, design._noise)
-    return Problem(
-        matrix(design._mean), matrix(design._noise), design.t, table.weights, design.floor, *priors
-    )
+        priors = _prior(layout, layout.mean), _prior(layout, layout.noise)
+    return Problem(matrix(layout.mean), matrix(layout.noise), layout.t, table.weights, layout.floor, *priors)
 
 
 def learnt_blocks(side: Side) -> list[Block]:
     return [block for block in side.blocks if block.sd is None]
 
 
-def _prior(design: Design, side: Side) -> Prior:
-    priors, learnt = design._spec.priors, learnt_blocks(side)
+def _prior(layout: Layout, side: Side) -> Prior:
+    priors, learnt = layout.spec.priors, learnt_blocks(side)
     mean, sd, group = np.empty(side.width), np.empty(side.width), np.full(side.width, -1)
     for block in side.blocks:
         mean[block.columns], sd[block.columns] = block.mean, block.sd or 1.0
@@ -58,8 +56,8 @@ def _prior(design: Design, side: Side) -> Prior:
         group[block.columns] = j
         hyper[j] = (0, given.mean, given.sd**-2.0) if isinstance(given, Normal) else (block.rate, 0, 0)
     sigma = None
-    if side is design._noise and isinstance(given := priors.get("sigma"), Normal):
-        sigma, sd[0] = (given.mean / design.scale, given.sd / design.scale), np.inf
+    if side is layout.noise and isinstance(given := priors.get("sigma"), Normal):
+        sigma, sd[0] = (given.mean / layout.scale, given.sd / layout.scale), np.inf
     return Prior(mean, sd, group, hyper, sigma=sigma)
 
 
@@ -75,17 +73,17 @@ def _carried_prior(earlier: Gaussian) -> Prior:
     return Prior(earlier.mean, np.ones(size), np.full(size, -1), np.zeros((0, 3)), root)
 
 
-def custom_priors(design: Design) -> tuple[Custom, ...]:
+def custom_priors(layout: Layout) -> tuple[Custom, ...]:
     """The priors that are PyMC distributions, placed among the engines' coefficients and scales."""
-    if not (given := design._spec.pymc_priors):
+    if not (given := layout.spec.pymc_priors):
         return ()
     if any(isinstance(prior, Described) for prior in given.values()):
         raise ValueError("A saved fit can't hold its PyMC priors; make the Model again and fit that.")
     found = []
     if "sigma" in given:
-        found.append(Custom("sigma", "noise", "sigma", np.zeros(1, int), given["sigma"], design.scale))
+        found.append(Custom("sigma", "noise", "sigma", np.zeros(1, int), given["sigma"], layout.scale))
     side_name: Any
-    for side_name, side in (("mean", design._mean), ("noise", design._noise)):
+    for side_name, side in (("mean", layout.mean), ("noise", layout.noise)):
         for block in side.blocks:
             if block.name in given:
                 columns = np.arange(side.width)[block.columns]

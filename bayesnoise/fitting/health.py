@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from bayesnoise.design.columns import listing
-from bayesnoise.design.design import Design
+from bayesnoise.design.layout import Layout
 from bayesnoise.inference.convergence import rhat_and_ess
 from bayesnoise.inference.mode.optimise import Mode
 from bayesnoise.inference.posterior import Posterior, SampledPosterior
@@ -57,37 +57,37 @@ def search_faults(mode: Mode, method: str) -> list[str]:
     ]
 
 
-def few_rows(design: Design, method: str) -> list[str]:
-    rows = design._table.total_weight
-    if method != "laplace" or rows > 10 or not design._spec.standardize:
+def few_rows(layout: Layout, method: str) -> list[str]:
+    rows = layout.table.total_weight
+    if method != "laplace" or rows > 10 or not layout.spec.standardize:
         return []
     return [f"With only {rows:g} rows the Laplace intervals are too narrow. Use method='gibbs'."]
 
 
-def collapse(design: Design, posterior: Posterior) -> list[str]:
+def collapse(layout: Layout, posterior: Posterior) -> list[str]:
     """Say where the noise has sunk to its floor, because the mean passes through the rows there."""
-    table = design._table.take(slice(None, None, len(design) // _ROWS_CHECKED + 1))
-    u = posterior.u.reshape(-1, design._noise.width).mean(axis=0)
-    log_precision = design._noise.raw(table).dot(design._noise.transform @ u)
-    spread = 1.0 if design._spec.standardize else np.var(table.values[design._spec.target])
-    collapsed = log_precision > -np.log(max(2 * design.floor, 1e-10 * spread, 1e-300))
+    table = layout.table.take(slice(None, None, len(layout) // _ROWS_CHECKED + 1))
+    u = posterior.u.reshape(-1, layout.noise.width).mean(axis=0)
+    log_precision = layout.noise.raw(table).dot(layout.noise.transform @ u)
+    spread = 1.0 if layout.spec.standardize else np.var(table.values[layout.spec.target])
+    collapsed = log_precision > -np.log(max(2 * layout.floor, 1e-10 * spread, 1e-300))
     if not collapsed.any():
         return []
     where = "everywhere"
     if not collapsed.all():
-        names = dict.fromkeys(each.column for term in design._noise.terms for each in term.spec.all_inputs)
-        places = [_place(design, name, table.values[name][collapsed]) for name in list(names)[:3]]
+        names = dict.fromkeys(each.column for term in layout.noise.terms for each in term.spec.all_inputs)
+        places = [_place(layout, name, table.values[name][collapsed]) for name in list(names)[:3]]
         share = f"{collapsed.mean():.1%}" if collapsed.mean() >= 0.001 else "under 0.1%"
         where = f"in {share} of the rows, where " + " and ".join(places)
     return [
-        f"The noise collapsed to its floor {where}: the mean fits {design._spec.target!r} there exactly, "
+        f"The noise collapsed to its floor {where}: the mean fits {layout.spec.target!r} there exactly, "
         "or to within its rounding. Intervals there are only as wide as that floor; if the target is "
         "censored or capped, model those rows apart."
     ]
 
 
-def _place(design: Design, name: str, values: np.ndarray) -> str:
-    column = design._columns[name]
+def _place(layout: Layout, name: str, values: np.ndarray) -> str:
+    column = layout.columns[name]
     if column.kind == "text":
         return f"{name!r} is {listing(column.decode(np.unique(values)), most=5)}"
     lo, hi = column.decode(np.array([values.min(), values.max()]))

@@ -9,7 +9,7 @@ from bayesnoise._util import checks
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.threads import one_blas_thread
-from bayesnoise.design.design import Design
+from bayesnoise.design.layout import Layout
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.posterior import Posterior, SampledPosterior
 from bayesnoise.inference.problem import Problem
@@ -71,16 +71,16 @@ def check_priors(pymc_priors: dict[str, object], method: str) -> None:
 
 
 def infer(
-    design: Design, options: Options, carried: Carried | None = None, progress: bool | None = False
+    layout: Layout, options: Options, carried: Carried | None = None, progress: bool | None = False
 ) -> Outcome:
     method = options.method
     if not carried:
-        check_priors(design._spec.pymc_priors, method)
+        check_priors(layout.spec.pymc_priors, method)
     with one_blas_thread():
-        problem = problem_of(design, carried)
+        problem = problem_of(layout, carried)
         posterior: Posterior
         if method in SAMPLERS:
-            posterior = _sample(design, problem, options, carried, progress)
+            posterior = _sample(layout, problem, options, carried, progress)
             faults = health.sampling_faults(posterior)
         else:
             find = optimise.maximum_likelihood if method == "ml" else optimise.type2
@@ -88,12 +88,12 @@ def infer(
                 mode = find(problem, options.optimizer, report=report)
             posterior = laplace.gaussian_at(mode, averages_w=method != "ml", averages_u=method == "laplace")
             faults = health.search_faults(mode, method)
-        cautions = health.collapse(design, posterior) + ([] if carried else health.few_rows(design, method))
-    return Outcome(posterior, not faults, (*design._notes, *faults, *cautions))
+        cautions = health.collapse(layout, posterior) + ([] if carried else health.few_rows(layout, method))
+    return Outcome(posterior, not faults, (*layout.notes, *faults, *cautions))
 
 
 def _sample(
-    design: Design, problem: Problem, options: Options, carried: Carried | None, progress: bool | None
+    layout: Layout, problem: Problem, options: Options, carried: Carried | None, progress: bool | None
 ) -> SampledPosterior:
     width, length = problem.phi.width + problem.psi.width, options.chains * (options.draws + options.tune)
     if len(problem) * width > MAX_CELLS:
@@ -105,7 +105,7 @@ def _sample(
         raise ValueError(
             f"{length:,} draws of {width:,} numbers pass the limit of {_MAX_DRAWN_NUMBERS:,}; lower draws."
         )
-    custom = () if carried else custom_priors(design)
+    custom = () if carried else custom_priors(layout)
     if custom:
         from bayesnoise.inference.sampling.nuts import with_stand_ins
 

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import stats
 
-from bayesnoise.design.design import Design
+from bayesnoise.design.layout import Layout
 from bayesnoise.inference.posterior import SampledPosterior
 from bayesnoise.inference.problem import Prior
 
@@ -11,13 +11,13 @@ from .assembly import Carried, custom_priors, problem_of
 
 
 def draw_prior(
-    design: Design, n: int, rng: np.random.Generator, carried: Carried | None = None
+    layout: Layout, n: int, rng: np.random.Generator, carried: Carried | None = None
 ) -> SampledPosterior:
-    problem = problem_of(design, carried)
+    problem = problem_of(layout, carried)
     priors = {"mean": problem.w_prior, "noise": problem.u_prior}
     scales = {side: _scales(prior, n, rng) for side, prior in priors.items()}
     own = []
-    for each in () if carried else custom_priors(design):
+    for each in () if carried else custom_priors(layout):
         from bayesnoise.inference.sampling.nuts import prior_draws
 
         values = each.to_engine(prior_draws(each, n, rng))[0]

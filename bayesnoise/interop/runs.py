@@ -14,13 +14,15 @@ from scipy import linalg
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import Column
-from bayesnoise.design.design import Design
+from bayesnoise.design.design import Design, layout_of
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.side import Side
 from bayesnoise.fitting import health
 from bayesnoise.fitting.assembly import learnt_blocks
 from bayesnoise.fitting.methods import Options
 from bayesnoise.inference.posterior import NoiseModel, SampledPosterior
 from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 _CHECKED_DRAWS = 20
 _MIN_DRAWS = 4  # of a chain, for R-hat
@@ -60,20 +62,19 @@ def from_draws(design: Design, trace: Any, *, model: Any = None) -> Fit:
     Returns:
         A fit whose method is "draws". One from ADVI is marked as not converged, because nothing checks it.
     """
-    if not isinstance(design, Design):
-        raise TypeError(f"design is a {type(design).__name__}; pass the result of Model.design(data).")
+    layout = layout_of(design)
     run = _Run.of(trace)
     with one_blas_thread():
         if "w" not in run.posterior and "w_prior_sd" in run.posterior:
-            posterior = _with_w_drawn_again(design, run)
+            posterior = _with_w_drawn_again(layout, run)
         else:
-            design, posterior = _match(design, run, model)
+            layout, posterior = _match(layout, run, model)
         faults = _faults(run, posterior)
-        sentences = (*faults, *([] if design._errors else health.collapse(design, posterior)))
+        sentences = (*faults, *([] if layout.errors else health.collapse(layout, posterior)))
     warn(sentences)
     chains, draws, _ = posterior.u.shape
     options = Options("draws", 0, draws, int(run.posterior.attrs.get("tuning_steps", 0)), chains, "newton")
-    return Fit(design, posterior, not faults, (*design._notes, *sentences), options)
+    return Fit(Fitted(layout, posterior, not faults, (*layout.notes, *sentences), options))
 
 
 @dataclass(frozen=True)
@@ -130,15 +131,15 @@ class _Run:
             return _values(self.posterior[name])
         return np.empty((self.posterior.sizes["chain"], self.posterior.sizes["draw"], 0))
 
-    def as_posterior(self, design: Design, w: np.ndarray) -> SampledPosterior:
+    def as_posterior(self, layout: Layout, w: np.ndarray) -> SampledPosterior:
         stats = {
             name: _values(self.sample_stats[name])[..., 0] for name in _STATS if name in self.sample_stats
         }
         if "diverging" in stats:  # a compound step has one for each of its samplers
             stats["diverging"] = np.any(_values(self.sample_stats["diverging"]), axis=2)
-        u = self.draws("u", design._noise.width)
+        u = self.draws("u", layout.noise.width)
         return SampledPosterior(
-            w, u, self.scales("w_sd", design._mean), self.scales("u_sd", design._noise), stats
+            w, u, self.scales("w_sd", layout.mean), self.scales("u_sd", layout.noise), stats
         )
 
 
@@ -169,12 +170,12 @@ class _Evidence(NamedTuple):
             raise ValueError(_NO_EVIDENCE)
         return cls(total, [np.concatenate(_values(each)) for each in group.values()])
 
-    def agrees(self, design: Design, standardised: np.ndarray) -> bool:
+    def agrees(self, layout: Layout, standardised: np.ndarray) -> bool:
         """A run may be written in the units of `design.t` or in those of the data."""
-        return any(self._equals(standardised - shift, design) for shift in (np.log(design.scale), 0.0))
+        return any(self._equals(standardised - shift, layout) for shift in (np.log(layout.scale), 0.0))
 
-    def _equals(self, ours: np.ndarray, design: Design) -> bool:
-        weights, slack = design.weights, _tolerance(design) * (1 + np.abs(ours))
+    def _equals(self, ours: np.ndarray, layout: Layout) -> bool:
+        weights, slack = layout.weights, _tolerance(layout) * (1 + np.abs(ours))
         if self.total is not None and not _close(self.total, ours @ weights, slack @ weights):
             return False
         counts = [weights] if self.total is None else [weights, 1]  # a total has shown that weights were used
@@ -183,9 +184,9 @@ class _Evidence(NamedTuple):
         )
 
 
-def _tolerance(design: Design) -> float:
+def _tolerance(layout: Layout) -> float:
     """Relative. Rounding grows when the target lies far from zero."""
-    return 1e-7 + 1e-13 * abs(design.offset) / design.scale
+    return 1e-7 + 1e-13 * abs(layout.offset) / layout.scale
 
 
 def _close(theirs: np.ndarray, ours: np.ndarray, slack: np.ndarray) -> bool:
@@ -216,16 +217,16 @@ def _log_likelihood_under(model: Any, draws: Any) -> Any:
         ) from error
 
 
-def _match(design: Design, run: _Run, model: Any) -> tuple[Design, SampledPosterior]:
-    posterior = run.as_posterior(design, run.draws("w", design._mean.width))
-    evidence, phi, psi = _Evidence.of(run, model), design.phi, design.psi
-    for candidate in _designs(design, run):
-        noise = NoiseModel(0.0, candidate._stated_variance(candidate._table))
+def _match(layout: Layout, run: _Run, model: Any) -> tuple[Layout, SampledPosterior]:
+    posterior = run.as_posterior(layout, run.draws("w", layout.mean.width))
+    evidence, phi, psi = _Evidence.of(run, model), layout.phi, layout.psi
+    for candidate in _layouts(layout, run):
+        noise = NoiseModel(0.0, candidate.stated_variance(candidate.table))
         for nu in _degrees_of_freedom(run):
             w, u = posterior.w[:, run.checked], posterior.u[:, run.checked]
             few = None if nu is None else nu[:, run.checked]
             mixture = replace(posterior, w=w, u=u, nu=few).mixture(phi, psi, noise)
-            if evidence.agrees(design, mixture.log_components(design.t).T):
+            if evidence.agrees(layout, mixture.log_components(layout.t).T):
                 return candidate, replace(posterior, nu=nu)
     raise ValueError(_NO_MATCH)
 
@@ -237,29 +238,29 @@ def _degrees_of_freedom(run: _Run) -> Iterator[np.ndarray | None]:
         yield nu[..., 0]
 
 
-def _designs(design: Design, run: _Run) -> Iterator[Design]:
+def _layouts(layout: Layout, run: _Run) -> Iterator[Layout]:
     """The design as it is, and then with the errors that the run states, as a column of its own."""
-    yield design
+    yield layout
     errors = run.constant_data.get("errors")
-    if errors is None or errors.size != len(design):
+    if errors is None or errors.size != len(layout):
         return
     name = str(errors["error_column"].item()) if "error_column" in errors.coords else "error"
-    values, table = errors.to_numpy().astype(float).ravel(), design._table
+    values, table = errors.to_numpy().astype(float).ravel(), layout.table
     if not np.array_equal(table.values.get(name, values), values):
         raise ValueError(f"The stated errors are called {name!r}, as is another column; rename them.")
     yield replace(
-        design,
-        _errors=name,
-        _columns={**design._columns, name: Column(name, "number")},
-        _table=replace(table, values={**table.values, name: values}),
+        layout,
+        errors=name,
+        columns={**layout.columns, name: Column(name, "number")},
+        table=replace(table, values={**table.values, name: values}),
     )
 
 
-def _with_w_drawn_again(design: Design, run: _Run) -> SampledPosterior:
+def _with_w_drawn_again(layout: Layout, run: _Run) -> SampledPosterior:
     """Given u and its prior, w is Gaussian. The marginal likelihood comes with it, and must be the run's."""
     if "total_log_likelihood" not in run.posterior:
         raise ValueError("A run without 'w' must keep 'total_log_likelihood', as models.collapsed does.")
-    phi, psi, t, weights = design.phi, design.psi, design.t, design.weights
+    phi, psi, t, weights = layout.phi, layout.psi, layout.t, layout.weights
     centre, sd = (run.draws(name, phi.shape[1]) for name in ("w_prior_mean", "w_prior_sd"))
     u, total = run.draws("u", psi.shape[1]), run.draws("total_log_likelihood", 1)[..., 0]
     w, rng = np.empty(sd.shape), np.random.default_rng(0)
@@ -270,12 +271,12 @@ def _with_w_drawn_again(design: Design, run: _Run) -> SampledPosterior:
         factor = linalg.cholesky(rows.T @ rows + np.eye(phi.shape[1]))
         best = linalg.cho_solve((factor, False), rows.T @ residual)
         squares = np.sum((residual - rows @ best) ** 2) + best @ best
-        constants = weights @ (eta - np.log(2 * np.pi * design.scale**2))
+        constants = weights @ (eta - np.log(2 * np.pi * layout.scale**2))
         marginal = (constants - squares) / 2 - np.log(factor.diagonal()).sum()
-        if not _close(total[at], marginal, _tolerance(design) * (squares + abs(constants) + weights.sum())):
+        if not _close(total[at], marginal, _tolerance(layout) * (squares + abs(constants) + weights.sum())):
             raise ValueError(_NO_MATCH)
         w[at] = centre[at] + sd[at] * (best + linalg.solve_triangular(factor, rng.standard_normal(len(best))))
-    return run.as_posterior(design, w)
+    return run.as_posterior(layout, w)
 
 
 def _faults(run: _Run, posterior: SampledPosterior) -> list[str]:

@@ -11,7 +11,8 @@ from pytensor.tensor.random.basic import NormalRV
 
 from bayesnoise._util import checks
 from bayesnoise._util.threads import one_blas_thread
-from bayesnoise.design.design import Design
+from bayesnoise.design.design import Design, layout_of
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.side import Block
 from bayesnoise.design.spec import Normal
 from bayesnoise.fitting.assembly import problem_of
@@ -35,16 +36,15 @@ def pymc_coefficients(design: Design, name: str, *, prior: Any = None) -> Any:
             `Normal` in the Model's own `priors=` keeps its place beside a Normal given here. Any other
             prior on the Model is refused, since it would be lost.
     """
-    if not isinstance(design, Design):
-        raise TypeError(f"design is a {type(design).__name__}; pass the result of Model.design(data).")
-    side = design._mean if checks.one_of("name", name, ("w", "u")) == "w" else design._noise
+    layout = layout_of(design)
+    side = layout.mean if checks.one_of("name", name, ("w", "u")) == "w" else layout.noise
     model, dims, owners = pm.modelcontext(None), (f"{name}_dim",), [b for b in side.blocks for _ in b.labels]
     if isinstance(prior, Normal):
         prior = pm.Normal.dist(prior.mean, prior.sd)
     if not (prior is None or callable(prior)):
         prior = _with_width(name, prior, side.width)
     is_normal = prior is None or (not callable(prior) and isinstance(prior.owner.op, NormalRV))
-    _refuse_lost_priors(design, name, [block.name for block in side.blocks] if is_normal else [])
+    _refuse_lost_priors(layout, name, [block.name for block in side.blocks] if is_normal else [])
     model.add_coord(dims[0], side.labels)
     if not is_normal:
         return prior(name, dims=dims) if callable(prior) else model.register_rv(prior, name, dims=dims)
@@ -53,11 +53,11 @@ def pymc_coefficients(design: Design, name: str, *, prior: Any = None) -> Any:
     if prior is None:
         sd = sd + _learnt_sds(name, side.blocks, owners)
     else:
-        kept = np.array([block.name in design.priors for block in owners])
+        kept = np.array([block.name in layout.priors for block in owners])
         given_mean, given_sd = prior.owner.op.dist_params(prior.owner)
         mean, sd = pt.where(kept, mean, given_mean), pt.where(kept, sd, given_sd)
     # Not pm.Normal, which could start at z = 0 only by `initval=`, and PyMC refuses to copy such a model.
-    whitening = _Whitening(*_rough_likelihood(design, name))
+    whitening = _Whitening(*_rough_likelihood(layout, name))
     return pm.CustomDist(
         name, mean, sd, dist=_normal, support_point=whitening.start, default_transform=whitening, dims=dims
     )
@@ -74,8 +74,8 @@ def _with_width(name: str, prior: Any, width: int) -> Any:
     return change_dist_size(prior, () if prior.ndim else (width,), expand=True)
 
 
-def _refuse_lost_priors(design: Design, name: str, honoured: list[str]) -> None:
-    for key, given in design.priors.items():
+def _refuse_lost_priors(layout: Layout, name: str, honoured: list[str]) -> None:
+    for key, given in layout.priors.items():
         if key.startswith("mean.") == (name == "w") and not (isinstance(given, Normal) and key in honoured):
             raise ValueError(
                 f"This model would ignore the prior for {key!r}. Take it off the Model and put it in "
@@ -92,17 +92,17 @@ def _learnt_sds(name: str, blocks: tuple[Block, ...], owners: list[Block]) -> An
     return (np.array([[owner is block for block in learnt] for owner in owners]) * scales).sum(axis=1)
 
 
-def _rough_likelihood(design: Design, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _rough_likelihood(layout: Layout, name: str) -> tuple[np.ndarray, np.ndarray]:
     """G and b such that the log likelihood of x is near bᵀx − ½ xᵀGx, from a quick type-II fit."""
     with one_blas_thread():
-        psi = design.psi
-        log_precision = psi @ optimise.type2(problem_of(design), tolerance=1e5).point.u
+        psi = layout.psi
+        log_precision = psi @ optimise.type2(problem_of(layout), tolerance=1e5).point.u
         if name == "w":
-            limit = _MAX_LOG_PRECISION - np.log(design.t.var())
-            columns, values, precision = design.phi, design.t, np.exp(np.minimum(log_precision, limit))
+            limit = _MAX_LOG_PRECISION - np.log(layout.t.var())
+            columns, values, precision = layout.phi, layout.t, np.exp(np.minimum(log_precision, limit))
         else:
             columns, values, precision = psi, log_precision, 0.5
-        weighted = columns.T * (design.weights * precision)
+        weighted = columns.T * (layout.weights * precision)
         return weighted @ columns, weighted @ values
 
 

@@ -17,6 +17,7 @@ from bayesnoise.diagnostics.leave_one_out import (
     leave_one_out,
 )
 from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from . import style
 from .inputs import Track, axis_called, thin, thinning_note, variables_of
@@ -41,9 +42,10 @@ def calibration(
         ax: Where to draw a single panel.
     """
     kinds = ("pit", "coverage") if kind is None else (checks.one_of("kind", kind, ("pit", "coverage")),)
-    loo, level = leave_one_out(one_fit(fit)), checks.probability("level", level)
-    panels = [pit_panel(fit, loo)] if "pit" in kinds else []
-    panels += coverage_panels(fit, loo, x, level) if "coverage" in kinds else []
+    fitted = one_fit(fit)
+    loo, level = leave_one_out(fitted), checks.probability("level", level)
+    panels = [pit_panel(fitted, loo)] if "pit" in kinds else []
+    panels += coverage_panels(fitted, loo, x, level) if "coverage" in kinds else []
     if not panels:
         raise NotApplicable("This model has no input to divide into regions; use kind='pit'.")
     return arrange(panels, ax, choose="choose it with kind= and x=")
@@ -59,17 +61,18 @@ def residuals(fit: Fit, *, kind: str = "scatter", x: Any = None, ax: Axes | None
             with several the fitted mean.
         ax: Where to draw.
     """
-    kind, loo = checks.one_of("kind", kind, ("scatter", "qq")), leave_one_out(one_fit(fit))
-    return arrange([quantile_panel(fit, loo) if kind == "qq" else residual_panel(fit, loo, x)], ax)
+    kind, fitted = checks.one_of("kind", kind, ("scatter", "qq")), one_fit(fit)
+    loo = leave_one_out(fitted)
+    return arrange([quantile_panel(fitted, loo) if kind == "qq" else residual_panel(fitted, loo, x)], ax)
 
 
-def check_panels(fit: Fit, loo: LeaveOneOut, regions: int) -> list[Panel]:
+def check_panels(fit: Fitted, loo: LeaveOneOut, regions: int) -> list[Panel]:
     coverage = coverage_panels(fit, loo, most=regions)
     return [residual_panel(fit, loo), quantile_panel(fit, loo), pit_panel(fit, loo), *coverage]
 
 
-def pit_panel(fit: Fit, loo: LeaveOneOut) -> Panel:
-    weights = fit.design.weights[loo.positions]
+def pit_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
+    weights = fit.layout.weights[loo.positions]
     rows = effective_rows(weights)
     bins = 5 if rows < 60 else 10 if rows < 1000 else 20
     heights, edges = np.histogram(loo.pit, bins, (0, 1), weights=weights)
@@ -82,7 +85,7 @@ def pit_panel(fit: Fit, loo: LeaveOneOut) -> Panel:
         even = ax.axhline(1 / bins, color=style.INK, lw=1)
         ax.set(xlim=(0, 1), ylim=(0, None))
         style.percent_ticks(ax.yaxis)
-        x = f"predicted probability of a lower {fit.design._spec.target}"
+        x = f"predicted probability of a lower {fit.layout.spec.target}"
         style.label(ax, title="Calibration (LOO-PIT)", x=x, y="share of rows")
         style.legend(ax, {"calibrated": even, _BY_CHANCE: band})
 
@@ -90,7 +93,7 @@ def pit_panel(fit: Fit, loo: LeaveOneOut) -> Panel:
 
 
 def coverage_panels(
-    fit: Fit, loo: LeaveOneOut, x: str | None = None, level: float = 0.9, most: int = _MOST_INPUTS
+    fit: Fitted, loo: LeaveOneOut, x: str | None = None, level: float = 0.9, most: int = _MOST_INPUTS
 ) -> list[Panel]:
     groups = dict(list(coverage_by_region(fit, loo, level).groupby("input", sort=False)))
     if x is not None:
@@ -124,7 +127,7 @@ def _draw_coverage(name: str, regions: pd.DataFrame, level: float, colour: str, 
     style.legend(ax, entries)
 
 
-def residual_panel(fit: Fit, loo: LeaveOneOut, x: Any = None) -> Panel:
+def residual_panel(fit: Fitted, loo: LeaveOneOut, x: Any = None) -> Panel:
     # Thinning must not hide the rows that fit worst.
     shown = np.union1d(thin(len(loo.positions)), np.argsort(-np.abs(loo.residual))[:20])
     track, places = _places_of_rows(fit, loo.positions[shown], x)
@@ -137,15 +140,15 @@ def residual_panel(fit: Fit, loo: LeaveOneOut, x: Any = None) -> Panel:
         track.finish(ax)
         ax.autoscale(axis="x")
         style.label(
-            ax, title="Leave-one-out residuals", y=f"standardised residual of {fit.design._spec.target}"
+            ax, title="Leave-one-out residuals", y=f"standardised residual of {fit.layout.spec.target}"
         )
         style.legend(ax, {f"where {style.percent(_CHANCE)} should lie": band})
-        style.footnote(ax, [thinning_note(len(shown), len(fit.design))])
+        style.footnote(ax, [thinning_note(len(shown), len(fit.layout))])
 
     return draw
 
 
-def quantile_panel(fit: Fit, loo: LeaveOneOut) -> Panel:
+def quantile_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
     """The band is that of each order statistic of independent Gaussian residuals."""
     n = len(loo.residual)
     even = special.ndtr(np.linspace(-4.5, 4.5, 600)) * n  # every row in the tails, and fewer in between
@@ -159,24 +162,24 @@ def quantile_panel(fit: Fit, loo: LeaveOneOut) -> Panel:
         style.dots(ax, expected, np.sort(loo.residual)[ranks], style.METHOD_COLOURS[fit.method]).set(
             alpha=0.8
         )
-        y = f"standardised residual of {fit.design._spec.target}"
+        y = f"standardised residual of {fit.layout.spec.target}"
         style.label(ax, title="Tails of the residuals", x="Gaussian quantile", y=y)
         style.legend(ax, {"Gaussian": line, _BY_CHANCE: band})
 
     return draw
 
 
-def _places_of_rows(fit: Fit, positions: np.ndarray, x: Any) -> tuple[Track, np.ndarray]:
-    design, variables = fit.design, variables_of([fit.design])
-    if x is None and len(variables) == 1 and design._inputs[0].kind != "matrix":
-        x = design._inputs[0].name
+def _places_of_rows(fit: Fitted, positions: np.ndarray, x: Any) -> tuple[Track, np.ndarray]:
+    layout, variables = fit.layout, variables_of([fit.layout])
+    if x is None and len(variables) == 1 and layout.inputs[0].kind != "matrix":
+        x = layout.inputs[0].name
     if x is None:
-        if not design._mean.terms:
+        if not layout.mean.terms:
             return Track("row", positions), positions
-        mean = fit._predict(design._table.take(positions)).mean
-        return Track(f"fitted mean of {design._spec.target}", mean), mean
+        mean = fit.predict(layout.table.take(positions)).mean
+        return Track(f"fitted mean of {layout.spec.target}", mean), mean
     if isinstance(x, str):
-        variable, values = axis_called(variables, x), design._table.values[x]
+        variable, values = axis_called(variables, x), layout.table.values[x]
     else:
         variable, values = row_values(fit, x)
     track = Track.along(variable, grid := variable.grid())

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from bayesnoise._util import checks
 from bayesnoise.comparison.simulation import Study
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from . import style
 from .panels import Panel, arrange, named_fits
@@ -87,7 +87,7 @@ def predictive_panels(
 
     def draw(name: str, ax: Axes) -> None:
         fit, colour = fits[name], colours[name]
-        prediction, target = section.predict(fit), fit.design._spec.target
+        prediction, target = section.predict(fit), fit.layout.spec.target
         track = section.track.sorted_by(prediction.mean)
         outer = track.band(ax, bands[name], colour, 0.2)
         inner = track.band(ax, prediction.mean_interval(level), colour, 0.4)
@@ -133,14 +133,14 @@ def noise_panel(
         track.finish(ax)
         style.noise_axis(ax, medians)
         title = f"Noise, with {style.percent(level)} interval{'s' * (len(fits) > 1)}" if banded else "Noise"
-        style.label(ax, title=title, y=f"noise sd of {next(iter(fits.values())).design._spec.target}")
+        style.label(ax, title=title, y=f"noise sd of {next(iter(fits.values())).layout.spec.target}")
         style.legend(ax, entries)
         style.footnote(ax, [section.note])
 
     return draw
 
 
-def _colours(fits: Mapping[str, Fit]) -> dict[str, str]:
+def _colours(fits: Mapping[str, Fitted]) -> dict[str, str]:
     return style.colours_of({name: fit.method for name, fit in fits.items()})
 
 
@@ -159,9 +159,9 @@ def _true_curve(result: Any, truth: Any, section: Section, curve: str) -> np.nda
     return np.broadcast_to(getattr(truth, curve)(section.x), section.x.shape)
 
 
-def _shared_limits(fit: Fit, bands: np.ndarray) -> tuple[float, float]:
+def _shared_limits(fit: Fitted, bands: np.ndarray) -> tuple[float, float]:
     """One scale for all panels, which a single wild band can't stretch."""
-    lo, hi = fit.design._target.min(), fit.design._target.max()
+    lo, hi = fit.layout.target.min(), fit.layout.target.max()
     lows, highs = bands.min(axis=(1, 2)), bands.max(axis=(1, 2))
     lo, hi = min(lo, np.median(lows)), max(hi, np.median(highs))
     reach = (hi - lo) / 4

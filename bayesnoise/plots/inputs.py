@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 
 from bayesnoise.design.bases import Levels
 from bayesnoise.design.columns import Column, Source, level_label, listing
-from bayesnoise.design.design import Design
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.support import Range
 from bayesnoise.design.table import Table
 from bayesnoise.diagnostics.leave_one_out import sample_of
@@ -44,21 +44,21 @@ class Variable:
     log: bool = False
 
     @classmethod
-    def of(cls, design: Design, name: str) -> "Variable":
-        column, table = design._columns[name], design._table.take(thin(len(design), 10 * MOST_DOTS))
+    def of(cls, layout: Layout, name: str) -> "Variable":
+        column, table = layout.columns[name], layout.table.take(thin(len(layout), 10 * MOST_DOTS))
         sample = table.values[name]
         if column.kind == "matrix":
             return cls(column, sample, np.average(sample, axis=0, weights=table.weights))
-        if levels := _levels(design, column):
+        if levels := _levels(layout, column):
             values, codes = np.unique(sample, return_inverse=True)
             return cls(column, sample, values[np.bincount(codes, table.weights).argmax()], levels=levels)
-        ends = [design._table.values[name].min(), design._table.values[name].max()]
-        for each in design._supports:  # an updated fit holds only its new rows, but knows the first range
+        ends = [layout.table.values[name].min(), layout.table.values[name].max()]
+        for each in layout.supports:  # an updated fit holds only its new rows, but knows the first range
             if isinstance(each, Range) and each.input.column == name and not each.period:
                 ends += (
                     list(np.exp([each.lo, each.hi])) if each.input.wrapper == "log" else [each.lo, each.hi]
                 )
-        log = any(each.column == name and each.wrapper == "log" for each in design._spec.inputs)
+        log = any(each.column == name and each.wrapper == "log" for each in layout.spec.inputs)
         median = np.quantile(sample, 0.5, weights=table.weights, method="inverted_cdf")
         return cls(column, sample, median, (min(ends), max(ends)), log=log)
 
@@ -111,12 +111,12 @@ class Variable:
         return ends[0], ends[1]
 
 
-def variables_of(designs: Iterable[Design]) -> dict[str, Variable]:
+def variables_of(layouts: Iterable[Layout]) -> dict[str, Variable]:
     """All the designs' inputs. One that is a factor or under a log in any design is so here."""
     found: dict[str, Variable] = {}
-    for design in designs:
-        for column in design._inputs:
-            new = Variable.of(design, column.name)
+    for layout in layouts:
+        for column in layout.inputs:
+            new = Variable.of(layout, column.name)
             old = found.setdefault(column.name, new)
             if new.levels and not old.levels:
                 found[column.name] = new
@@ -253,8 +253,8 @@ def _epoch() -> float:
     return float(dates.date2num(np.datetime64("1970-01-01")))
 
 
-def _levels(design: Design, column: Column) -> dict[float, str]:
-    for term in design._mean.terms + design._noise.terms:
+def _levels(layout: Layout, column: Column) -> dict[float, str]:
+    for term in layout.mean.terms + layout.noise.terms:
         for basis in term.bases:
             if isinstance(basis, Levels) and basis.column == column.name:
                 return dict(zip(basis.values, basis.labels, strict=True))

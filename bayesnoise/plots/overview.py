@@ -12,6 +12,7 @@ from bayesnoise._util import checks
 from bayesnoise.diagnostics.leave_one_out import leave_one_out
 from bayesnoise.inference.posterior import SampledPosterior
 from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from .checks import check_panels
 from .curves import noise_panel, predictive_panels
@@ -32,21 +33,22 @@ def diagnostics(fit: Fit, *, kind: str = "overview", parameters: str | Sequence[
         parameters: For a trace, rank or pair plot, names from the index of `fit.summary()`. By default,
             the first few single coefficients and learnt scales.
     """
-    fit, kind = one_fit(fit), checks.one_of("kind", kind, _KINDS)
+    fitted, kind = one_fit(fit), checks.one_of("kind", kind, _KINDS)
     if parameters is not None and kind not in _DEFAULT_COUNTS:
         raise ValueError(
             f"kind={kind!r} shows no parameters; use 'trace', 'rank' or 'pair' with parameters=."
         )
     if kind == "overview":
-        return arrange([*predictive_panels(fit), noise_panel(fit), *check_panels(fit, leave_one_out(fit), 1)])
-    return _arviz_plot(kind, _chains(fit, kind, parameters))
+        on_rows = check_panels(fitted, leave_one_out(fitted), 1)
+        return arrange([*predictive_panels(fit), noise_panel(fit), *on_rows])
+    return _arviz_plot(kind, _chains(fitted, kind, parameters))
 
 
-def _chains(fit: Fit, kind: str, parameters: str | Sequence[str] | None) -> Any:
+def _chains(fit: Fitted, kind: str, parameters: str | Sequence[str] | None) -> Any:
     import arviz
     import arviz_base
 
-    posterior = fit._posterior
+    posterior = fit.posterior
     if not isinstance(posterior, SampledPosterior):
         raise NotApplicable(f"A {fit.method!r} fit has no chains to show; fit with method='gibbs' or 'nuts'.")
     if kind == "energy" and "energy" not in posterior.stats:

@@ -9,7 +9,8 @@ import matplotlib.figure
 from matplotlib.axes import Axes
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fit import Fit, fitted_of
+from bayesnoise.results.fitted import Fitted
 
 Panel = Callable[[Axes], None]
 PANEL_SIZE = (5.0, 3.6)  # inches; the text is still readable when a phone shrinks a panel to its width
@@ -52,22 +53,23 @@ def arrange(
     return figure
 
 
-def one_fit(fit: Any) -> Fit:
+def one_fit(fit: Any) -> Fitted:
     if not isinstance(fit, Fit):
         hint = ", such as one of its .fits" if hasattr(fit, "fits") else ", which Model.fit returns"
         raise TypeError(f"This plot takes one Fit, not a {type(fit).__name__}; pass a Fit{hint}.")
-    return fit
+    return fitted_of(fit)
 
 
-def named_fits(result: Any) -> dict[str, Fit]:
+def named_fits(result: Any) -> dict[str, Fitted]:
     """The fits of a comparison or a mapping by name, or a lone fit under its method's."""
-    fits = {result.method: result} if isinstance(result, Fit) else getattr(result, "fits", result)
-    if not isinstance(fits, Mapping) or not all(isinstance(each, Fit) for each in fits.values()):
+    fits = {result.method: result} if isinstance(result, Fit | Fitted) else getattr(result, "fits", result)
+    if not isinstance(fits, Mapping) or not all(isinstance(each, Fit | Fitted) for each in fits.values()):
         raise TypeError(
             f"Can't plot this {type(result).__name__}; pass a Fit, a comparison or a mapping of fits."
         )
     if not fits:
         raise NotApplicable("There is no fit to plot; if this is a comparison, its .warnings say why.")
-    if len(targets := {fit.design._spec.target for fit in fits.values()}) > 1:
+    found = {str(name): fitted_of(fit) if isinstance(fit, Fit) else fit for name, fit in fits.items()}
+    if len(targets := {fit.layout.spec.target for fit in found.values()}) > 1:
         raise NotApplicable(f"The fits have different targets, {sorted(targets)}; plot them one by one.")
-    return {str(name): fit for name, fit in fits.items()}
+    return found

@@ -17,6 +17,7 @@ from bayesnoise.fitting.methods import SAMPLERS, Options
 from bayesnoise.fitting.prior_draws import draw_prior
 from bayesnoise.inference.posterior import GaussianPosterior, Posterior, SampledPosterior
 from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.summary import scale_names
 
 from . import style
@@ -55,9 +56,9 @@ def approximation(fit: Any, *, parameters: Sequence[str] | None = None, ax: Axes
     return arrange([approximation_panel(fit, parameters)], ax)
 
 
-def main_parameters(fit: Fit) -> list[str]:
+def main_parameters(fit: Fitted) -> list[str]:
     """Those with a user's prior, then the ones that mean something alone, then the rest."""
-    blocks, priors = fit.design.blocks, fit.design._spec.priors
+    blocks, priors = fit.layout.blocks, fit.layout.spec.priors
     single = [block.labels[0] for block in blocks if len(block.labels) == 1]
     single_scales = {f"{block.name}.sd" for block in blocks if len(block.labels) == 1}
     names = [label for block in blocks if block.name in priors for label in block.labels]
@@ -77,42 +78,42 @@ def chosen(parameters: str | Sequence[str], known: Sequence[str], most: int = MO
     return names
 
 
-def named_draws(fit: Fit, posterior: Posterior) -> dict[str, np.ndarray]:
+def named_draws(fit: Fitted, posterior: Posterior) -> dict[str, np.ndarray]:
     """(chain, draw) arrays in the units of the data, by the names in `fit.summary()`."""
-    design = fit.design
+    layout = fit.layout
     if isinstance(posterior, SampledPosterior):
         w, u = posterior.w, posterior.u
     else:
         w, u = (each[None] for each in posterior.draw(_DRAWS, np.random.default_rng(0))[:2])
     scales = np.concatenate([posterior.w_sd, posterior.u_sd], axis=-1)
     scales = np.broadcast_to(scales, (*w.shape[:2], scales.shape[-1]))
-    values = np.concatenate([design._mean.in_user_units(w), design._noise.in_user_units(u), scales], axis=2)
-    names = [*design._mean.labels, *design._noise.labels, *scale_names(fit)]
+    values = np.concatenate([layout.mean.in_user_units(w), layout.noise.in_user_units(u), scales], axis=2)
+    names = [*layout.mean.labels, *layout.noise.labels, *scale_names(fit)]
     draws = dict(zip(names, values.transpose(2, 0, 1), strict=True))
-    if design._noise.width == 1:
-        draws["sigma"] = np.exp(-np.clip(draws[design._noise.labels[0]], -1400, 1400) / 2)
+    if layout.noise.width == 1:
+        draws["sigma"] = np.exp(-np.clip(draws[layout.noise.labels[0]], -1400, 1400) / 2)
     if isinstance(posterior, SampledPosterior) and posterior.nu is not None:
         draws["nu"] = posterior.nu
     return draws
 
 
-def prior_panels(fit: Fit, parameters: str | Sequence[str] | None = None) -> list[Panel]:
+def prior_panels(fit: Fitted, parameters: str | Sequence[str] | None = None) -> list[Panel]:
     if fit.method == "draws":
         raise NotApplicable(
             "Your own draws don't carry their prior; draw from it with pm.sample_prior_predictive."
         )
-    if not fit._carried and any(isinstance(each, Described) for each in fit.design.priors.values()):
+    if not fit.carried and any(isinstance(each, Described) for each in fit.layout.priors.values()):
         raise NotApplicable("A saved fit can't hold its PyMC priors; make the Model again and fit that.")
-    posterior = named_draws(fit, fit._posterior)
+    posterior = named_draws(fit, fit.posterior)
     names = main_parameters(fit)[:MOST_PANELS] if parameters is None else chosen(parameters, list(posterior))
     with one_blas_thread():
-        prior = named_draws(fit, draw_prior(fit.design, _DRAWS, np.random.default_rng(0), fit._carried))
+        prior = named_draws(fit, draw_prior(fit.layout, _DRAWS, np.random.default_rng(0), fit.carried))
     return [
         partial(_draw_densities, fit, name, prior[name].ravel(), posterior[name].ravel()) for name in names
     ]
 
 
-def _draw_densities(fit: Fit, name: str, prior: np.ndarray, posterior: np.ndarray, ax: Axes) -> None:
+def _draw_densities(fit: Fitted, name: str, prior: np.ndarray, posterior: np.ndarray, ax: Axes) -> None:
     """Each density is scaled to its peak. A prior that is far wider than the posterior runs off the sides."""
     colour, is_point = style.METHOD_COLOURS[fit.method], np.ptp(posterior) <= 1e-12 * np.abs(posterior).max()
     lo, hi = np.quantile(posterior, [0.002, 0.998])
@@ -146,11 +147,11 @@ def _density(draws: np.ndarray, x: np.ndarray, positive: bool) -> np.ndarray:
     return density[: len(x)] / density.max()
 
 
-def _measure(fit: Fit, name: str) -> str:
-    target = fit.design._spec.target
-    if name in fit.design._mean.labels:
+def _measure(fit: Fitted, name: str) -> str:
+    target = fit.layout.spec.target
+    if name in fit.layout.mean.labels:
         return f"coefficient of the mean of {target}"
-    if name in fit.design._noise.labels:
+    if name in fit.layout.noise.labels:
         return "coefficient of the log precision"
     return f"noise sd of {target}" if name == "sigma" else "prior sd of the block's coefficients"
 
@@ -159,16 +160,16 @@ def approximation_panel(result: Any, parameters: Sequence[str] | None = None) ->
     fit = next((each for each in named_fits(result).values() if each.method in SAMPLERS), None)
     if fit is None:
         raise NotApplicable("This plot needs draws of the model's exact posterior; fit with method='gibbs'.")
-    if fit.design._spec.pymc_priors and not fit._carried:
+    if fit.layout.spec.pymc_priors and not fit.carried:
         raise NotApplicable(
             "The Laplace approximation can't use PyMC priors, so there is none to compare with."
         )
-    labels = [*fit.design._mean.labels, *fit.design._noise.labels]
-    named = named_draws(fit, fit._posterior)
+    labels = [*fit.layout.mean.labels, *fit.layout.noise.labels]
+    named = named_draws(fit, fit.posterior)
     draws = np.array([named[name].ravel() for name in labels])
     centre, loading = _laplace(fit)
     if parameters is None:
-        pair = _worst_pair(draws, centre, np.linalg.norm(loading, axis=1), fit.design._noise.width)
+        pair = _worst_pair(draws, centre, np.linalg.norm(loading, axis=1), fit.layout.noise.width)
     else:
         pair = [labels.index(name) for name in chosen(parameters, labels)]
     if len(pair) != 2:
@@ -198,10 +199,10 @@ def approximation_panel(result: Any, parameters: Sequence[str] | None = None) ->
     return draw
 
 
-def _laplace(fit: Fit) -> tuple[np.ndarray, np.ndarray]:
+def _laplace(fit: Fitted) -> tuple[np.ndarray, np.ndarray]:
     """The joint Gaussian of w and u in the units of the data: its centre, and L with covariance LLᵀ."""
-    mean, noise = fit.design._mean, fit.design._noise
-    found = fit._refit(fit.design._table, Options.checked("laplace"))._posterior
+    mean, noise = fit.layout.mean, fit.layout.noise
+    found = fit.refit(fit.layout.table, Options.checked("laplace")).posterior
     assert isinstance(found, GaussianPosterior)
     w_loading = np.hstack([found.w_factor, found.coupling @ found.u_factor])
     u_loading = np.hstack([np.zeros((noise.width, found.w_factor.shape[1])), found.u_factor])

@@ -9,7 +9,7 @@ import pandas as pd
 
 from bayesnoise.design.columns import Source
 from bayesnoise.design.table import Table
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.prediction import Prediction
 
 from .inputs import (
@@ -55,24 +55,25 @@ class Cut:
         """What a known truth is a function of: the only input, if it is a number."""
         return self.grid if len(self.variables) == 1 and self.varied.column.kind == "number" else None
 
-    def predict(self, fit: Fit, values: np.ndarray | None = None) -> Prediction:
+    def predict(self, fit: Fitted, values: np.ndarray | None = None) -> Prediction:
         table = held_table(self.variables, {self.varied.name: self.grid if values is None else values})
         # By way of the users' form, because two fits may store one column differently.
-        return fit.predict({name: self.variables[name].column.decode(v) for name, v in table.values.items()})
+        data = {name: self.variables[name].column.decode(v) for name, v in table.values.items()}
+        return fit.predict(fit.layout.read(data))
 
-    def dots(self, fit: Fit, track: Track) -> Dots | None:
+    def dots(self, fit: Fitted, track: Track) -> Dots | None:
         """The rows. With other inputs, each keeps its standardised residual and moves to the held values."""
-        design, name = fit.design, self.varied.name
-        if name not in design._columns:
+        layout, name = fit.layout, self.varied.name
+        if name not in layout.columns:
             return None
-        table = design._table.take(thin(len(design)))
+        table = layout.table.take(thin(len(layout)))
         x, y = (
-            self.varied.read(design._columns[name].decode(table.values[name])),
-            table.values[design._spec.target],
+            self.varied.read(layout.columns[name].decode(table.values[name])),
+            table.values[layout.spec.target],
         )
-        note = thinning_note(len(table), len(design))
-        if len(design._inputs) > 1:
-            own, moved = fit._predict(table), self.predict(fit, x)
+        note = thinning_note(len(table), len(layout))
+        if len(layout.inputs) > 1:
+            own, moved = fit.predict(table), self.predict(fit, x)
             with np.errstate(invalid="ignore"):  # a Student-t's variance can be infinite
                 ratio = np.nan_to_num(moved.noise_quantile(0.5) / own.noise_quantile(0.5), nan=1.0)
             y = moved.mean + (y - own.mean) * np.sqrt(ratio)
@@ -93,26 +94,28 @@ class RowsInOrder:
     def note(self) -> str:
         return thinning_note(len(self.positions), self.rows)
 
-    def predict(self, fit: Fit) -> Prediction:
-        return fit._predict(self._table(fit))
+    def predict(self, fit: Fitted) -> Prediction:
+        return fit.predict(self._table(fit))
 
-    def dots(self, fit: Fit, track: Track) -> Dots:
-        return Dots(track.places, self._table(fit).values[fit.design._spec.target], "")
+    def dots(self, fit: Fitted, track: Track) -> Dots:
+        return Dots(track.places, self._table(fit).values[fit.layout.spec.target], "")
 
-    def _table(self, fit: Fit) -> Table:
-        if len(fit.design) != self.rows:
+    def _table(self, fit: Fitted) -> Table:
+        if len(fit.layout) != self.rows:
             raise ValueError(
                 "These fits can only be drawn row by row, and their rows differ; plot them apart."
             )
-        return fit.design._table.take(self.positions)
+        return fit.layout.table.take(self.positions)
 
 
 Section = Cut | RowsInOrder
 
 
-def section_of(fits: Sequence[Fit], x: Any, at: Mapping[str, Any] | None, span: Any, *, side: str) -> Section:
+def section_of(
+    fits: Sequence[Fitted], x: Any, at: Mapping[str, Any] | None, span: Any, *, side: str
+) -> Section:
     """`side` says which formula has the first claim on the default input."""
-    variables = variables_of(fit.design for fit in fits)
+    variables = variables_of(fit.layout for fit in fits)
     if not isinstance(at, Mapping | None):
         raise TypeError(f"at is {at!r}; give a mapping from inputs to values, such as {{'site': 'north'}}.")
     for name, value in (at or {}).items():
@@ -132,19 +135,19 @@ def section_of(fits: Sequence[Fit], x: Any, at: Mapping[str, Any] | None, span: 
     return Cut(variables, varied, varied.grid(span))
 
 
-def plottable_inputs(fits: Sequence[Fit], variables: Mapping[str, Variable], side: str) -> list[str]:
+def plottable_inputs(fits: Sequence[Fitted], variables: Mapping[str, Variable], side: str) -> list[str]:
     """Those of one side first, then of the other; in each, numbers come before factors."""
     names: list[str] = []
     for each in (side, "noise" if side == "mean" else "mean"):
-        terms = (term for fit in fits for term in getattr(fit.design, f"_{each}").terms)
+        terms = (term for fit in fits for term in fit.layout.side(each).terms)
         used = [one.column for term in terms if term.spec.kind != "basis" for one in term.spec.all_inputs]
         names += sorted(used, key=lambda name: bool(variables[name].levels))
     return list(dict.fromkeys(names))
 
 
-def row_values(fit: Fit, x: Any) -> tuple[Variable, np.ndarray]:
+def row_values(fit: Fitted, x: Any) -> tuple[Variable, np.ndarray]:
     """A user's own x, with one number or date for each training row."""
-    rows, name = len(fit.design), str(getattr(x, "name", None) or "x")
+    rows, name = len(fit.layout), str(getattr(x, "name", None) or "x")
     if np.shape(x) != (rows,):
         raise ValueError(
             f"x has shape {np.shape(x)}; name an input, or give a value for each of the {rows:,} rows."
@@ -155,16 +158,16 @@ def row_values(fit: Fit, x: Any) -> tuple[Variable, np.ndarray]:
     return Variable(column, values, np.median(values), (values.min(), values.max())), values
 
 
-def _rows_in_order(fit: Fit, x: Any) -> RowsInOrder:
-    design, positions = fit.design, thin(len(fit.design), _MOST_ROWS)
+def _rows_in_order(fit: Fitted, x: Any) -> RowsInOrder:
+    layout, positions = fit.layout, thin(len(fit.layout), _MOST_ROWS)
     if x is not None:
         variable, values = row_values(fit, x)
         positions = positions[np.argsort(values[positions])]
         return RowsInOrder(
-            Track.along(variable, values[positions]), positions, len(design), values[positions]
+            Track.along(variable, values[positions]), positions, len(layout), values[positions]
         )
-    if not design._mean.terms:
-        return RowsInOrder(Track("row", positions), positions, len(design))
-    mean = fit._predict(design._table.take(positions)).mean
-    track = Track(f"fitted mean of {design._spec.target}", np.sort(mean))
-    return RowsInOrder(track, positions[np.argsort(mean)], len(design))
+    if not layout.mean.terms:
+        return RowsInOrder(Track("row", positions), positions, len(layout))
+    mean = fit.predict(layout.table.take(positions)).mean
+    track = Track(f"fitted mean of {layout.spec.target}", np.sort(mean))
+    return RowsInOrder(track, positions[np.argsort(mean)], len(layout))

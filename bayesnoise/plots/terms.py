@@ -19,6 +19,7 @@ from bayesnoise.design.table import Table
 from bayesnoise.design.terms import Term
 from bayesnoise.inference.posterior import NoiseModel, SampledPosterior
 from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from . import style
 from .inputs import Track, Variable, date_ticks, held_note, held_table, thin, variables_of
@@ -30,7 +31,12 @@ _MAP_POINTS = 32  # a side
 
 
 def effects(
-    fit: Fit, *, term: str | None = None, side: str | None = None, level: float = 0.9, ax: Axes | None = None
+    fit: Fit,
+    *,
+    term: str | None = None,
+    side: str | None = None,
+    level: float = 0.9,
+    ax: Axes | None = None,
 ) -> Figure:
     """Draw what each term adds to the mean, and the factor by which it multiplies the noise's sd.
 
@@ -60,7 +66,7 @@ def effects(
 class Effect:
     """One term of one side."""
 
-    fit: Fit
+    fit: Fitted
     side: str
     term: Term
     columns: np.ndarray
@@ -77,7 +83,7 @@ class Effect:
 
     @property
     def measure(self) -> str:
-        target = self.fit.design._spec.target
+        target = self.fit.layout.spec.target
         return f"change in {target}" if self.side == "mean" else f"factor on the noise sd of {target}"
 
     def at(self, table: Table, probabilities: Any) -> np.ndarray:
@@ -87,9 +93,9 @@ class Effect:
         """Posterior quantiles of the effect, (probabilities, rows), where its columns take these values."""
         matrix = np.zeros((len(values), self._side.width))
         matrix[:, self.columns] = values
-        posterior = self.fit._posterior
+        posterior = self.fit.posterior
         if self.side == "mean":
-            return self.fit.design.scale * np.array(
+            return self.fit.layout.scale * np.array(
                 [posterior.mean_quantile(matrix, q) for q in probabilities]
             )
         if isinstance(posterior, SampledPosterior):
@@ -98,16 +104,16 @@ class Effect:
 
     @cached_property
     def _side(self) -> Side:
-        return getattr(self.fit.design, f"_{self.side}")
+        return self.fit.layout.side(self.side)
 
 
-def effects_of(fit: Fit, sides: tuple[str, ...] = SIDES) -> list[Effect]:
+def effects_of(fit: Fitted, sides: tuple[str, ...] = SIDES) -> list[Effect]:
     """In the formulas' order, with a term's effect on the noise after its effect on the mean."""
-    design, found = fit.design, []
-    table = design._table.take(thin(len(design)))
-    w, u = (each.mean for each in fit._posterior.moments())
-    spread = np.std(table.values[design._spec.target]) or design.scale
-    scaled = {"mean": (design._mean, w * design.scale / spread), "noise": (design._noise, u / 2)}
+    layout, found = fit.layout, []
+    table = layout.table.take(thin(len(layout)))
+    w, u = (each.mean for each in fit.posterior.moments())
+    spread = np.std(table.values[layout.spec.target]) or layout.scale
+    scaled = {"mean": (layout.mean, w * layout.scale / spread), "noise": (layout.noise, u / 2)}
     for name in sides:
         side, coefficients = scaled[name]
         matrix = side.matrix(table)
@@ -130,7 +136,7 @@ def largest(found: list[Effect], most: int) -> list[Effect]:
 
 
 def effect_panels(found: list[Effect], level: float = 0.9) -> list[Panel]:
-    variables = variables_of([found[0].fit.design])
+    variables = variables_of([found[0].fit.layout])
     return [partial(_draw, each, variables, style.median_and_ends(level)) for each in found]
 
 
@@ -244,7 +250,7 @@ def _draw_map(
 def _outside(effect: Effect, table: Table, names: list[str]) -> np.ndarray:
     """Extrapolated in these inputs, whatever the others are held at."""
     outside = np.zeros(len(table), bool)
-    for support in effect.fit.design._supports:
+    for support in effect.fit.layout.supports:
         if (isinstance(support, Range) and support.input.column in names) or (
             isinstance(support, Cells) and {axis.input.column for axis in support.axes} <= set(names)
         ):

@@ -10,7 +10,7 @@ from bayesnoise.plots.curves import noise_panel, predictive_panels
 from bayesnoise.plots.panels import NotApplicable
 from bayesnoise.plots.ranking import score_panel
 from bayesnoise.plots.studies import study_panels
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fit import Fit, fitted_of
 from bayesnoise.results.summary import facts
 
 from . import content, recipe
@@ -46,14 +46,14 @@ _STUDY_COLUMNS = _COLUMNS | {
 
 
 def comparison_page(result: Comparison | FitComparison) -> Page:
-    first, count = next(iter(result.fits.values()), None), len(result.table)
+    first, count = next(map(fitted_of, result.fits.values()), None), len(result.table)
     kind = "method" if isinstance(result, Comparison) else "fit"
     title = f"{count} {kind}{'s compared' if count > 1 else ' scored'}"
     verdict, *rest = re.split(r"(?<=[a-z]\.) (?=['\"]|The score)", result.verdict)
     warnings = [each for each in result.warnings if each not in result.verdict]
     return Page(
-        f"{first.design._spec.target}: {title}" if first else title,
-        f"Each {kind} predicts {content.subject(first.design) if first else 'the target'}, together with how "
+        f"{first.layout.spec.target}: {title}" if first else title,
+        f"Each {kind} predicts {content.subject(first.layout) if first else 'the target'}, together with how "
         f"widely it scatters. All are scored on the same {len(result.scores):,} rows, which were held out "
         "from the fitting.",
         verdict,
@@ -122,7 +122,7 @@ def _curves(result: Comparison | FitComparison) -> list[Section]:
 
 
 def _comparison_facts(result: Comparison) -> dict[str, str]:
-    found = next((facts(fit) for fit in result.fits.values()), {})
+    found = next((facts(fitted_of(fit)) for fit in result.fits.values()), {})
     return {name: text for name, text in found.items() if name not in ("method", "converged")}
 
 
@@ -132,7 +132,7 @@ def _methods(result: Comparison | Study) -> dict[str, str]:
 
 def _formulas(fits: Mapping[str, Fit]) -> dict[str, str]:
     return {
-        name: f"{fit.formula}, with noise ~ {fit.noise}, on {fit._rows:,.10g} rows. "
+        name: f"{fit.formula}, with noise ~ {fit.noise}, on {fitted_of(fit).rows:,.10g} rows. "
         f"{content.METHODS[fit.method]}"
         for name, fit in fits.items()
     }

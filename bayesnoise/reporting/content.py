@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from bayesnoise.design.design import Design
+from bayesnoise.design.layout import Layout
 from bayesnoise.plots.inputs import variables_of
 from bayesnoise.plots.panels import NotApplicable, Panel, named_fits
 from bayesnoise.plots.parameters import approximation_panel
 from bayesnoise.plots.sections import plottable_inputs
 from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 
 from .markup import Grid
 from .pictures import Picture
@@ -81,7 +82,7 @@ def optional(title: str, text: str, panels: Callable[[], Iterable[Panel]]) -> li
         return []
 
 
-def approximation_section(fits: Fit | Mapping[str, Fit]) -> list[Section]:
+def approximation_section(fits: Fitted | Mapping[str, Fit]) -> list[Section]:
     text = (
         "Dots are draws of two coefficients from the exact posterior, and the ellipses are the fast Laplace "
         "approximation. This is the pair on which the two differ most; their predictions can agree even so."
@@ -92,15 +93,15 @@ def approximation_section(fits: Fit | Mapping[str, Fit]) -> list[Section]:
 def leading_inputs(result: Any, side: str, most: int) -> Sequence[str | None]:
     """The inputs to draw along: the first few that this side uses, or None for the plot's own choice."""
     fits = list(named_fits(result).values())
-    names = plottable_inputs(fits, variables_of(fit.design for fit in fits), side)
-    terms = [term for fit in fits for term in getattr(fit.design, f"_{side}").terms]
+    names = plottable_inputs(fits, variables_of(fit.layout for fit in fits), side)
+    terms = [term for fit in fits for term in fit.layout.side(side).terms]
     used = {each.column for term in terms for each in term.spec.all_inputs}
     return [name for name in names if name in used][:most] or [None]
 
 
-def subject(design: Design) -> str:
+def subject(layout: Layout) -> str:
     """Such as "cost from age and site"."""
-    names = [column.name for column in design._inputs if column.name != design._errors]
+    names = [column.name for column in layout.inputs if column.name != layout.errors]
     names = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more inputs"]
     inputs = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-    return f"{design._spec.target} from {inputs}" if inputs else design._spec.target
+    return f"{layout.spec.target} from {inputs}" if inputs else layout.spec.target

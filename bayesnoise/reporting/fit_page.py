@@ -1,13 +1,13 @@
 """The report on one fit."""
 
-from bayesnoise.diagnostics.diagnosis import Diagnosis, diagnose
+from bayesnoise.diagnostics.diagnosis import Diagnosis, diagnosis_of
 from bayesnoise.diagnostics.leave_one_out import leave_one_out
 from bayesnoise.plots.checks import check_panels
 from bayesnoise.plots.curves import noise_panel, predictive_panels
 from bayesnoise.plots.parameters import main_parameters, prior_panels
 from bayesnoise.plots.terms import effect_panels, effects_of, largest
-from bayesnoise.results.fit import Fit
-from bayesnoise.results.summary import facts
+from bayesnoise.results.fitted import Fitted
+from bayesnoise.results.summary import facts, summarise
 
 from . import content, recipe
 from .content import Finding, Page, Section, optional, pictures, tabulated
@@ -33,15 +33,15 @@ _PARAMETER_COLUMNS = {
 }
 
 
-def fit_page(fit: Fit) -> Page:
-    checks, target = diagnose(fit), fit.design._spec.target
+def fit_page(fit: Fitted) -> Page:
+    checks, target = diagnosis_of(fit), fit.layout.spec.target
     findings = [Finding(each, "Check") for each in checks.problems]
     findings += [Finding(each, "Warning") for each in fit.warnings if each not in " ".join(checks.findings)]
     findings += [Finding(each, "OK") for each in checks.findings if each not in checks.problems]
     sections = [_prediction(fit), *_effects(fit), _checks(fit), _rows(checks), *_priors(fit)]
     return Page(
         f"{target}: its mean and its noise",
-        f"A regression on {fit._rows:,.10g} rows. It predicts {content.subject(fit.design)}, and how widely "
+        f"A regression on {fit.rows:,.10g} rows. It predicts {content.subject(fit.layout)}, and how widely "
         "it scatters.",
         _verdict(checks),
         not checks.problems,
@@ -62,16 +62,16 @@ def _verdict(checks: Diagnosis) -> str:
     return f"This fit passed every check. {coverage}"
 
 
-def _prediction(fit: Fit) -> Section:
+def _prediction(fit: Fitted) -> Section:
     panels = [predictive_panels(fit, x)[0] for x in content.leading_inputs(fit, "mean", 2)]
     panels += [noise_panel(fit, x) for x in content.leading_inputs(fit, "noise", 2)]
     return Section("Predictions and noise", f"{content.BAND_TEXT} {content.NOISE_TEXT}", pictures(panels))
 
 
-def _effects(fit: Fit) -> list[Section]:
+def _effects(fit: Fitted) -> list[Section]:
     """With one input, the curves above already show them."""
-    inputs = fit.design._inputs
-    if not (fit.design._mean.terms + fit.design._noise.terms) or (
+    inputs = fit.layout.inputs
+    if not (fit.layout.mean.terms + fit.layout.noise.terms) or (
         len(inputs) == 1 and inputs[0].kind != "matrix"
     ):
         return []
@@ -85,12 +85,12 @@ def _effects(fit: Fit) -> list[Section]:
     return [Section("What each input does", text, pictures(effect_panels(largest(found, _MOST_EFFECTS))))]
 
 
-def _checks(fit: Fit) -> Section:
+def _checks(fit: Fitted) -> Section:
     text = (
         "Each row is predicted from all the others. If the model is right, the residuals form an even cloud "
         "and follow the diagonal, the bars are level, and about 19 marks in 20 stay within the grey."
     )
-    regions = 3 if len(fit.design._inputs) > 2 else 2
+    regions = 3 if len(fit.layout.inputs) > 2 else 2
     return Section("Do the intervals hold?", text, pictures(check_panels(fit, leave_one_out(fit), regions)))
 
 
@@ -99,16 +99,16 @@ def _rows(checks: Diagnosis) -> Section:
     return Section("Rows to look at", text, **tabulated(checks.worst_rows, _ROW_COLUMNS))
 
 
-def _priors(fit: Fit) -> list[Section]:
+def _priors(fit: Fitted) -> list[Section]:
     """Only the priors that the user set, which `main_parameters` lists first."""
-    if not (count := min(len(fit.design.priors), _MOST_PRIORS)):
+    if not (count := min(len(fit.layout.priors), _MOST_PRIORS)):
         return []
     text = "Grey is what was assumed before seeing the data. Where the two match, the data added little."
     return optional("Prior against posterior", text, lambda: prior_panels(fit, main_parameters(fit)[:count]))
 
 
-def _parameters(fit: Fit) -> Section:
-    table = fit.summary()
+def _parameters(fit: Fitted) -> Section:
+    table = summarise(fit, 0.9)
     text = "In the units of the data. A smooth's coefficients mean little one by one; read its plot instead."
     if len(table) > _MOST_PARAMETERS:
         kept = list(dict.fromkeys([*main_parameters(fit), *table.index]))[:_MOST_PARAMETERS]

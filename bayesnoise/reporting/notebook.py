@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.summary import facts
 
 from .markup import Grid, render
 
 
-def fit_html(fit: Fit) -> str:
+def fit_html(fit: Fitted) -> str:
     return render(
         "notebook.html", title="Fit", verdict="", facts=facts(fit), table=None, warnings=fit.warnings
     )

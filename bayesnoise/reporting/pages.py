@@ -6,7 +6,7 @@ from pathlib import Path
 from bayesnoise.comparison.cross_validation import Comparison
 from bayesnoise.comparison.fits import FitComparison
 from bayesnoise.comparison.simulation import Study
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fit import Fit, fitted_of
 
 from . import recipe
 from .comparison_page import comparison_page, study_page
@@ -36,7 +36,7 @@ def report(result: Fit | Comparison | FitComparison | Study, path: str | os.Path
     if path.is_dir() or not path.parent.is_dir():
         raise FileNotFoundError(f"Can't write {path}; give a file name inside a folder that exists.")
     if isinstance(result, Fit):
-        page = fit_page(result)
+        page = fit_page(fitted_of(result))
     else:
         page = study_page(result) if isinstance(result, Study) else comparison_page(result)
     text = render("report.html", page=page, versions=recipe.versions())

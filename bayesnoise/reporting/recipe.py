@@ -12,14 +12,15 @@ from bayesnoise.comparison.fits import FitComparison
 from bayesnoise.comparison.simulation import Study
 from bayesnoise.design.spec import Normal, Spec, describe_prior
 from bayesnoise.fitting.methods import SAMPLERS
-from bayesnoise.results.fit import Fit
+from bayesnoise.results.fit import fitted_of
+from bayesnoise.results.fitted import Fitted
 
 _LIBRARIES = ("numpy", "scipy", "pandas", "numba", "pymc", "arviz")
 _LONGEST_FOLDS = 600  # characters; longer splits are left to the reader, who made them
 
 
-def fit_code(fit: Fit, name: str = "fit") -> list[str]:
-    options, lines = fit._options, [_model_code(fit.design._spec)]
+def fit_code(fit: Fitted, name: str = "fit") -> list[str]:
+    options, lines = fit.options, [_model_code(fit.layout.spec)]
     if fit.method == "draws":
         return [*lines, f"{name} = bn.from_draws(model.design(data), trace)  # trace: your own PyMC run"]
     arguments: dict[str, Any] = {"method": fit.method, "seed": options.seed}
@@ -27,7 +28,7 @@ def fit_code(fit: Fit, name: str = "fit") -> list[str]:
         arguments |= {"draws": options.draws, "tune": options.tune, "chains": options.chains}
     else:
         arguments["optimizer"] = options.optimizer
-    if fit._carried:
+    if fit.carried:
         lines.append(
             _call(f"{name} = model.fit", ["earlier_data"], arguments) + "  # and any earlier updates"
         )
@@ -42,7 +43,7 @@ def comparison_code(result: Comparison) -> list[str]:
     elif len(repr(settings["folds"])) > _LONGEST_FOLDS:
         del settings["folds"]
         given.append("folds=folds")
-    weights = next((_weights(fit) for fit in result.fits.values()), [])
+    weights = next((_weights(fitted_of(fit)) for fit in result.fits.values()), [])
     given += [] if "weights" in settings else weights
     given += [] if result.truth is None else [f"truth={_generator_code(result.truth, 'truth')}"]
     model = _model_code(result._model._spec)
@@ -56,7 +57,7 @@ def fits_code(result: FitComparison) -> list[str]:
     lines = ["fits = {}"]
     for name in result.table.index:
         fit, slot = result.fits.get(name), f"fits[{name!r}]"
-        lines += fit_code(fit, slot) if fit else [f"{slot} = trace  # your own PyMC run"]
+        lines += fit_code(fitted_of(fit), slot) if fit else [f"{slot} = trace  # your own PyMC run"]
     test = ["test=test"] if (result.table["scored_by"] == "test").any() else []
     return [*lines, _call("result = bn.compare_fits", ["fits", *test], result._settings)]
 
@@ -101,8 +102,8 @@ def _generator_code(generator: Any, otherwise: str) -> str:
     return next((f"bn.generators.{name}" for name in shipped), otherwise)
 
 
-def _weights(fit: Fit) -> list[str]:
-    return [] if fit.design._table.weights is None else ["weights=weights"]
+def _weights(fit: Fitted) -> list[str]:
+    return [] if fit.layout.table.weights is None else ["weights=weights"]
 
 
 def _call(start: str, parts: list[str], keywords: Mapping[str, Any]) -> str:

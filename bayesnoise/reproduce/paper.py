@@ -11,7 +11,7 @@ from bayesnoise.fitting.methods import METHODS, Options
 from bayesnoise.generators import bishop_qazaz
 from bayesnoise.model import Model
 from bayesnoise.plots.style import GREY, INK, METHOD_COLOURS, label
-from bayesnoise.results.fit import fit_design
+from bayesnoise.results.fitted import fit_layout
 
 # Four Gaussians and a constant on each side. The paper doesn't give the centres; they are reconstructed.
 MODEL = Model("y ~ rbf(x, k=4, lo=-1, hi=1)", precision=0.1, standardize=False)
@@ -33,9 +33,9 @@ def likelihoods(seed: int) -> Figure:
     """Figure 1. The curves are written out here, and the peaks marked on them are the package's own fits."""
     t = np.random.default_rng(seed).standard_normal(4)
     n, centre, spread = len(t), t.mean(), t.var()
-    design = Model("t ~ 1", precision=1e-12, standardize=False).design({"t": t})
+    layout = Model("t ~ 1", precision=1e-12, standardize=False)._layout({"t": t}, None, "drop")
     peaks = {
-        method: fit_design(design, Options.checked(method)).predict({"t": t}).noise_variance[0]
+        method: fit_layout(layout, Options.checked(method)).predict(layout.table).noise_variance[0]
         for method in ("ml", "type2")
     }
     variance, mean = (

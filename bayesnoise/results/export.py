@@ -1,6 +1,6 @@
 """A fit as ArviZ data. Nothing is invented: a method exports only what it averages over."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import arviz_base
 import numpy as np
@@ -11,35 +11,33 @@ from bayesnoise.inference import psis
 from bayesnoise.inference.mode import laplace
 from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
 
+from .fitted import Fitted
 from .summary import scale_names
-
-if TYPE_CHECKING:
-    from .fit import Fit
 
 _MAX_LOG_LIKELIHOODS = 50_000_000
 _ROW_VISITS = 100_000_000  # over all the draws at which w is solved again
 
 
-def laplace_draws(fit: "Fit", posterior: GaussianPosterior) -> laplace.WeightedDraws:
+def laplace_draws(fit: Fitted, posterior: GaussianPosterior) -> laplace.WeightedDraws:
     """Each draw costs a pass over the rows, so a large fit gets fewer."""
-    n = min(fit._options.draws, max(_ROW_VISITS // len(fit.design), 100))
+    n = min(fit.options.draws, max(_ROW_VISITS // len(fit.layout), 100))
     with one_blas_thread():
-        return laplace.solved_draws(fit._problem(), posterior, n, np.random.default_rng(fit._options.seed))
+        return laplace.solved_draws(fit.problem(), posterior, n, np.random.default_rng(fit.options.seed))
 
 
-def to_arviz(fit: "Fit", log_likelihood: bool | None) -> Any:
+def to_arviz(fit: Fitted, log_likelihood: bool | None) -> Any:
     import arviz
 
-    design, posterior = fit.design, fit._posterior
-    groups: dict[str, dict[str, np.ndarray]] = {"observed_data": {"t": design._target}}
+    layout, posterior = fit.layout, fit.posterior
+    groups: dict[str, dict[str, np.ndarray]] = {"observed_data": {"t": layout.target}}
     attrs: dict[str, Any] = {"inference_library": "bayesnoise", "inference_library_version": __version__}
-    attrs |= {"method": fit.method, "target": design._spec.target}
+    attrs |= {"method": fit.method, "target": layout.spec.target}
     if isinstance(posterior, SampledPosterior):
         draws = {"w": posterior.w, "u": posterior.u} | ({} if posterior.nu is None else {"nu": posterior.nu})
         if posterior.stats:
             groups["sample_stats"] = dict(posterior.stats)
         if log_likelihood or (
-            log_likelihood is None and posterior.components * len(design) <= _MAX_LOG_LIKELIHOODS
+            log_likelihood is None and posterior.components * len(layout) <= _MAX_LOG_LIKELIHOODS
         ):
             groups["log_likelihood"] = {"t": _log_likelihood(fit, posterior)}
     elif log_likelihood:
@@ -52,15 +50,15 @@ def to_arviz(fit: "Fit", log_likelihood: bool | None) -> Any:
         groups["sample_stats"] = {"log_importance_ratio": log_ratio[None]}
         attrs["khat"] = float(psis.smooth(log_ratio[None])[1][0])
     else:
-        n = fit._options.draws if posterior.averages_w else 1
-        w, u, _ = posterior.draw(n, np.random.default_rng(fit._options.seed))
+        n = fit.options.draws if posterior.averages_w else 1
+        w, u, _ = posterior.draw(n, np.random.default_rng(fit.options.seed))
         draws = {"w": w[None], "u": u[None]}
-    in_units = design._mean.in_user_units(draws["w"]), design._noise.in_user_units(draws["u"])
+    in_units = layout.mean.in_user_units(draws["w"]), layout.noise.in_user_units(draws["u"])
     draws["coefficient"] = np.concatenate(in_units, axis=2)
     if names := scale_names(fit):
         scales = np.concatenate([posterior.w_sd, posterior.u_sd], axis=-1)
         draws["sd"] = np.broadcast_to(scales, (*draws["w"].shape[:2], len(names))).copy()
-    mean, noise = design._mean.labels, design._noise.labels
+    mean, noise = layout.mean.labels, layout.noise.labels
     tree = arviz_base.from_dict(
         groups | {"posterior": draws},
         dims={"w": ["w_dim"], "u": ["u_dim"], "coefficient": ["parameter"], "sd": ["block"], "t": ["row"]},
@@ -70,13 +68,13 @@ def to_arviz(fit: "Fit", log_likelihood: bool | None) -> Any:
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def _log_likelihood(fit: "Fit", posterior: SampledPosterior) -> np.ndarray:
+def _log_likelihood(fit: Fitted, posterior: SampledPosterior) -> np.ndarray:
     """In the units of the target. A row of weight 2 has twice the log likelihood."""
-    design, t = fit.design, fit.design.t
-    prediction = fit._predict(design._table)
+    layout, t = fit.layout, fit.layout.t
+    prediction = fit.predict(layout.table)
     values = prediction._map(
         lambda rows: rows.mixture.log_components(t[rows.positions]).T, posterior.components
     )
-    values -= np.log(design.scale)
-    values *= design.weights
-    return values.reshape(*posterior.w.shape[:2], len(design))
+    values -= np.log(layout.scale)
+    values *= layout.weights
+    return values.reshape(*posterior.w.shape[:2], len(layout))

@@ -12,7 +12,7 @@ from bayesnoise._util import checks
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.seeds import Seed, generator
 from bayesnoise._util.threads import in_threads, one_blas_thread, slices
-from bayesnoise.design.design import Design
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table
 from bayesnoise.inference.mixture import Mixture, tail_factor
 from bayesnoise.inference.posterior import NoiseModel, Posterior
@@ -37,10 +37,10 @@ class Curves(NamedTuple):
 class Rows:
     """A chunk of rows with no missing input, in the engines' units."""
 
-    def __init__(self, design: Design, posterior: Posterior, table: Table, positions: np.ndarray) -> None:
+    def __init__(self, layout: Layout, posterior: Posterior, table: Table, positions: np.ndarray) -> None:
         self.posterior, self.positions = posterior, positions
-        self.phi, self.psi = design._mean.matrix(table), design._noise.matrix(table)
-        self.noise = NoiseModel(design.floor, design._stated_variance(table))
+        self.phi, self.psi = layout.mean.matrix(table), layout.noise.matrix(table)
+        self.noise = NoiseModel(layout.floor, layout.stated_variance(table))
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -57,14 +57,14 @@ class Prediction:
         extrapolated: True where a row lies beyond the training rows, or in a wide gap between them.
     """
 
-    def __init__(self, design: Design, posterior: Posterior, table: Table) -> None:
-        self._design, self._posterior, self._table = design, posterior, table
-        lacking = [mask for name, mask in table.missing().items() if name != design._spec.target]
+    def __init__(self, layout: Layout, posterior: Posterior, table: Table) -> None:
+        self._layout, self._posterior, self._table = layout, posterior, table
+        lacking = [mask for name, mask in table.missing().items() if name != layout.spec.target]
         self._complete = ~np.logical_or.reduce([np.zeros(len(table), bool), *lacking])
         self.extrapolated = np.zeros(len(table), bool)
         for rows in slices(len(table), 50_000):
             positions = self._positions(rows)
-            self.extrapolated[positions] = design._outside(table.take(positions))
+            self.extrapolated[positions] = layout.outside(table.take(positions))
 
     @property
     def mean(self) -> np.ndarray:
@@ -93,7 +93,7 @@ class Prediction:
     def noise_quantile(self, q: ArrayLike) -> np.ndarray:
         """Quantiles of the noise's variance. `ml` and `type2` give their estimate at 0.5, otherwise NaN."""
         found = self._quantiles(q, lambda rows, p: rows.posterior.noise_quantile(rows.psi, rows.noise, p))
-        return found * self._design.scale**2
+        return found * self._layout.scale**2
 
     def interval(self, level: float = 0.9) -> Interval:
         """The interval that holds a new target with probability `level`."""
@@ -112,7 +112,7 @@ class Prediction:
         """The log predictive density of `t`, which is one value a row or one for all."""
         values = self._standardised(t)
         return self._map(lambda rows: rows.mixture.log_density(values[rows.positions])) - np.log(
-            self._design.scale
+            self._layout.scale
         )
 
     def cdf(self, t: ArrayLike) -> np.ndarray:
@@ -144,7 +144,7 @@ class Prediction:
         return len(self._table)
 
     def __repr__(self) -> str:
-        target = self._design._spec.target
+        target = self._layout.spec.target
         return f"<Prediction of {target!r}: {len(self):,} rows, {self.extrapolated.sum():,} extrapolated>"
 
     @cached_property
@@ -153,18 +153,18 @@ class Prediction:
             lambda rows: [rows.mixture.mean, rows.mixture.noise_variance, rows.mixture.model_variance], 3
         )
         found[0] = self._in_units(found[0])
-        found[1:] *= self._design.scale**2
+        found[1:] *= self._layout.scale**2
         return found
 
     def _map(self, work: Callable[[Rows], Any], *shape: int) -> np.ndarray:
         """Gather `work`'s (*shape, rows) results over all chunks. Memory is bounded, whatever the draws."""
-        design, out = self._design, np.full((*shape, len(self)), np.nan)
-        cells = self._posterior.components + design._mean.width + design._noise.width + int(np.prod(shape))
+        layout, out = self._layout, np.full((*shape, len(self)), np.nan)
+        cells = self._posterior.components + layout.width + int(np.prod(shape))
 
         def fill(rows: slice) -> int:
             if len(positions := self._positions(rows)):
                 out[..., positions] = work(
-                    Rows(design, self._posterior, self._table.take(positions), positions)
+                    Rows(layout, self._posterior, self._table.take(positions), positions)
                 )
             return rows.stop - rows.start
 
@@ -185,10 +185,10 @@ class Prediction:
     def _draw(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
         w, u, nu = self._posterior.draw(checks.whole_number("n", n, 1), rng)
         mean, scale = self._map(lambda rows: [w @ rows.phi.T, rows.noise(rows.psi @ u.T).T], 2, n)
-        return self._in_units(mean), scale * self._design.scale**2, nu
+        return self._in_units(mean), scale * self._layout.scale**2, nu
 
     def _in_units(self, t: np.ndarray) -> np.ndarray:
-        return self._design.offset + self._design.scale * t
+        return self._layout.offset + self._layout.scale * t
 
     def _standardised(self, t: ArrayLike) -> np.ndarray:
         values = np.asarray(t, dtype=float)
@@ -196,7 +196,7 @@ class Prediction:
             raise ValueError(
                 f"t has shape {values.shape} but there are {len(self):,} rows; give one value a row."
             )
-        return np.broadcast_to((values - self._design.offset) / self._design.scale, len(self))
+        return np.broadcast_to((values - self._layout.offset) / self._layout.scale, len(self))
 
 
 def _tails(level: float) -> list[float]:

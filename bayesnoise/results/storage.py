@@ -19,8 +19,8 @@ import pandas as pd
 from bayesnoise._version import __version__
 from bayesnoise.design import bases, support
 from bayesnoise.design.columns import Column
-from bayesnoise.design.design import Design
 from bayesnoise.design.distribution import Squash
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.side import Block, Side
 from bayesnoise.design.spec import Described, Normal, Spec, describe_prior
 from bayesnoise.design.syntax import Input, TermSpec
@@ -31,19 +31,21 @@ from bayesnoise.fitting.methods import Options
 from bayesnoise.inference.posterior import Gaussian, GaussianPosterior, SampledPosterior
 
 from .fit import Fit
+from .fitted import Fitted
 
 FORMAT_VERSION = 1
+_RENAMED = {"Fit": "Fitted", "Design": "Layout", "design": "layout"}
 _CLASSES: dict[str, Any] = {
     each.__name__: each
     for each in (
-        *(Fit, Options, Carried, Gaussian, GaussianPosterior, SampledPosterior),
-        *(Design, Spec, Normal, Described, Column, Table, Side, Block, Term, Part, TermSpec, Input),
+        *(Fitted, Options, Carried, Gaussian, GaussianPosterior, SampledPosterior),
+        *(Layout, Spec, Normal, Described, Column, Table, Side, Block, Term, Part, TermSpec, Input),
         *(Squash, bases.Axis, *bases.Basis.__args__, *support.Support.__args__),
     )
 }
 
 
-def save(fit: Fit, path: str | os.PathLike[str]) -> None:
+def save(fit: Fitted, path: str | os.PathLike[str]) -> None:
     import xarray as xr
 
     arrays: dict[str, np.ndarray] = {}
@@ -82,8 +84,8 @@ def load(path: str | os.PathLike[str]) -> Fit:
             version = int(dataset.attrs["bayesnoise_format"])
             if version <= FORMAT_VERSION:
                 fit = _decode(json.loads(dataset.attrs["structure"]), dataset)
-                fit._predict(fit.design._table.take(slice(1))).mean  # noqa: B018  (do the parts fit together?)
-                return fit
+                fit.predict(fit.layout.table.take(slice(1))).mean  # noqa: B018  (do the parts fit together?)
+                return Fit(fit)
     except PermissionError:
         raise
     except (OSError, LookupError, ValueError, TypeError, AttributeError, RuntimeError) as error:
@@ -135,7 +137,10 @@ def _decode(node: Any, dataset: Any) -> Any:
     if kind == "index":
         return _index_from(*_decode(content, dataset))
     fields = {key: _decode(each, dataset) for key, each in content.items()}
-    return fields if kind == "mapping" else _CLASSES[kind](**fields)
+    if kind == "mapping":
+        return fields
+    renamed = {_RENAMED.get(key, key).lstrip("_"): each for key, each in fields.items()}
+    return _CLASSES[_RENAMED.get(kind) or kind](**renamed)
 
 
 def _described(spec: Spec) -> dict[str, Described]:

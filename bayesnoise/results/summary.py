@@ -1,7 +1,5 @@
 """A fit in words and in a table."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -13,25 +11,24 @@ from bayesnoise.fitting import health
 from bayesnoise.fitting.assembly import learnt_blocks
 from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
 
-if TYPE_CHECKING:
-    from .fit import Fit
+from .fitted import Fitted
 
 
-def scale_names(fit: "Fit") -> list[str]:
+def scale_names(fit: Fitted) -> list[str]:
     """The names of the learnt scales, in the posterior's order. An updated or imported fit has none."""
-    sides = (fit.design._mean, fit._posterior.w_sd), (fit.design._noise, fit._posterior.u_sd)
+    sides = (fit.layout.mean, fit.posterior.w_sd), (fit.layout.noise, fit.posterior.u_sd)
     return [f"{block.name}.sd" for side, sd in sides if sd.shape[-1] for block in learnt_blocks(side)]
 
 
-def summarise(fit: "Fit", level: float) -> pd.DataFrame:
-    design, posterior, target = fit.design, fit._posterior, fit.design._spec.target
+def summarise(fit: Fitted, level: float) -> pd.DataFrame:
+    layout, posterior, target = fit.layout, fit.posterior, fit.layout.spec.target
     tails = 0.5 + np.array([-0.5, 0.5]) * checks.probability("level", level)
-    measures = dict.fromkeys(design._mean.labels, f"mean of {target}")
-    measures |= dict.fromkeys(design._noise.labels, "log precision") | dict.fromkeys(
+    measures = dict.fromkeys(layout.mean.labels, f"mean of {target}")
+    measures |= dict.fromkeys(layout.noise.labels, "log precision") | dict.fromkeys(
         scale_names(fit), "prior sd"
     )
-    names = [*design._mean.labels, *design._noise.labels, *scale_names(fit)]
-    if design._noise.width == 1:
+    names = [*layout.mean.labels, *layout.noise.labels, *scale_names(fit)]
+    if layout.noise.width == 1:
         names.append("sigma")
     if isinstance(posterior, SampledPosterior):
         table = _from_draws(fit, posterior, tails)
@@ -44,13 +41,13 @@ def summarise(fit: "Fit", level: float) -> pd.DataFrame:
     )
 
 
-def _from_draws(fit: "Fit", posterior: SampledPosterior, tails: np.ndarray) -> pd.DataFrame:
+def _from_draws(fit: Fitted, posterior: SampledPosterior, tails: np.ndarray) -> pd.DataFrame:
     from arviz_stats.base import array_stats
 
-    design = fit.design
-    u = design._noise.in_user_units(posterior.u)
-    parts = [design._mean.in_user_units(posterior.w), u, posterior.w_sd, posterior.u_sd]
-    parts += [np.exp(-u / 2)] if design._noise.width == 1 else []
+    layout = fit.layout
+    u = layout.noise.in_user_units(posterior.u)
+    parts = [layout.mean.in_user_units(posterior.w), u, posterior.w_sd, posterior.u_sd]
+    parts += [np.exp(-u / 2)] if layout.noise.width == 1 else []
     parts += [] if posterior.nu is None else [posterior.nu[..., None]]
     draws = np.concatenate(parts, axis=2).transpose(2, 0, 1)
     lower, upper = np.quantile(draws, tails, axis=(1, 2))
@@ -62,7 +59,7 @@ def _from_draws(fit: "Fit", posterior: SampledPosterior, tails: np.ndarray) -> p
     return pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper} | checks)
 
 
-def _from_gaussian(fit: "Fit", posterior: GaussianPosterior, tails: np.ndarray) -> pd.DataFrame:
+def _from_gaussian(fit: Fitted, posterior: GaussianPosterior, tails: np.ndarray) -> pd.DataFrame:
     def converted(side: Side, mean: np.ndarray, covariance: np.ndarray, averaged: bool) -> np.ndarray:
         slopes = side.in_user_units(np.eye(side.width), offset=False)
         sd = (
@@ -74,8 +71,8 @@ def _from_gaussian(fit: "Fit", posterior: GaussianPosterior, tails: np.ndarray) 
         return np.column_stack([centre, sd, centre[:, None] + sd[:, None] * special.ndtri(tails)])
 
     w, u = posterior.moments()
-    noise = converted(fit.design._noise, *u, posterior.averages_u)
-    rows = [*converted(fit.design._mean, *w, posterior.averages_w), *noise]
+    noise = converted(fit.layout.noise, *u, posterior.averages_u)
+    rows = [*converted(fit.layout.mean, *w, posterior.averages_w), *noise]
     rows += [[sd, np.nan, np.nan, np.nan] for sd in (*posterior.w_sd, *posterior.u_sd)]
     if len(noise) == 1:  # σ = exp(−u₀/2) is log-normal
         centre, sd, lower, upper = -noise[0] / 2
@@ -94,9 +91,9 @@ def describe_priors(spec: Spec) -> str:
     return "; ".join([*given, f"otherwise {rest}"]) if given else rest
 
 
-def facts(fit: "Fit") -> dict[str, str]:
+def facts(fit: Fitted) -> dict[str, str]:
     """What the text and the HTML form of a fit both show."""
-    design, posterior = fit.design, fit._posterior
+    layout, posterior = fit.layout, fit.posterior
     state = "yes" if fit.converged else "NO"
     if isinstance(posterior, SampledPosterior):
         rhat, ess, divergences = health.mixing(posterior)
@@ -104,21 +101,19 @@ def facts(fit: "Fit") -> dict[str, str]:
         state += (
             f" ({chains} × {draws:,} draws, R-hat ≤ {rhat:.3f}, ESS ≥ {ess:,.0f}, {divergences} divergences)"
         )
-    priors = "those of your own PyMC model" if fit.method == "draws" else describe_priors(design._spec)
-    if fit._carried:
-        priors = (
-            f"the posterior of {fit._carried.rows:,.0f} earlier rows, taken as Gaussian: an approximation"
-        )
+    priors = "those of your own PyMC model" if fit.method == "draws" else describe_priors(layout.spec)
+    if fit.carried:
+        priors = f"the posterior of {fit.carried.rows:,.0f} earlier rows, taken as Gaussian: an approximation"
     return {
         "method": fit.method,
-        "mean": f"{fit.formula}  ({design._mean.width} columns)",
-        "noise": f"log precision ~ {fit.noise}  ({design._noise.width} columns)",
+        "mean": f"{fit.formula}  ({layout.mean.width} columns)",
+        "noise": f"log precision ~ {fit.noise}  ({layout.noise.width} columns)",
         "priors": priors,
-        "rows": f"{fit._rows:,.10g}",
+        "rows": f"{fit.rows:,.10g}",
         "converged": state,
     }
 
 
-def as_text(fit: "Fit") -> str:
+def as_text(fit: Fitted) -> str:
     lines = [*facts(fit).items(), *(("warning", sentence) for sentence in fit.warnings)]
     return "\n".join(["Fit", *(f"  {name:<10} {text}" for name, text in lines)])

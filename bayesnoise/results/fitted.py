@@ -1,0 +1,74 @@
+"""A layout with its posterior. `Fit` is its public face."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+from bayesnoise.design.layout import Layout
+from bayesnoise.design.table import Table, read_table, usable_rows
+from bayesnoise.fitting.assembly import Carried, problem_of
+from bayesnoise.fitting.methods import METHODS, Options, infer
+from bayesnoise.inference.posterior import Posterior
+from bayesnoise.inference.problem import Problem
+
+from .prediction import Prediction
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Fitted:
+    layout: Layout
+    posterior: Posterior
+    converged: bool
+    warnings: tuple[str, ...]
+    options: Options
+    carried: Carried | None = None
+
+    @property
+    def method(self) -> str:
+        return self.options.method
+
+    @property
+    def formula(self) -> str:
+        return self.layout.spec.formula
+
+    @property
+    def noise(self) -> str:
+        return self.layout.spec.noise
+
+    @property
+    def rows(self) -> float:
+        """All the rows behind the posterior, those of earlier updates included."""
+        return self.layout.table.total_weight + (self.carried.rows if self.carried else 0)
+
+    def problem(self) -> Problem:
+        return problem_of(self.layout, self.carried)
+
+    def predict(self, table: Table) -> Prediction:
+        return Prediction(self.layout, self.posterior, table)
+
+    def refit(self, table: Table, options: Options | None = None) -> "Fitted":
+        """The same bases and priors on other rows. Warnings are recorded but not raised."""
+        self.check_own("refitted")
+        return fit_layout(self.layout.on(table), options or self.options, self.carried)
+
+    def update(self, data: Any, weights: Any, missing: str, progress: bool | None) -> "Fitted":
+        self.check_own("updated")
+        table, notes = usable_rows(read_table(data, self.layout.columns.values(), weights), missing)
+        if not len(table):
+            raise ValueError("There are no complete rows to update with.")
+        if outside := self.layout.outside_bases(table).sum():
+            notes.append(
+                f"{outside:,} of the {len(table):,} new rows lie outside the bases, which stay as first "
+                "fitted; fit all the rows together to follow the data there."
+            )
+        layout = replace(self.layout.on(table), notes=tuple(notes))
+        return fit_layout(layout, self.options, Carried.of(self.posterior, self.rows), progress)
+
+    def check_own(self, action: str) -> None:
+        if self.method not in METHODS:
+            raise ValueError(f"A fit from your own draws can't be {action} here; sample your model again.")
+
+
+def fit_layout(
+    layout: Layout, options: Options, carried: Carried | None = None, progress: bool | None = False
+) -> Fitted:
+    return Fitted(layout, *infer(layout, options, carried, progress), options, carried)
