@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 import bayesnoise as bn
 
@@ -38,8 +39,10 @@ def test_an_interaction_in_the_noise_is_found():
 
 
 def test_additive_data_seldom_get_more():
-    models = [bn.Model.auto(simulate(lambda d: np.sin(5 * d.a) + d.b, n=200, seed=k), "y") for k in range(8)]
-    assert sum(model == bn.Model(f"y ~ {ADDITIVE}") for model in models) >= 6
+    """Chance should add a term to at most 1% of such sets. It did to 1 of the 200 with seeds 100 to 299."""
+    sets = [simulate(lambda d: np.sin(5 * d.a) + d.b, n=200, seed=seed) for seed in range(20)]
+    more = sum(bn.Model.auto(data, "y") != bn.Model(f"y ~ {ADDITIVE}") for data in sets)
+    assert stats.binomtest(more, len(sets), 0.01, alternative="greater").pvalue > 0.01  # allows two
 
 
 def test_a_basis_that_is_too_small_grows():

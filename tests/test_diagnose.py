@@ -11,6 +11,7 @@ from oracles import changed
 from scipy import special, stats
 
 import bayesnoise as bn
+from bayesnoise.diagnostics import trust
 from bayesnoise.diagnostics.leave_one_out import leave_one_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
@@ -55,13 +56,18 @@ def test_short_chains_and_a_stopped_optimiser_are_not_trusted():
     assert "stopped short" in bn.diagnose(changed(LINE.fit(line(50)), converged=False)).reasons[0]
 
 
-def test_khat_sees_a_proposal_that_is_too_narrow():
-    """With a quarter of the sd the weights have k = 1 − 1/16. With their sign wrong they would be bounded."""
-    fit = LINE.fit(line(300))
-    narrow = changed(
-        fit, posterior=replace(fit._fitted.posterior, u_factor=fit._fitted.posterior.u_factor / 4)
-    )
-    assert bn.diagnose(fit).khat < 0.6 < bn.diagnose(narrow).khat
+@pytest.mark.parametrize("narrower", [2**0.5, 4])
+def test_khat_is_the_pareto_shape_of_a_proposal_that_is_too_narrow(narrower):
+    """With two weights and the sd divided by c, the importance ratios are Pareto with k = 1 − 1/c²."""
+    fits = [LINE.fit(line(300), seed=seed) for seed in range(60)]
+    posterior = fits[0]._fitted.posterior
+    proposal = replace(posterior, u_factor=posterior.u_factor / narrower)
+    found = [trust._importance(fit._fitted, proposal)[0] for fit in fits]
+    k, tail = 1 - narrower**-2, 3 * np.sqrt(1000)  # PSIS fits the largest 3√S of S ratios
+    expected = (tail * k + 10 * 0.5) / (tail + 10)  # and adds a prior at 0.5 that is worth ten of them
+    assert np.mean(found) == pytest.approx(expected, abs=3 * (1 + k) / np.sqrt(tail * len(fits)))
+    assert bn.diagnose(changed(fits[0], posterior=proposal)).khat == found[0]
+    assert bn.diagnose(fits[0]).khat < 0.6
 
 
 def test_noise_varies_agrees_with_quadrature():

@@ -33,7 +33,20 @@ def test_figure_2_draws_each_methods_own_curves():
             assert_allclose(ax.lines[1].get_ydata(), found.curves.loc[method][name])
     assert "reconstructed" in panels[0, 0].figure.get_suptitle()
     assert_allclose(paper.curves(found)["type2"], found.curves.loc["type2"]["noise_variance"].iloc[::10])
-    assert paper.scores(found)["published"].to_dict() == paper.PUBLISHED_SCORES
+
+
+def test_the_table_sets_the_mean_of_every_run_beside_the_papers_score():
+    found = paper.experiment(0, 5, None, ["type2", "laplace", "ml"])
+    table, runs = paper.scores(found), found.runs["log_density"]
+    assert_allclose(table["log_density"], [runs[method].to_numpy().sum() / 5 for method in table.index])
+    assert_allclose(table.loc[["ml", "type2", "laplace"], "published"], [-17.1, -1.38, np.nan])
+
+
+def test_the_noise_curve_of_type2_is_the_published_one():
+    found = paper.experiment(0, 100, None, ["type2"])
+    curves, error = paper.curves(found), found.curves.loc["type2"]["noise_variance_se"].iloc[::10].to_numpy()
+    # The paper's curve is a mean of 100 runs too, and has an error as large as ours.
+    assert (abs(curves["type2"] - curves["published"]) < 3 * np.sqrt(2) * error).all()
 
 
 @pytest.mark.release
