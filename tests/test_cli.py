@@ -1,3 +1,4 @@
+import csv
 import io
 import os
 import subprocess
@@ -97,7 +98,10 @@ def test_predict_keeps_every_row_and_matches_spellings(run, fit):
     new = pd.DataFrame({"site": ["North Bay", "south", None, "south"], "x": [0.5, np.nan, 0.25, 7]})
     assert done.frame()["line"].tolist() == [3, 4, 5, 6]
     assert_allclose(done.frame()["mean"], fit.predict(new).mean)
-    assert done.err.splitlines() == [
+    missing, matched, *counts = done.err.splitlines()
+    assert "'n/a' is read as missing" in missing
+    assert "'northbay' is read as 'North Bay'" in matched
+    assert counts == [
         "warning: 1 of 4 rows lie outside the training data and are extrapolated; the first is line 6.",
         "warning: 2 of 4 rows lack a value in 'x', 'site', and have empty predictions; the first is line 4.",
     ]
@@ -145,6 +149,71 @@ def test_predict_keeps_apart_the_levels_that_the_fit_does(run, wavy):
     )
     Path("new.csv").write_text("g\naa\n")
     assert run("predict fit.nc new.csv").status == 1
+
+
+def test_a_level_called_total_keeps_its_rows(run):
+    data = pd.read_csv("data.csv").assign(surgery=["total", "partial", "total", "partial", "partial"] * 40)
+    data.to_csv("data.csv", index=False)
+    for formula in ("y ~ x", "y ~ x + surgery"):
+        assert run("fit data.csv --out fit.nc --formula", formula).err == ""
+        expected = bn.Model(formula).fit(data).predict(data)
+        assert_allclose(run("predict fit.nc data.csv").frame()["mean"], expected.mean, atol=1e-6)
+
+
+@pytest.mark.parametrize("genes", [["AA", "Aa", "aa", "AA"], ["AaBb", "AABB", "aabb", "NA"]])
+def test_as_typed_keeps_the_labels_that_a_warning_names(run, wavy, genes):
+    wavy.assign(gene=genes * 50).to_csv("data.csv", index=False)
+    command = ["fit data.csv --out fit.nc --formula", "y ~ x + gene"]
+    assert "--as-typed" in run(*command).err
+    assert run(*command, "--as-typed").err == ""
+    found = run("predict fit.nc data.csv --inputs --as-typed")
+    assert [line.split(",")[1] for line in found.out.splitlines()[1:5]] == genes
+    assert found.frame()["mean"].notna().all()
+
+
+def test_predict_takes_a_cell_of_two_lines_for_one(run, fit):
+    Path("new.csv").write_text('x,site,remark\n0.5,south,"windy,\nthen wet"\n0.25,south,dry\n')
+    done = run("predict fit.nc new.csv --lines")
+    assert done.frame()["line"].tolist() == [2, 4]
+    assert run("predict fit.nc new.csv").err == ""
+
+
+WRITERS = {
+    "csv": lambda data, path: data.to_csv(path, index=False),
+    "semicolons": lambda data, path: data.to_csv(path, index=False, sep=";", decimal=",", encoding="cp1252"),
+    "tabs": lambda data, path: data.to_csv(path, sep="\t", encoding="utf-16", quoting=csv.QUOTE_ALL),
+    "xlsx": lambda data, path: data.to_excel(path, index=False, engine="openpyxl"),
+}
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_file_and_the_frame_that_it_was_written_from_give_the_same_fit(run, writer, seed):
+    rng, n = np.random.default_rng(seed), 80
+    words = ["total", "Average", "None", "Na", "# 2", "a, b", 'say "x"', "two\nlines", "Zürich", "Note: x"]
+    data = pd.DataFrame(
+        {
+            "word": rng.choice(rng.choice(words, 6, replace=False), n),
+            "x": np.where(rng.random(n) < 0.05, np.nan, rng.normal(size=n) * 10.0 ** rng.integers(-8, 8)),
+            "count": rng.integers(-3, 2000, n),
+            "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(0, 9000, n), unit="h"),
+            "wait": pd.to_timedelta(rng.integers(0, 200_000, n), unit="s"),
+            "flag": rng.random(n) < 0.5,
+            "code": pd.Categorical(rng.choice(["00060", "00065", "12000"], n)),
+        }
+    )
+    effects = sum(
+        rng.normal() * column.rank(pct=True).fillna(0) for _, column in data.astype({"code": str}).items()
+    )
+    data["y"] = effects + rng.normal(0, 0.2, n)
+    formula = f"y ~ {' + '.join(data.columns[:-1])}"
+    path = f"frame.{writer}"
+    WRITERS[writer](data, path)
+    assert run(f"fit {path} --out fit.nc --noise 1 --method type2 --formula", formula).status == 0
+    with warnings.catch_warnings(action="ignore"):
+        expected = bn.Model(formula, noise="1").fit(data, "type2").predict(data).to_frame()
+    found = run(f"predict fit.nc {path}").frame()
+    assert_allclose(found[["mean", "variance"]], expected[["mean", "variance"]], rtol=1e-5, atol=1e-7)
 
 
 def test_a_model_without_inputs_predicts_each_row(run):

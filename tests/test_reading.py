@@ -10,7 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from bayesnoise.cli.reading import ReadOptions, read_table
+from bayesnoise.cli.reading import ReadOptions, read_file
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -22,7 +22,7 @@ NAN = np.nan
 def read(tmp_path):
     """Save text or bytes as a CSV, or a dict of sheets as a workbook, and read it."""
 
-    def read(content, columns=XY, others=False, optional=(), **options):
+    def read(content, columns=XY, others=False, levels=None, **options):
         path = tmp_path / "data"
         if isinstance(content, dict):
             book = openpyxl.Workbook(write_only=True)
@@ -33,7 +33,7 @@ def read(tmp_path):
             book.save(path)
         else:
             path.write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(path, columns, others=others, optional=optional, options=ReadOptions(**options))
+        return read_file(path, columns, others=others, levels=levels, options=ReadOptions(**options)).frame
 
     return read
 
@@ -44,8 +44,8 @@ def read(tmp_path):
         ("x,y\n1.5,-2\n1234.5,4", [2, 3]),
         ("x;y\r\n1,5;-2\r\n1.234,5;4\r\n;\r\n", [2, 3]),
         ("x\ty\r1,5\t−2\r1\xa0234,5\t4\r", [2, 3]),
-        ("x|y\n1.5|(2)\n1'234.5|４\n", [2, 3]),
-        ("\ufeffsep=;\nx;y\n1,5;2-\n1234,5;4\n", [3, 4]),
+        ("x|y\n1.5|-2\n1'234.5|４\n", [2, 3]),
+        ("\ufeffsep=;\nx;y\n1,5;-2\n1234,5;4\n", [3, 4]),
         ('"x", "y"\n"$1.50", "-2"\n"$1,234.50", "4"\n', [2, 3]),
         ("x\n# From: lab, room 2\n\n Y ,X,\n-2,1.5,\n  \n4,1234.5,\n", [5, 7]),
         ("x,y\n1.5,-2,\n1234.5,4,\n", [2, 3]),
@@ -54,7 +54,7 @@ def read(tmp_path):
         (
             {
                 "Notes": [["Read me"]],
-                "Data": [["Title"], [], [None, "X", "y"], [None, 1.5, -2], [], [None, "1234,5", 4]],
+                "Data": [["Title"], [], [None, "X", "y"], [None, 1.5, -2], [], [None, 1234.5, 4]],
             },
             [4, 6],
         ),
@@ -85,8 +85,7 @@ def test_named_encoding(read):
 def test_names(read):
     table = read(
         "Body Mass,cafe\u0301,t,T\n1,2,3,4\n",
-        {"body_mass": "any", "café": "any", "T": "any", "w": "any"},
-        optional=["w"],
+        {"body_mass": "any", "café": "any", "T": "any"},
     )
     assert table.to_dict("list") == {"body_mass": [1], "café": [2], "T": [4]}
 
@@ -141,9 +140,9 @@ def test_faults_get_one_line(read, content, message):
 
 def test_missing_file_and_folder(tmp_path):
     with pytest.raises(FileNotFoundError, match="no such file"):
-        read_table(tmp_path / "absent.csv", XY)
+        read_file(tmp_path / "absent.csv", XY)
     with pytest.raises(OSError, match="folder"):
-        read_table(tmp_path, XY)
+        read_file(tmp_path, XY)
 
 
 @pytest.mark.parametrize("cell", ["4o", "1.2.3", "inf"])
@@ -159,13 +158,12 @@ def test_typo_far_down_is_named(read, cell):
     [
         ('x,y\n1,"1,234"\n', {"decimal": "point"}, [1234]),
         ('x,y\n1,"1,234"\n', {"decimal": "comma"}, [1.234]),
-        ('x,y\n1.5,"1,234"\n', {}, [1234]),
-        ("x;y\n1,5;1.234\n2;2.345\n3;7\n", {}, [1234, 2345, 7]),
         ("x,y\n1,1.234\n", {}, [1.234]),
         ('x,y\n1,"12,34,567.5"\n', {}, [1234567.5]),
         ("x,y\n1,12.5%\n", {}, [0.125]),
-        ("x,y\n1,NA\n2,-\n3,#DIV/0!\n4,None\n5,\n6,7\n", {}, [NAN] * 5 + [7]),
-        ({"A": [["x", "y"], [1, 1.234], [2, "2,5"]]}, {}, [1.234, 2.5]),
+        ("x,y\n1,NA\n2,.\n3,#DIV/0!\n4,Null\n5,\n6,7\n", {}, [NAN] * 5 + [7]),
+        ("x,y\n1,TRUE\n2,False\n3,\n", {}, [1, 0, NAN]),
+        ("x,y\n1,007.5\n2,0.25\n", {"decimal": "point"}, [7.5, 0.25]),
         ({"A": [["x", "y"], [1, 2]], "B": [["x", "y"], [3, 4]]}, {"sheet": "b"}, [4]),
     ],
 )
@@ -187,8 +185,8 @@ def test_numbers(read, content, options, expected):
         ("01/02/2024", {"dates": "mdy"}, "2024-01-02"),
         ("1/31/2024 1:05 PM", {}, "2024-01-31 13:05"),
         ("31/1/2024 9:05", {}, "2024-01-31 09:05"),
-        ("2024-01-31T00:30:00+01:00", {}, "2024-01-30 23:30"),
-        ("2024-01-31T00:30:00.25Z", {}, "2024-01-31 00:30:00.25"),
+        ("2024-01-31T00:30:00+01:00", {}, "2024-01-30 23:30Z"),
+        ("2024-01-31T00:30:00.25Z", {}, "2024-01-31 00:30:00.25Z"),
     ],
 )
 def test_dates(read, cell, options, expected):
@@ -196,10 +194,9 @@ def test_dates(read, cell, options, expected):
 
 
 def test_dates_that_need_context(read):
-    assert read("x,y\n13/01/2024,01/02/2024\n").y.tolist() == [pd.Timestamp("2024-02-01")]
     stored = [dt.date(2024, 2, 1), dt.datetime(2024, 2, 1, 6)]
     assert read({"A": [["x", "y"], stored]}).iloc[0].tolist() == list(map(pd.Timestamp, stored))
-    with pytest.warns(UserWarning, match="two-digit years"):
+    with pytest.warns(UserWarning, match="two-digit year"):
         assert read("x,y\n31-Jan-24,31/01/24\n").iloc[0].tolist() == [pd.Timestamp("2024-01-31")] * 2
     with pytest.raises(ValueError, match="day count"):
         read("day\n45294\n", {"day": "date"})
@@ -208,7 +205,7 @@ def test_dates_that_need_context(read):
 
 
 def test_levels(read):
-    assert read("x,y\n007,None\n 1.50 ,N/A\n2,low\n", {"x": "text", "y": "any"}).fillna({"y": ""}).to_dict(
+    assert read("x,y\n007,None\n 1.50 ,\n2,low\n", {"x": "text", "y": "any"}).fillna({"y": ""}).to_dict(
         "list"
     ) == {
         "x": ["007", "1.50", "2"],
@@ -217,8 +214,6 @@ def test_levels(read):
     assert read({"A": [["x"], [1], [2.5]]}, {"x": "text"}).x.tolist() == ["1", "2.5"]
     with pytest.warns(UserWarning, match="Line 2, column 'y': 'newyork' is read as 'New York'"):
         assert set(read("x,y\n1,newyork\n2,New York\n3,New York\n").y) == {"New York"}
-    with pytest.warns(UserWarning, match="'NA' is read as missing"):
-        assert read("x,y\n1,EU\n2,NA\n").y.isna().tolist() == [False, True]
     with pytest.warns(UserWarning, match="read as text"):
         read("x,y\n" + "".join(f"{i},{i} kg\n" for i in range(9)))
 
@@ -237,7 +232,11 @@ def test_levels(read):
         ("x,y\n1,2\n# paused, then, resumed\n3,5\nSource: lab,\n", "Line 3 .* line 5.* note"),
         ("0,1\nx,y\n1,2\n3,5\n", "Line 1 .* above"),
         ("x,y,z\n1,2,0\n3,5\n", "Line 3 does not have 3 cells"),
-        ('x,y,z\n1,2,"a\n\nb"\n3,5,c\n', "Line 2 runs on"),
+        ('x,y,z\n1,2,"a\n7,8,b\n9,9,c"\n3,5,c\n', "Line 2 runs on"),
+        ("g,x,y\nTotal,4,7\na,1,2\nb,3,5\n", "Line 2 .* total"),
+        ("g,x,y\na,1,2\nb,3,5\nMean,2,3.5\n", "Line 4 .* summary"),
+        ("g,x,y\na,1,2\nb,3,5\nTotal,,\n", "Line 4 .* total"),
+        ({"A": [["x", "y", None], [1, 2], [3, 5], [None, None, "checked"]]}, "Line 4 .* note"),
         ({"A": [["x", "y"], [1, 2], [3, 5], [], ["Total", 7]]}, "Line 5 .* total"),
     ],
 )
@@ -274,7 +273,7 @@ def test_single_column_keeps_inner_blank_lines(read):
 def test_floats_survive(read):
     values = np.random.default_rng(0).normal(size=(500, 2)) * np.logspace(-30, 30, 500)[:, None]
     table = read(pd.DataFrame(values, columns=["x", "y"]).to_csv(index=False, sep=";", decimal=","))
-    np.testing.assert_allclose(table, values, rtol=1e-12)
+    assert_array_equal(table, values)
 
 
 def test_any_text_gives_a_table_or_one_line(read):
@@ -317,3 +316,164 @@ def test_levels_merge_across_unicode_forms_and_a_final_full_stop(read):
     with pytest.warns(UserWarning, match="is read as 'south'"):
         table = read("x,y\nsouth,1\nsouth,5\nsouth.,3\nｓｏｕｔｈ,2\n1.5 m,7\n15 m,4\n")
     assert table["x"].tolist() == ["south"] * 4 + ["1.5 m", "15 m"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "message", "expected"),
+    [
+        (["(2)", "3-", "4"], r"'\(2\)' is read as a negative", [-2, -3, 4]),
+        (["1.234", "7"], "'1.234' is read with the decimal mark ','.* --decimal", [1234, 7]),
+        (["1", "None", "-"], "'None' is read as missing; write factor", [1, NAN, NAN]),
+        (["01/02/2024"], "order dmy.* --dates", [pd.Timestamp("2024-02-01")]),
+        (["00060", "00065", "12345"], "leading zero", ["00060", "00065", "12345"]),
+        (["01", "99", "100", "A7"], "leading zero", ["01", "99", "100", "A7"]),
+        (["1", "05", "3", "12"], "'05' is read as a number.* factor", [1, 5, 3, 12]),
+        (['"1"', '"2"'], "stored as text.* factor", [1, 2]),
+        (["06:00", "6:00:00 PM", "12:00 am", "36:00:00"], "as 0.25 days", [0.25, 0.75, 0, 1.5]),
+        (
+            ["2 days", "1 days 06:00:00", "-1 days +18:00:00", "-6:00:00"],
+            "as 2 days",
+            [2, 1.25, -0.25, -0.25],
+        ),
+        (["EU", "NA", "AS"], "'NA' is read as a code", ["EU", "NA", "AS"]),
+        (["AA", "Aa", "aa", "AA"], "'Aa' is kept apart from 'AA'.* --as-typed", ["AA", "Aa", "aa", "AA"]),
+        (["M"] * 20 + ["m"], "'m' is read as 'M'.* --as-typed", ["M"] * 21),
+    ],
+)
+def test_each_guess_is_named(read, cells, message, expected):
+    with pytest.warns(UserWarning, match=message):
+        table = read("x;day;y\n" + "".join(f"1,5;13/01/2024;{cell}\n" for cell in cells))
+    pd.testing.assert_series_equal(table.y.astype(object), pd.Series(expected, table.index, object, "y"))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["Na", "K", "Ca"],
+        ["Null", "Nan", "wild type"],
+        ["None", "-", "?"],
+        ["1:10", "1:20", "1:40"],
+        ["7 days", "14 days", "control"],
+        ["partial", "total"] * 6,
+    ],
+)
+def test_real_values_are_levels(read, levels):
+    assert (
+        read("x,y\n" + "".join(f"{i // 2},{level}\n" for i, level in enumerate(levels))).y.tolist() == levels
+    )
+
+
+def test_a_term_that_needs_numbers_reads_padded_ones(read):
+    assert read("x\n01\n12\n", {"x": "quantity"}).x.tolist() == [1, 12]
+
+
+def test_times_keep_their_offset(read):
+    assert read("x,y\n1,2024-01-31 12:00:00+09:00\n").y.dt.hour.tolist() == [12]
+    with pytest.warns(UserWarning, match="clock is UTC"):
+        assert read("x,y\n1,2024-01-31 12:00+01:00\n2,2024-07-31 12:00+02:00\n").y.dt.hour.tolist() == [
+            11,
+            10,
+        ]
+
+
+def surgeries(seed=0):
+    rng = np.random.default_rng(seed)
+    kinds = rng.permutation(["total"] * 40 + ["partial"] * 60)
+    return pd.DataFrame({"surgery": kinds, "x": rng.integers(0, 4, 100), "y": rng.normal(9, 1, 100).round(1)})
+
+
+@pytest.mark.parametrize("columns", [XY, {"x": "any"}, {"surgery": "any", **XY}])
+@pytest.mark.parametrize("label", ["total", "Total"])
+def test_a_level_called_total_keeps_its_rows_and_a_true_total_does_not(read, columns, label):
+    data = surgeries()
+    assert len(read(data.to_csv(index=False), columns)) == 100
+    with pytest.warns(UserWarning, match="Line 102 skipped as a total"):
+        table = read(data.to_csv(index=False) + f"{label},{data.x.sum()},{data.y.sum():.1f}\n", columns)
+    assert table.x.tolist() == data.x.tolist()
+
+
+@pytest.mark.parametrize("level", ["total", "average"])
+def test_rows_that_lie_close_to_the_mean_are_no_summaries(read, level):
+    data = surgeries().sort_values("surgery").replace("total", level)
+    assert len(read(data.assign(x=data.x + 2020, y=data.y + 5000).to_csv(index=False))) == 100
+
+
+def test_subtotals_are_told_by_their_sums(read):
+    groups = [group for _, group in surgeries().assign(surgery="a").groupby(np.arange(100) // 20)]
+    body = "".join(
+        f"{g.to_csv(index=False, header=False)}Subtotal,{g.x.sum()},{g.y.sum():.0f}\n" for g in groups
+    )
+    with pytest.warns(UserWarning, match="Line 22 .and 4 more, up to line 106. skipped"):
+        assert len(read(f"g,x,y\n{body}")) == 100
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "g,x,y\na,1,2\nb,3,5\ntotal,2,4\n",
+        "g,x,y\na,1,2\nb,3,5\nAverage,1,4\n",
+        "g,x,y\na,1,2\nb,3,5\nTotal Recall,2,4\n",
+        "x,y\n1,3\n1,1\n2,4\n4,1\n8,5\n16,9\n",
+    ],
+)
+def test_a_last_row_in_doubt_is_kept_and_named(read, content):
+    with pytest.warns(UserWarning, match="is read as data, but may be a total"):
+        assert len(read(content)) == content.count("\n") - 1
+
+
+def test_a_true_total_takes_no_other_row_with_it(read):
+    with pytest.warns(UserWarning, match="Line 6 skipped"):
+        assert read("g,x,y\nUp,1,2\nTotal Recall,3,5\nAverage,4,4\nJaws,1,1\nTotal,9,12\n").x.tolist() == [
+            1,
+            3,
+            4,
+            1,
+        ]
+
+
+def test_a_level_of_the_fit_is_never_a_total(read):
+    table = read("g,x\na,1\nb,2\ntotal,3\n", {"g": "text", "x": "number"}, levels={"g": ["a", "b", "total"]})
+    assert len(table) == 3
+
+
+def test_a_lone_label_that_other_rows_have_is_no_note(read):
+    assert read("x,y\nType: A,1\nType: A,\n# 2,3\n# 2,\n").x.tolist() == ["Type: A"] * 2 + ["# 2"] * 2
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["AaBb,1", "AABB,2", "aabb,4"],
+        ["St.,1", "St,2", "St,4"],
+        ["null,1", "NA,2", "wild,4"],
+        ["a,1", "b,2", "Total,3"],
+        ["a,1", "Note: b,", "c,4"],
+        ["-,-", "a,1", "b,2"],
+    ],
+)
+def test_as_typed_undoes_what_each_warning_says(read, rows):
+    content = "\n".join(["x,y", *rows])
+    with pytest.warns(UserWarning, match="--as-typed"):
+        read(content)
+    with warnings.catch_warnings(action="ignore"):
+        assert read(content, as_typed=True).x.tolist() == [row.split(",")[0] for row in rows]
+
+
+@pytest.mark.parametrize("cell", ['"a\nb"', '"1 High St, Ely\nCambs, UK"', '"a\r\n\r\nb"'])
+def test_a_cell_of_several_lines_is_one_cell(read, cell):
+    assert read(f'x,"long\nname",y\n1,{cell},2\n3,c,5\n').to_dict("list") == {"x": [1, 3], "y": [2, 5]}
+
+
+def test_bounds_are_numbers_with_a_side(tmp_path):
+    path = tmp_path / "data.csv"
+    path.write_text("x;y\n1;<0,5\n2;> 200\n3;<=1,5\n\n4;≤ 3\n5;7\n6;<NA>\n7;≥-2\n", encoding="utf-8")
+    with pytest.warns(UserWarning, match="5 of 7 cells .* '<0,5' on line 2: 3 .* left and 2 on the right"):
+        found = read_file(path, {"x": "any", "y": "number"}, bounded="y")
+    assert_array_equal(found.frame.y, [0.5, 200, 1.5, 3, 7, NAN, -2])
+    assert found.sides.to_dict() == {2: -1, 3: 1, 4: -1, 6: -1, 7: 0, 8: 0, 9: 1}
+    assert not read_file(path, {"x": "number"}, bounded="x").sides.any()
+    with pytest.raises(ValueError, match="'<0,5' is not a number"):
+        read_file(path, {"x": "any", "y": "number"}, bounded="x")
+    path.write_text("y\n1\n<LOD\n")
+    with pytest.raises(ValueError, match="line 3, column 'y': '<LOD' is not a number"):
+        read_file(path, {"y": "number"}, bounded="y")

@@ -124,6 +124,7 @@ def _reading(parser: argparse.ArgumentParser) -> None:
     add("--dates", choices=("dmy", "mdy"), help="the order in a date such as 01/02/2024")
     add("--sheet", metavar="NAME", help="the sheet of a workbook")
     add("--encoding", metavar="NAME", help="of a text file, such as cp1251")
+    add("--as-typed", action="store_true", help="keep every row and label: skip no total, merge no spellings")
 
 
 def _jobs(parser: argparse.ArgumentParser) -> None:

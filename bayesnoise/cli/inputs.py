@@ -4,7 +4,6 @@ from argparse import Namespace
 from importlib import resources
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from bayesnoise._util.warnings import warn
@@ -14,10 +13,10 @@ from bayesnoise.model import Model
 from bayesnoise.results.fitted import Fitted
 
 from .arguments import UsageError
-from .reading import ReadOptions, read_table
-from .reading.values import Kind
+from .reading import Kind, ReadOptions, read_file
 
 _DEMO_FORMULA = "accel ~ s(times)"
+_KINDS: dict[str, Kind] = {"number": "quantity", "text": "text", "any": "any"}  # for what a term needs
 
 
 def model_and_rows(arguments: Namespace) -> tuple[Model, pd.DataFrame]:
@@ -51,11 +50,13 @@ def rows_to_predict(arguments: Namespace, fit: Fitted) -> pd.DataFrame:
             raise _needs_python(column.name)
         columns[column.name] = column.kind
     levels = {column.name: column.levels for column in fit.layout.inputs if column.kind == "text"}
-    data = read_table(
+    contents = read_file(
         arguments.file, columns, others=not columns, levels=levels, totals=False, options=_options(arguments)
     )
-    if (gaps := np.diff(data.index) > 1).any() and not arguments.lines:
-        line = data.index[gaps.argmax()] + 1
+    data = contents.frame
+    gaps = [line for line in contents.skipped if data.index[0] < line < data.index[-1]]
+    if gaps and not arguments.lines:
+        line = gaps[0]
         warn([f"Line {line} is not a row of data and gets no output row; --lines shows which row is which."])
     return data
 
@@ -65,14 +66,15 @@ def _training_rows(arguments: Namespace, spec: Spec, *, others: bool) -> pd.Data
     for name, need in spec.kinds.items():
         if need == "matrix":
             raise _needs_python(name)
-        # An input that must be a number may also be a date, which the reader finds out.
-        columns[name] = "number" if name == spec.target else "text" if need == "text" else "any"
+        columns[name] = "number" if name == spec.target else _KINDS[need]
     file = arguments.file or Path(str(resources.files("bayesnoise.datasets") / "mcycle.csv"))
-    return read_table(file, columns, others=others, options=_options(arguments))
+    return read_file(file, columns, others=others, options=_options(arguments)).frame
 
 
 def _options(arguments: Namespace) -> ReadOptions:
-    return ReadOptions(arguments.encoding, arguments.decimal, arguments.dates, arguments.sheet)
+    return ReadOptions(
+        arguments.encoding, arguments.decimal, arguments.dates, arguments.sheet, arguments.as_typed
+    )
 
 
 def _needs_python(name: str) -> ValueError:
