@@ -8,9 +8,12 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from ._util.seeds import Seed, as_integer
+from ._util.warnings import warn
+from .design.alignment import aligned, are_positions, labels_of, unmasked
 from .design.columns import Source, listing
 from .design.formula import right_side
 from .design.limits import MIN_ROWS
@@ -68,8 +71,8 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         if y is None:
             raise ValueError("NoiseRegressor requires y to be passed, but the target y is None.")
         inputs = self._inputs(X, reset=True)
-        targets = self._targets(y, inputs, least=MIN_ROWS)
-        weights = None if sample_weight is None else np.asarray(sample_weight)
+        targets = self._targets(_on_rows(y, X, "y"), inputs, least=MIN_ROWS)
+        weights = None if sample_weight is None else np.asarray(_on_rows(sample_weight, X, "sample_weight"))
         self.fits_ = tuple(
             self._fit_one(inputs, name, values, weights, options)
             for name, values in zip(_target_names(y, targets, inputs), _columns(targets), strict=True)
@@ -96,11 +99,15 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Return each row's log predictive density of `y`, summed over the targets."""
         check_is_fitted(self)
         inputs = self._inputs(X)
-        targets = _columns(self._targets(y, inputs))
+        targets = _columns(self._targets(_on_rows(y, X, "y"), inputs))
         if len(targets) != len(self.fits_):
             raise ValueError(f"y has {len(targets)} columns, but the fit was to {len(self.fits_)}.")
         pairs = zip(self._predictions(inputs), targets, strict=True)
         return np.sum([prediction.log_density(t) for prediction, t in pairs], axis=0)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """Return R², which does not judge the error bars as `log_density_scorer` does."""
+        return float(super().score(X, _on_rows(y, X, "y"), _on_rows(sample_weight, X, "sample_weight")))
 
     @staticmethod
     def log_density_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -112,6 +119,7 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             y: The target.
             sample_weight: Each row's weight in the mean.
         """
+        y, sample_weight = _on_rows(y, X, "y"), _on_rows(sample_weight, X, "sample_weight")
         while not isinstance(estimator, NoiseRegressor):
             if isinstance(estimator, Pipeline):
                 X = estimator[:-1].transform(X) if len(estimator) > 1 else X
@@ -123,7 +131,7 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                     f"A {type(estimator).__name__} has no log density; score a NoiseRegressor, or a "
                     "Pipeline that ends in one."
                 )
-        return float(np.average(estimator.log_density(X, y), weights=sample_weight))
+        return float(np.average(estimator.log_density(X, np.asarray(y)), weights=sample_weight))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fits_")
@@ -131,7 +139,7 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _inputs(self, X: Any, *, reset: bool = False) -> pd.DataFrame:
         """A pandas frame under the names that the formulas use."""
         is_frame = hasattr(X, "columns")
-        X = validate_data(self, X, reset=reset, skip_check_array=is_frame)
+        X = validate_data(self, unmasked(X), reset=reset, skip_check_array=is_frame)
         if not is_frame:
             X = pd.DataFrame(X)
         elif not isinstance(X, pd.DataFrame):
@@ -169,6 +177,28 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     def _like_y(self, columns: list[np.ndarray]) -> np.ndarray:
         return np.column_stack(columns).reshape(len(columns[0]), *self._target_shape)
+
+
+def _weights_request() -> MetadataRequest:
+    request = MetadataRequest(owner="log_density_scorer")
+    request.score.add_request(param="sample_weight", alias=True)
+    return request
+
+
+# A search hands its weights only to a scorer that asks: in the first way with routing on, else in the second.
+vars(NoiseRegressor.log_density_scorer).update(
+    get_metadata_routing=_weights_request, _accept_sample_weight=lambda: True
+)
+
+
+def _on_rows(values: Any, X: Any, name: str) -> Any:
+    """An argument in the order of the rows of X."""
+    rows = labels_of(X)
+    found = aligned(values, rows, name)
+    if found is not values and are_positions(rows):  # as when a transformer has dropped the labels of X
+        advice = "If X lost its own labels on the way, pass .to_numpy() to match by position"
+        warn([f"{name} was reordered to follow the row labels of X, which are 0, 1, 2, ... {advice}."])
+    return unmasked(found)
 
 
 def _terms(formula: str) -> str:

@@ -10,7 +10,6 @@ then sample `t`.
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pymc as pm
 
 import bayesnoise as bn
@@ -49,8 +48,7 @@ def build(design: bn.Design, *, errors: Any, w_prior: Any = None, u_prior: Any =
 
 def _stated(design: bn.Design, errors: Any) -> tuple[str, np.ndarray]:
     """The errors' name, and their values on the rows that the design kept."""
-    if isinstance(errors, pd.Series) and errors.index.is_unique:
-        errors = errors.reindex(design.index)
+    errors = design.align(errors)
     name, values = getattr(errors, "name", None), np.asarray(errors)
     if values.shape != (len(design),) or values.dtype.kind not in "iuf":
         raise ValueError(

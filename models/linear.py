@@ -8,6 +8,7 @@ To predict: `pm.set_data({"x": new}, coords={"row": range(len(new))})`, then sam
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from numpy.typing import ArrayLike
 from pymc.distributions.shape_utils import change_dist_size
@@ -35,7 +36,10 @@ def build(
         slope_prior: By default Normal(0, 20).
         sigma_prior: By default HalfCauchy(10). A `bn.Normal` is cut off at zero.
     """
-    inputs, target = np.asarray(x, dtype=float), np.asarray(y, dtype=float)
+    if isinstance(x, pd.Series | pd.DataFrame) and isinstance(y, pd.Series) and y.index.is_unique:
+        y = y.loc[x.index] if len(x) == len(y) and set(x.index) == set(y.index) else y
+    inputs: np.ndarray = np.ma.asarray(x, dtype=float).filled(np.nan)
+    target: np.ndarray = np.ma.asarray(y, dtype=float).filled(np.nan)
     if inputs.ndim not in (1, 2) or target.shape != inputs.shape[:1]:
         raise ValueError(f"x has shape {inputs.shape} and y {target.shape}; give one y for each row of x.")
     if not (np.isfinite(inputs).all() and np.isfinite(target).all()):

@@ -8,6 +8,7 @@ To predict: `pm.set_data({"x": new}, coords={"row": range(len(new))})`, then sam
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pymc as pm
 from numpy.typing import ArrayLike
 from pymc.distributions.shape_utils import change_dist_size
@@ -27,12 +28,15 @@ def build(x: ArrayLike, y: ArrayLike, *, intercept_prior: Any = None, slope_prio
         intercept_prior: By default Normal(0, 20).
         slope_prior: By default Normal(0, 20).
     """
-    inputs, target = np.asarray(x, dtype=float), np.asarray(y)
+    if isinstance(x, pd.Series | pd.DataFrame) and isinstance(y, pd.Series) and y.index.is_unique:
+        y = y.loc[x.index] if len(x) == len(y) and set(x.index) == set(y.index) else y
+    inputs: np.ndarray = np.ma.asarray(x, dtype=float).filled(np.nan)
+    target = np.asarray(y)
     if inputs.ndim not in (1, 2) or target.shape != inputs.shape[:1]:
         raise ValueError(f"x has shape {inputs.shape} and y {target.shape}; give one y for each row of x.")
     if not np.isfinite(inputs).all():
         raise ValueError("x has missing or infinite values; drop those rows.")
-    if not set(target.tolist()) <= {0, 1}:
+    if np.ma.is_masked(y) or not set(target.tolist()) <= {0, 1}:
         raise ValueError("y must hold only 0 and 1; drop missing rows, and pass labels as y == 'yes'.")
     names = {"input": list(getattr(x, "columns", range(inputs.shape[1])))} if inputs.ndim == 2 else {}
 

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+import sklearn
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import Ridge
@@ -134,3 +135,19 @@ def test_a_refused_fit_says_why_and_stays_unfitted(options, y, message):
         estimator.fit(X, y)
     with pytest.raises(NotFittedError):
         estimator.predict(X)
+
+
+@pytest.mark.parametrize("routing", [True, False])
+def test_a_search_hands_its_weights_to_the_scorer(routing, wavy):
+    X, y, weights = wavy[["x"]], wavy["y"], np.where(wavy["x"] < 0.3, 9.0, 1.0)
+    train, test = np.arange(100), np.arange(100, 200)
+    fitted = bn.NoiseRegressor("x").fit(X[:100], y[:100], weights[train])
+    expected = np.average(fitted.log_density(X[100:], y[100:]), weights=weights[test])
+    with sklearn.config_context(enable_metadata_routing=routing):
+        regressor = bn.NoiseRegressor("x")
+        regressor = regressor.set_fit_request(sample_weight=True) if routing else regressor
+        scoring = {"density": bn.NoiseRegressor.log_density_scorer}
+        for given, name in ((scoring["density"], "score"), (scoring, "density")):
+            search = GridSearchCV(regressor, {"noise": ["x"]}, scoring=given, cv=[(train, test)], refit=False)
+            found = search.fit(X, y, sample_weight=weights).cv_results_[f"mean_test_{name}"]
+            assert found == pytest.approx([expected])

@@ -4,6 +4,7 @@ import os
 import signal
 import threading
 import time
+from contextlib import ExitStack
 
 import joblib
 import numpy as np
@@ -13,9 +14,11 @@ import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import bayesnoise as bn
 from bayesnoise._util.parallel import Workers
+from bayesnoise._util.threads import one_blas_thread
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
 
@@ -183,3 +186,27 @@ def test_a_dask_cluster_takes_every_kind_of_work(client):
         found = every_kind_of_work()
     for alone, shared in zip(every_kind_of_work(), found, strict=True):
         assert_frame_equal(alone, shared, check_exact=True)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.parametrize("backend", ["threading", "multiprocessing"])
+def test_other_backends_of_joblib_give_the_same_fits(backend, wavy):
+    data, model = wavy.assign(g=np.arange(200) % 4), bn.Model("y ~ x")
+    with joblib.parallel_config(backend, n_jobs=2):
+        found = bn.fit_groups(model, data, "g")
+    pd.testing.assert_frame_equal(found.table, bn.fit_groups(model, data, "g").table)
+
+
+def test_fits_that_overlap_leave_blas_as_they_found_it():
+    def blas_threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    with one_blas_thread():
+        pass  # loads every BLAS
+    with threadpool_limits(2, "blas"), ExitStack() as first, ExitStack() as second:
+        first.enter_context(one_blas_thread())
+        second.enter_context(one_blas_thread())
+        first.close()
+        assert blas_threads() == {1}
+        second.close()
+        assert blas_threads() == {2}

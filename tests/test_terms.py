@@ -1,5 +1,6 @@
 """Formulas, the terms that they name, and the stated limits."""
 
+import re
 import tracemalloc
 
 import numpy as np
@@ -41,7 +42,36 @@ def test_a_bad_formula_says_what_to_write(formula, message):
 
 
 @pytest.mark.parametrize(
-    "name", ["Solar.R", "class", "s", "größe", "`a b`", "`x ~ y + 1`", r"`tick\`s`", "v0"]
+    ("terms", "ours"),
+    [
+        ("C(site)", "factor(site)"),
+        ("as.factor(site)", "factor(site)"),
+        ("x + I(x^2)", "poly(x, 2)"),
+        ("I(1 / x)", "new column"),
+        ("x - 1", "'mean.intercept': bn.Normal(0"),
+        ("0 + x", "'mean.intercept': bn.Normal(0"),
+        ("te(a, b)", "s(a, b)"),
+        ("s(x, bs = 'cc')", "period="),
+        ('s(g, bs="re")', "factor(g)"),
+        ('s(x, g, bs="fs")', "by=factor(g)"),
+        ("bs(age, df=10)", "s(age)"),
+        ("pb(age)", "s(age)"),
+        ("poly(x, 2, raw=TRUE)", "same curve"),
+        ("scale(age)", "write age alone"),
+        ("offset(z)", "from the target"),
+        ("(a + b + c)^2", "a * b + a * c"),
+        ("a / b", "a + a:b"),
+        (". - id", "Model.auto"),
+    ],
+)
+def test_an_idiom_of_r_gets_our_spelling(terms, ours):
+    for formulas in ((f"y ~ {terms}", "1"), ("y ~ 1", terms)):
+        with pytest.raises(ValueError, match=re.escape(ours)):
+            bn.Model(*formulas)
+
+
+@pytest.mark.parametrize(
+    "name", ["C", "`I(x^2)`", "Solar.R", "class", "s", "größe", "`a b`", "`x ~ y + 1`", r"`tick\`s`", "v0"]
 )
 def test_any_column_name_can_be_used(name, wavy):
     data = wavy.rename(columns={"x": name.removeprefix("`").removesuffix("`").replace("\\", "")})

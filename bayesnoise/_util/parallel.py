@@ -37,7 +37,11 @@ class Workers:
         # Arguments travel inside their task. Were joblib to see them, it would scatter large ones over a
         # Dask cluster, where they are lost with the worker that holds them. Memory maps would be read-only.
         calls = (joblib.delayed(functools.partial(work, *task))() for task in tasks)
-        parallel, results = joblib.Parallel(self._n_jobs, return_as="generator", max_nbytes=None), []
+        streams = joblib.parallel.get_active_backend()[0].supports_return_generator  # not "multiprocessing"
+        parallel = joblib.Parallel(
+            self._n_jobs, return_as="generator" if streams else "list", max_nbytes=None
+        )
+        results = []
         with progress_bar(what, total, self._progress) as report:
             for result in parallel(calls):
                 results.append(result)

@@ -4,6 +4,7 @@ Our matrices are small: BLAS threads slow them down, and make sums depend on the
 """
 
 import functools
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -23,8 +24,30 @@ def _blas() -> tuple[Any, int]:
     return controller, max((library["num_threads"] for library in controller.info()), default=2)
 
 
+class _SharedLimit:
+    """BLAS has one setting a process, so the first thread in sets it and the last one out restores it."""
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = _blas()[0].limit(limits=1)
+            self._inside += 1
+
+    def __exit__(self, *error: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+_LIMIT = _SharedLimit()
+
+
 def one_blas_thread() -> AbstractContextManager[Any]:
-    return _blas()[0].limit(limits=1)
+    return _LIMIT
 
 
 def thread_count() -> int:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from bayesnoise.design import limits
-from bayesnoise.design.columns import Source, kind_of
+from bayesnoise.design.columns import Source
+from bayesnoise.design.kinds import doubts_on_kind, kind_of
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.syntax import quote
 
@@ -23,6 +24,8 @@ def additive_spec(data: Any, target: str, weights: Any) -> tuple[Spec, list[str]
         if name == target or (isinstance(weights, str) and name == weights):
             continue
         role = _role(source, name)
+        if role == "curve":  # the fit itself raises any doubts on a plain term
+            notes += doubts_on_kind(series := source.series(name), kind_of(series))
         if role in ("plain", "curve"):
             terms.append(quote(name))
             curves += [len(terms) - 1] if role == "curve" else []

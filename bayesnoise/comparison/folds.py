@@ -9,6 +9,7 @@ import pandas as pd
 
 from bayesnoise._util import checks
 from bayesnoise.design import limits
+from bayesnoise.design.alignment import aligned, unmasked
 from bayesnoise.design.columns import Source
 from bayesnoise.design.layout import Layout, read_training
 from bayesnoise.design.spec import Spec
@@ -28,15 +29,18 @@ class Kept(NamedTuple):
 
     positions: np.ndarray
     total: int
+    labels: pd.Index | None  # of all those rows
 
     @classmethod
     def of(cls, table: Table, spec: Spec, data: Any, weights: Any) -> "Kept":
-        total = len(Source(data).raw(spec.target))
+        source = Source(data)
+        total = len(source.raw(spec.target))
         if len(table) == total:
-            return cls(np.arange(total), total)
-        if isinstance(data, pd.DataFrame):  # its labels may repeat; other containers' labels are positions
-            table = read_training(spec, data.reset_index(drop=True), weights).table
-        return cls(table.index.to_numpy(), total)
+            return cls(np.arange(total), total, source.labels)
+        if table.labelled:  # labels may repeat, so the rows are read again under their positions
+            columns = {name: _without_labels(source.raw(name)) for name in spec.kinds}
+            table = read_training(spec, columns, read_table(data, (), weights).weights).table
+        return cls(table.index.to_numpy(), total, source.labels)
 
 
 def random_folds(n: int, count: int, seed: int) -> list[Fold]:
@@ -56,7 +60,7 @@ def read_folds(folds: Any, kept: Kept, seed: int) -> list[Fold]:
             f"folds is {folds!r}; give a count, one label a row, (train, test) pairs of row positions, "
             "or a scikit-learn splitter."
         )
-    items = list(folds)
+    items = list(unmasked(aligned(folds, kept.labels, "folds")))
     if items and isinstance(items[0], tuple | list | np.ndarray):
         found = [fold for fold in (_from_pair(pair, kept) for pair in items) if len(fold.test)]
         if not found:
@@ -99,6 +103,10 @@ def usable_test(table: Table) -> tuple[Table, list[str]]:
     if not len(table):
         raise ValueError("The test set has no complete rows; each needs the inputs and the target.")
     return table, [f"In the test set: {note}" for note in notes]
+
+
+def _without_labels(values: Any) -> Any:
+    return values.reset_index(drop=True) if isinstance(values, pd.Series | pd.DataFrame) else values
 
 
 def _split(splitter: Any, n: int) -> list[Any]:

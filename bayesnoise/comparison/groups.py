@@ -12,7 +12,8 @@ from bayesnoise._util.parallel import Failure, Workers, seed_for
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.seeds import Seed
 from bayesnoise._util.warnings import warn
-from bayesnoise.design.columns import Source, level_label, listing
+from bayesnoise.design.columns import Source, listing
+from bayesnoise.design.kinds import doubts_on_kind, kind_of, level_label
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.table import read_table
 from bayesnoise.fitting.methods import Options, check_priors
@@ -179,10 +180,7 @@ class _Columns:
         source = Source(data)
         kinds = {name: kind for name, kind in spec.kinds.items() if with_target or name != spec.target}
         self._by = [source.series(name) for name in by]
-        self._values = {
-            name: np.asarray(source.raw(name)) if kind == "matrix" else source.series(name).array
-            for name, kind in kinds.items()
-        }
+        self._values = {name: _column(source, name, kind) for name, kind in kinds.items()}
         self._has_matrix, self.index = "matrix" in kinds.values(), source.index
         if {len(each) for each in (*self._by, *self._values.values())} != {len(self.index)}:
             raise ValueError("The columns differ in length; give each one value per row.")
@@ -201,6 +199,15 @@ class _Columns:
     def take(self, rows: np.ndarray) -> Any:
         values = {name: each[rows] for name, each in self._values.items()}
         return values if self._has_matrix else pd.DataFrame(values, self.index[rows])
+
+
+def _column(source: Source, name: str, need: str) -> Any:
+    if need == "matrix":
+        return np.asarray(source.raw(name))
+    series = source.series(name)
+    # Codes such as "09" and "10" are labels in every group, though one group's may all pass for numbers.
+    is_label = need == "any" and kind_of(series) == "text" and not doubts_on_kind(series, "text")
+    return (series.astype("category") if is_label else series).array
 
 
 def _ungrouped(groups: Mapping[Labels, Group], total: int, by: list[str], missing: str) -> list[str]:

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import numpy as np
 
 from .bspline import cubic_bsplines
-from .columns import level_label, unseen_level
+from .columns import unseen_level
 from .distribution import Distribution, Squash
+from .kinds import level_label
 from .syntax import Input
 from .table import Table
 

@@ -1,7 +1,6 @@
 """Users' data in any container and storage type, as float arrays with a known kind."""
 
 import difflib
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -10,10 +9,12 @@ import numpy as np
 import pandas as pd
 from pandas.api import types
 
-from . import limits
+from bayesnoise._util.warnings import warn
 
-_EPOCH = pd.Timestamp("1970-01-01")
-_DAY = pd.Timedelta(days=1)
+from . import limits
+from .alignment import aligned, labels_of, order_of, unmasked
+from .kinds import doubts_on_kind, kind_of, level_label, merged_labels, plain
+from .times import DAY, DURATION, PLAIN, Times, from_days
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Column:
     kind: Literal["number", "date", "text", "matrix"]
     levels: tuple[str, ...] = ()
     width: int = 1
+    clock: str | None = None  # as in times.py; None where a fit of format 1 did not record it
 
     def decode(self, values: np.ndarray) -> Any:
         """Turn stored values back into what a user would pass."""
@@ -31,18 +33,20 @@ class Column:
             codes = np.nan_to_num(values, nan=-1).astype(int)
             return pd.Categorical.from_codes(codes, categories=self.levels)
         if self.kind == "date":
-            return pd.to_datetime(np.round(values * 86_400e6), unit="us")
+            return from_days(values, self.clock)
         return values
 
 
 class Source:
-    """Named columns out of a pandas or polars frame, a mapping of arrays, or a plain array (x0, x1, ...)."""
+    """Named columns out of a data frame, a mapping of arrays, or a plain array (x0, x1, ...)."""
 
     def __init__(self, data: Any) -> None:
         if isinstance(data, np.ndarray) and data.dtype.names:
             data = {name: data[name] for name in data.dtype.names}
         elif isinstance(data, np.ndarray) and data.ndim == 2:
             data = {f"x{i}": data[:, i] for i in range(data.shape[1])}
+        elif hasattr(data, "column_names") and hasattr(data, "schema"):  # an Arrow table
+            data = data.to_pandas()
         if not isinstance(data, Mapping) and not hasattr(data, "columns"):
             raise TypeError(
                 f"data is a {type(data).__name__}; pass a data frame, a mapping from names to arrays, "
@@ -51,12 +55,20 @@ class Source:
         self._data = data
         self._keys = list(data if isinstance(data, Mapping) else data.columns)
         self.names = [str(key) for key in self._keys]
+        parts = data.values() if isinstance(data, Mapping) else [data]
+        self._indexes = [labels for each in parts if (labels := labels_of(each)) is not None]
+        self.notes: list[str] = []  # on how the training columns were read
+
+    @property
+    def labels(self) -> pd.Index | None:
+        """The rows' labels, if they came with any. A mapping's are those of its first Series."""
+        return self._indexes[0] if self._indexes else None
 
     @property
     def index(self) -> pd.Index:
-        """The rows' labels."""
-        if isinstance(self._data, pd.DataFrame):
-            return self._data.index
+        """The rows' labels, or else their positions."""
+        if self.labels is not None:
+            return self.labels
         return pd.RangeIndex(len(np.atleast_1d(self._data[self._keys[0]])) if self._keys else 0)
 
     def raw(self, name: str) -> Any:
@@ -66,7 +78,14 @@ class Source:
             close = difflib.get_close_matches(name, self.names, n=1)
             hint = f"did you mean {close[0]!r}? They have" if close else "they have"
             raise ValueError(f"The data have no column {name!r}; {hint} {listing(self.names)}.")
-        return self._data[self._keys[self.names.index(name)]]
+        values = self._data[self._keys[self.names.index(name)]]
+        if (own := labels_of(values)) is not None:
+            return aligned(values, self._first_like(own), repr(name))
+        if any(_is_shuffle(each, self.index) for each in self._indexes):
+            warn(
+                [f"{name!r} has no row labels and the Series beside it differ in order; pass one data frame."]
+            )
+        return unmasked(values)
 
     def series(self, name: str) -> pd.Series:
         values = self.raw(name)
@@ -74,7 +93,11 @@ class Source:
             return values.rename(name)
         if hasattr(values, "to_physical"):  # polars, which needs pyarrow for to_pandas()
             categorical = str(values.dtype).startswith(("Categorical", "Enum"))
-            return pd.Series(values.to_numpy(), name=name, dtype="category" if categorical else None)
+            series = pd.Series(values.to_numpy(), name=name, dtype="category" if categorical else None)
+            zone = getattr(values.dtype, "time_zone", None)
+            return series.dt.tz_localize("UTC").dt.tz_convert(zone) if zone else series
+        if hasattr(values, "null_count") and hasattr(values, "type"):  # an Arrow array
+            return values.to_pandas().rename(name)
         if np.ndim(values) > 1:
             raise ValueError(f"{name!r} is a matrix; write basis({name}) to use its columns.")
         return pd.Series(values, name=name)
@@ -87,8 +110,14 @@ class Source:
             return Column(name, "matrix", width=values.shape[1]), values
         series = self.series(name)
         kind = "text" if need == "text" else kind_of(series, numeric=need == "number")
-        if kind != "text":
-            return Column(name, kind), _days(series) if kind == "date" else _numbers(series)
+        if kind == "date":
+            times = _times(series)
+            self.notes += times.doubts(clock := times.clock)
+            return Column(name, kind, clock=clock), times.days(clock)
+        self.notes += doubts_on_kind(series, kind) if need == "any" else []
+        if kind == "number":
+            return Column(name, kind, clock=DURATION if _is_duration(series) else PLAIN), numbers(series)
+        self.notes += merged_labels(series)
         codes, labels = _factorize(series)
         levels = tuple(sorted(set(labels)))
         return Column(name, "text", levels), _positions(codes, labels, levels)
@@ -103,16 +132,33 @@ class Source:
                 )
             return values
         series = self.series(column.name)
-        if column.kind != "text":
-            return _days(series) if column.kind == "date" else _numbers(series)
+        if column.kind == "date":
+            times = _times(series)
+            warn(times.doubts(column.clock))
+            return times.days(column.clock)
+        if column.kind == "number":
+            if column.clock == PLAIN and _is_duration(series):
+                advice = "divide it by the training rows' unit, such as pd.Timedelta(hours=1)"
+                warn(
+                    [f"{column.name!r} held numbers in training, and its durations count as days; {advice}."]
+                )
+            return numbers(series)
         codes, labels = _factorize(series)
         known = set(column.levels)
         if unseen := [label for label in labels if label not in known]:
             raise unseen_level(column.name, unseen[0], column.levels)
         return _positions(codes, labels, column.levels)
 
+    def _first_like(self, own: pd.Index) -> pd.Index:
+        """The first order in which the data have these labels, or failing that the rows' labels."""
+        first = next(each for each in self._indexes if each.equals(own) or _is_shuffle(each, own))
+        return self.index if first.equals(own) else first
+
     def _matrix(self, name: str) -> np.ndarray:
-        values = np.array(self.raw(name))
+        values = self.raw(name)
+        if isinstance(values, pd.DataFrame) and all(map(types.is_numeric_dtype, values.dtypes)):
+            values = values.to_numpy(dtype=float, na_value=np.nan)
+        values = np.array(values)
         if values.dtype.kind not in "biuf" or values.ndim not in (1, 2) or np.isinf(values).any():
             raise ValueError(f"{name!r} must be a matrix of finite numbers with one row per observation.")
         return (values[:, None] if values.ndim == 1 else values).astype(float)
@@ -141,25 +187,12 @@ def drop_unused_levels(column: Column, values: np.ndarray) -> tuple[Column, np.n
     return replace(column, levels=tuple(column.levels[i] for i in used)), codes.astype(float)
 
 
-def level_label(value: Any) -> str:
-    """One spelling for a level, whether it is stored as 1, 1.0 or "1"."""
-    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip())
+def _is_shuffle(a: pd.Index, b: pd.Index) -> bool:
+    return len(a) == len(b) and not a.equals(b) and order_of(a, b) is not None
 
 
-def kind_of(series: pd.Series, *, numeric: bool = False) -> Literal["number", "date", "text"]:
-    """Text that is mostly numbers or ISO dates is such a column with typos, and never a factor."""
-    if types.is_datetime64_any_dtype(series):
-        return "date"
-    if types.is_numeric_dtype(series) or types.is_timedelta64_dtype(series):
-        return "number"
-    if isinstance(series.dtype, pd.CategoricalDtype) and not numeric:
-        return "text"
-    counts = series.dropna().astype(str).str.strip().value_counts()
-    half = counts.sum() / 2
-    if counts[counts.index.str.match(r"\d{4}-\d\d-\d\d")].sum() > half:
-        return "date"
-    mostly_numbers = counts[pd.to_numeric(counts.index, errors="coerce").notna()].sum() > half
-    return "number" if numeric or mostly_numbers else "text"
+def _is_duration(series: pd.Series) -> bool:
+    return bool(types.is_timedelta64_dtype(plain(series)))
 
 
 def _bad_cell(series: pd.Series, bad: np.ndarray, problem: str) -> ValueError:
@@ -168,9 +201,11 @@ def _bad_cell(series: pd.Series, bad: np.ndarray, problem: str) -> ValueError:
     return ValueError(f"{series.name!r} holds {str(series.iloc[row])!r} in {where}, {problem}.")
 
 
-def _numbers(series: pd.Series) -> np.ndarray:
+def numbers(series: pd.Series) -> np.ndarray:
+    """Floats, with durations in days and NaN for what is missing."""
+    series = plain(series)
     if types.is_timedelta64_dtype(series):
-        series = series / _DAY
+        series = series / DAY
     if types.is_datetime64_any_dtype(series) or types.is_complex_dtype(series):
         raise ValueError(f"{series.name!r} must hold real numbers, not {series.dtype}.")
     parsed = series
@@ -187,13 +222,14 @@ def _numbers(series: pd.Series) -> np.ndarray:
     return values
 
 
-def _days(series: pd.Series) -> np.ndarray:
+def _times(series: pd.Series) -> Times:
+    series = plain(series)
     if types.is_numeric_dtype(series) and series.notna().any():
         raise ValueError(f"{series.name!r} held dates in training but holds numbers here; pass dates.")
-    dates = pd.to_datetime(series, errors="coerce", utc=True, format="ISO8601")
-    if (bad := (dates.isna() & series.notna()).to_numpy()).any():
+    times = Times(series)
+    if (bad := (times.utc.isna() & series.notna()).to_numpy()).any():
         raise _bad_cell(series, bad, "which is not a date; write it as YYYY-MM-DD")
-    return ((dates.dt.tz_localize(None) - _EPOCH) / _DAY).to_numpy(dtype=float, na_value=np.nan)
+    return times
 
 
 def _factorize(series: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -79,6 +79,10 @@ class Design:
             raise ValueError(f"{next(iter(masks))!r} has missing values; drop those rows or fill them in.")
         return Design(layout.on(table))
 
+    def align(self, values: Any) -> Any:
+        """Another column of the data, on the rows that were kept. A Series goes by its row labels."""
+        return self._layout.table.align(values, "the column")
+
     def __len__(self) -> int:
         return len(self._layout)
 

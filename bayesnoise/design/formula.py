@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from . import limits
+from .idioms import NO_INTERCEPT, advice_on
 from .syntax import NAME, Input, TermSpec
 
 _QUOTED = r"`(?:[^`\\]|\\.)+`"
@@ -79,9 +80,9 @@ class _Parser:
         return f" {key} "
 
     def tree(self, code: str) -> ast.expr:
-        if "^" in code or "**" in code:
-            raise self.error("write powers as poly(x, 2)")
-        if code == ".":
+        if advice := advice_on(re.sub(_QUOTED, "x", self.text).rpartition("~")[2]):
+            raise self.error(advice)
+        if re.search(r"(?<![\d.])\.(?![\d.])", code):
             raise self.error("name the inputs, or let Model.auto(data, target=...) choose them")
         if stray := re.search(r"[^\w\s.,()=+\-*:]", code):
             raise self.error(f"{stray[0]!r} has no meaning here; put an odd column name in `backticks`")
@@ -115,7 +116,9 @@ class _Parser:
             case ast.Constant(value=1):
                 return []
             case ast.Constant(value=0) | ast.BinOp(op=ast.Sub()) | ast.UnaryOp(op=ast.USub()):
-                raise self.error(f"{_INTERCEPT}, and put a name that holds a hyphen in `backticks`")
+                raise self.error(
+                    f"{_INTERCEPT} ({NO_INTERCEPT}), and put a name that holds a hyphen in `backticks`"
+                )
             case ast.BinOp(op=ast.Add()):
                 return self.terms(node, depth + 1)
             case ast.BinOp(op=ast.Pow() | ast.Mult() as op):

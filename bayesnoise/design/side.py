@@ -6,10 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from .bases import Sparse
+from .centring import Spill, spills
 from .spec import Normal, Spec
 from .syntax import INTERCEPT
 from .table import Table
-from .terms import Part, Term
+from .term import Part, Term
 
 INTERCEPT_SD = 5.0  # in standard deviations of the target, or in log precision
 
@@ -26,7 +27,8 @@ class Block:
         mean: The prior mean of each coefficient.
         sd: Their prior standard deviation, or None where it is learnt.
         rate: A learnt sd has an Exponential prior of this rate.
-        unit: A coefficient in the units of the data is `offset + unit *` the engines' coefficient.
+        unit: A coefficient in the units of the data is `offset + unit *` the engines' coefficient, plus
+            what the centring of higher products adds to it. Nothing adds to a block that has a prior.
         offset: Not zero only for an intercept.
     """
 
@@ -109,15 +111,16 @@ class Side:
     def matrix(self, table: Table) -> np.ndarray:
         return self.raw(table).dot(self.transform) if len(table) else np.empty((0, self.width))
 
+    @cached_property
+    def _spills(self) -> list[Spill]:
+        return spills(self.terms)
+
     def in_user_units(self, coefficients: np.ndarray, *, offset: bool = True) -> np.ndarray:
-        """Convert (..., width) coefficients. The intercept is the value where linear inputs are 0."""
-        origin = np.zeros(self.width)
-        origin[0] = 1
-        parts = (part for term in self.terms for part in term.parts)
-        for block, part in zip(self.blocks[1:], parts, strict=True):
-            origin[block.columns] = 0 if part.origin is None else part.origin
-        converted = coefficients * np.repeat(
-            [b.unit for b in self.blocks], [len(b.labels) for b in self.blocks]
-        )
-        converted[..., 0] = offset * self.blocks[0].offset + self.blocks[0].unit * (coefficients @ origin)
+        """Convert (..., width) coefficients. Each then applies where the other linear inputs are 0."""
+        units = np.repeat([b.unit for b in self.blocks], [len(b.labels) for b in self.blocks])
+        scaled = coefficients * units
+        converted = scaled.copy()
+        for source, into, factor in self._spills:
+            converted[..., into] += factor * scaled[..., source]
+        converted[..., 0] += offset * self.blocks[0].offset
         return converted

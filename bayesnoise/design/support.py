@@ -9,7 +9,8 @@ from .bases import Axis, Cycle, Gaussians, Levels, Spline, Surface
 from .distribution import Distribution
 from .syntax import Input
 from .table import Table
-from .terms import Term, Training
+from .term import Term
+from .terms import Training
 
 _CELLS = 4  # a side, of the grid on which a pair of inputs is checked
 

@@ -72,6 +72,11 @@ class TermSpec:
         return self.kind == "s" and len(self.inputs) == 1
 
     @property
+    def has_line(self) -> bool:
+        """Whether it is a curve whose first column is a straight line."""
+        return self.kind == "poly" or (self.is_curve and not self.period)
+
+    @property
     def block_labels(self) -> tuple[str, ...]:
         """A curve's straight line is a block of its own."""
         if self.is_curve and not self.period:

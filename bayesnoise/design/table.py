@@ -1,13 +1,14 @@
 """The rows that a model is fitted on or predicts: clean columns, weights and labels."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from .columns import Column, Source, drop_unused_levels, listing
+from .alignment import aligned, labels_of, order_of, unmasked
+from .columns import Column, Source, drop_unused_levels, listing, numbers
 from .syntax import Input
 
 
@@ -16,6 +17,7 @@ class Table:
     values: Mapping[str, np.ndarray]
     index: pd.Index
     weights: np.ndarray | None = None  # frequencies; None is 1 for every row
+    labelled: bool = True  # False where the data had no row labels, and `index` holds positions
 
     def __len__(self) -> int:
         return len(self.index)
@@ -26,7 +28,28 @@ class Table:
 
     def take(self, rows: slice | np.ndarray) -> "Table":
         weights = None if self.weights is None else self.weights[rows]
-        return Table({name: values[rows] for name, values in self.values.items()}, self.index[rows], weights)
+        values = {name: each[rows] for name, each in self.values.items()}
+        return replace(self, values=values, index=self.index[rows], weights=weights)
+
+    def align(self, values: Any, name: str) -> Any:
+        """A column of the data, on these rows. It may still hold rows that were dropped from them."""
+        own = labels_of(values)
+        if own is not None and len(own) > len(self):
+            order = order_of(own if self.labelled else pd.RangeIndex(len(own)), self.index)
+            return values if order is None else values.iloc[order]
+        return unmasked(aligned(values, self.index if self.labelled else None, name))
+
+    def numbers(self, values: Any, name: str) -> np.ndarray:
+        """One number a row, from an argument that has one a row or one for all."""
+        if np.shape(values) not in ((), (len(self),)):
+            raise ValueError(
+                f"{name} has shape {np.shape(values)} but there are {len(self):,} rows; give one value a row."
+            )
+        values = self.align(values, name) if np.ndim(values) else [np.asarray(unmasked(values))[()]]
+        series = Source({name: values}).series(name)
+        is_float = series.dtype.kind == "f"  # and so may be infinite
+        found = series.to_numpy(float, na_value=np.nan) if is_float else numbers(series)
+        return np.broadcast_to(found, len(self))
 
     def of(self, each: Input) -> np.ndarray:
         """An input's values, with its log taken where the formula asks for it."""
@@ -58,7 +81,7 @@ def read_table(data: Any, columns: Iterable[Column], weights: Any = None) -> Tab
 def learn_table(
     data: Any, kinds: Mapping[str, str], weights: Any, missing: str
 ) -> tuple[dict[str, Column], Table, list[str]]:
-    """Read training data: each column's kind, the usable rows, and a note on any that were dropped."""
+    """Read training data: each column's kind, the usable rows, and notes on doubts and dropped rows."""
     source = Source(data)
     columns, values = {}, {}
     for name, need in kinds.items():
@@ -68,7 +91,7 @@ def learn_table(
     for name, column in columns.items():
         if column.kind == "text":
             columns[name], values[name] = drop_unused_levels(column, values[name])
-    return columns, Table(values, table.index, table.weights), notes
+    return columns, replace(table, values=values), source.notes + notes
 
 
 def usable_rows(table: Table, missing: str) -> tuple[Table, list[str]]:
@@ -93,15 +116,16 @@ def _table(source: Source, values: dict[str, np.ndarray], weights: Any) -> Table
     if len(set(lengths.values())) > 1:
         raise ValueError(f"The columns differ in length ({lengths}); give each one value per row.")
     index, n = source.index, next(iter(lengths.values()), None)
+    table = Table(values, index, labelled=source.labels is not None)
     if n is not None and n != len(index):
-        index = pd.RangeIndex(n)
-    return Table(values, index, None if weights is None else _weights(source, weights, len(index)))
+        table = Table(values, pd.RangeIndex(n), labelled=False)
+    return table if weights is None else replace(table, weights=_weights(source, weights, len(table)))
 
 
 def _weights(source: Source, weights: Any, n: int) -> np.ndarray:
-    given = source.raw(weights) if isinstance(weights, str) else weights
+    given = source.raw(weights) if isinstance(weights, str) else aligned(weights, source.labels, "weights")
     try:
-        values = np.array(given, dtype=float)
+        values = np.array(unmasked(given), dtype=float)
     except (TypeError, ValueError):
         raise ValueError("weights must be numbers, one for each row, or the name of such a column.") from None
     if values.shape != (n,):

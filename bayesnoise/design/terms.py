@@ -4,16 +4,18 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
 
 import numpy as np
 
 from . import limits, smooths
-from .bases import Axis, Basis, Cycle, Gaussians, Levels, Line, Matrix, Polynomials, Sparse, Spline
-from .columns import Column, level_label
+from .bases import Axis, Cycle, Gaussians, Levels, Line, Matrix, Polynomials, Spline
+from .centring import centred_inputs
+from .columns import Column
 from .distribution import Distribution
+from .kinds import level_label
 from .syntax import INTERCEPT, Input, TermSpec
 from .table import Table
+from .term import Part, Term
 
 # Default basis sizes, for the mean and for the noise.
 _LONE_CURVE = {"mean": 25, "noise": 20}
@@ -21,42 +23,6 @@ _ONE_OF_SEVERAL = {"mean": 12, "noise": 6}
 _PER_LEVEL = {"mean": 8, "noise": 5}
 _SURFACE = {"mean": 30, "noise": 10}  # for each input after the first
 _PER_LEVEL_COLUMNS = 600  # the default per-level curves get simpler to stay near this
-
-
-@dataclass(frozen=True, eq=False)
-class Part:
-    """Neighbouring columns of a term that share a prior."""
-
-    label: str
-    names: tuple[str, ...]  # one for each column
-    unit: float = 1.0  # a coefficient per unit of the input is this times the column's coefficient
-    origin: np.ndarray | None = None  # the columns where the input is 0, if the intercept is stated there
-    rate: float = 1.0  # of the Exponential prior on a learnt sd
-
-
-@dataclass(frozen=True, eq=False)
-class Term:
-    """Columns = (row-wise Kronecker product of the bases) @ transform − shift."""
-
-    spec: TermSpec
-    bases: tuple[Basis, ...]
-    parts: tuple[Part, ...]
-    transform: np.ndarray | None = None  # None is the identity
-    shift: np.ndarray | None = None
-
-    @property
-    def raw_width(self) -> int:
-        return math.prod(basis.width for basis in self.bases)
-
-    @property
-    def width(self) -> int:
-        return sum(len(part.names) for part in self.parts)
-
-    def rows(self, table: Table) -> Sparse:
-        first, *others = self.bases
-        return reduce(
-            lambda rows, basis: rows.times(basis.rows(table), basis.width), others, first.rows(table)
-        )
 
 
 @dataclass
@@ -99,8 +65,8 @@ class TermBuilder:
     ) -> None:
         self.training, self.side, self.specs = training, side, specs
         self.standardize, self.priors = standardize, priors
-        # A prior on the intercept speaks of the point where the inputs are 0, so they must not be centred.
-        self.centre = standardize and f"{side}.{INTERCEPT}" not in priors
+        # A prior on the intercept speaks of the point where the inputs are 0, so terms must vanish there.
+        self.anchored = standardize and self._has_prior(INTERCEPT)
 
     def build(self) -> tuple[Term, ...]:
         terms: list[Term] = []
@@ -139,24 +105,30 @@ class TermBuilder:
             raise ValueError(f"{each.label} has {len(values):,} levels; the limit is {limits.MAX_LEVELS:,}.")
         return Levels(each.column, values, column.levels or tuple(map(level_label, values)))
 
-    def _has_term(self, inputs: set[Input]) -> bool:
-        return any(set(spec.inputs) == inputs and not spec.by for spec in self.specs)
+    def _has_prior(self, label: str) -> bool:
+        return f"{self.side}.{label}" in self.priors
+
+    def _absorbs(self, inputs: frozenset[Input]) -> bool:
+        """Whether adding a multiple of their product changes neither the model nor what a prior says."""
+        same = [spec for spec in self.specs if set(spec.inputs) == inputs and not spec.by]
+        takers = [spec for spec in same if spec.kind == "product"]
+        takers = takers or [spec for spec in same if spec.has_line and not self.anchored]
+        return not inputs or (bool(takers) and not any(self._has_prior(t.block_labels[0]) for t in takers))
 
     def _product(self, spec: TermSpec) -> list[Term]:
-        bases: list[Line | Levels] = []
-        for each in spec.inputs:
-            # Centring an input adds a multiple of the others' product: harmless only if the model has that.
-            others = set(spec.inputs) - {each}
-            centre = self._has_term(others) if others else self.centre
-            bases.append(
-                self._levels(each) if self.training.is_factor(each) else self._line(each, centre=centre)
-            )
+        numbers = {each for each in spec.inputs if not self.training.is_factor(each)}
+        centred = centred_inputs(frozenset(spec.inputs), numbers, self._absorbs)
+        bases = [
+            self._line(each, centre=each in centred) if each in numbers else self._levels(each)
+            for each in spec.inputs
+        ]
         limits.check_width(spec.label, math.prod(basis.width for basis in bases))
         lines = [basis for basis in bases if isinstance(basis, Line)]
         cells = itertools.product(*(basis.labels for basis in bases if isinstance(basis, Levels)))
-        origin = np.array([-lines[0].centre / lines[0].scale]) if len(bases) == len(lines) == 1 else None
-        unit = 1 / math.prod(line.scale for line in lines)
-        return [Term(spec, tuple(bases), (Part(spec.label, tuple(map(", ".join, cells)), unit, origin),))]
+        part = Part(spec.label, tuple(map(", ".join, cells)), 1 / math.prod(line.scale for line in lines))
+        at_origin = np.array([math.prod(-line.centre / line.scale for line in lines)])
+        shifted = self.anchored and len(lines) == len(bases)
+        return [Term(spec, tuple(bases), (part,), shift=at_origin if shifted else None)]
 
     def _s(self, spec: TermSpec) -> list[Term]:
         if not spec.is_curve:
@@ -167,7 +139,7 @@ class TermBuilder:
             by = (
                 self._levels(spec.by)
                 if self.training.is_factor(spec.by)
-                else self._line(spec.by, centre=True),
+                else self._line(spec.by, centre=not self._has_prior(f"s({each.label}).line")),
             )
         copies = by[0].width if by else 1
         groups = by[0].labels if by and isinstance(by[0], Levels) else ("",)
@@ -192,9 +164,7 @@ class TermBuilder:
         raw_line = Term(
             spec, (*by, Line(each, found.mean, found.sd)), (Part(line_label, groups, unit / found.sd),)
         )
-        axis = Axis.over(
-            each, found, squash=self.standardize and f"{self.side}.{line_label}" not in self.priors
-        )
+        axis = Axis.over(each, found, squash=self.standardize and not self._has_prior(line_label))
         spline = smooths.spline_over(axis, found, k, extend=self.side == "mean")
         if len(found.values) == 2:
             ramp = (np.arange(4)[:, None] / 3 - axis(np.array(found.mean))) * (found.hi - found.lo) / found.sd
@@ -255,7 +225,7 @@ class TermBuilder:
         means = np.average(values, axis=0, weights=weights)
         spread = float(np.sqrt(np.average((values - means) ** 2, axis=0, weights=weights).mean()))
         varies = self.standardize and spread > 1e-12 * np.abs(means).max()
-        matrix = Matrix(name, means * self.centre, spread if varies else 1.0)
+        matrix = Matrix(name, means * (self.standardize and not self.anchored), spread if varies else 1.0)
         part = Part(
             spec.label, _numbered(spec, matrix.width).names, 1 / matrix.scale, -matrix.centre / matrix.scale
         )

@@ -10,10 +10,12 @@ from matplotlib import dates
 from matplotlib.axes import Axes
 
 from bayesnoise.design.bases import Levels
-from bayesnoise.design.columns import Column, Source, level_label, listing
+from bayesnoise.design.columns import Column, Source, listing
+from bayesnoise.design.kinds import level_label
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.support import Range
 from bayesnoise.design.table import Table
+from bayesnoise.design.times import zone_of
 from bayesnoise.diagnostics.leave_one_out import sample_of
 
 from . import style
@@ -162,13 +164,15 @@ class Track:
     names: tuple[str, ...] = ()  # of a factor's levels, from left to right
     log: bool = False
     date: bool = False
+    zone: str | None = None
 
     @classmethod
     def along(cls, variable: Variable, values: np.ndarray) -> "Track":
         if variable.levels:
             return cls(variable.name, np.arange(len(values)), tuple(variable.levels[each] for each in values))
         date = variable.column.kind == "date"
-        return cls(variable.name, values + date * _epoch(), log=variable.log and not date, date=date)
+        places, zone = values + date * _epoch(), zone_of(variable.column.clock)
+        return cls(variable.name, places, log=variable.log and not date, date=date, zone=zone)
 
     def sorted_by(self, curve: np.ndarray) -> "Track":
         """Many levels are easier to read in the order of their values."""
@@ -235,17 +239,18 @@ class Track:
         if self.log:
             style.log_ticks(ax.xaxis)
         if self.date:
-            date_ticks(ax.xaxis)
+            date_ticks(ax.xaxis, self.zone)
 
     @property
     def _few_levels(self) -> bool:
         return 0 < len(self.names) <= _FEW_LEVELS
 
 
-def date_ticks(axis: Any) -> None:
-    locator = dates.AutoDateLocator(minticks=3, maxticks=8)
+def date_ticks(axis: Any, zone: str | None) -> None:
+    tz = pd.Timestamp(0, tz=zone).tzinfo
+    locator = dates.AutoDateLocator(tz, minticks=3, maxticks=8)
     axis.set_major_locator(locator)
-    axis.set_major_formatter(dates.ConciseDateFormatter(locator))
+    axis.set_major_formatter(dates.ConciseDateFormatter(locator, tz))
 
 
 def _epoch() -> float:

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from bayesnoise.design.columns import Source
 from bayesnoise.design.table import Table
@@ -148,11 +147,12 @@ def plottable_inputs(fits: Sequence[Fitted], variables: Mapping[str, Variable], 
 def row_values(fit: Fitted, x: Any) -> tuple[Variable, np.ndarray]:
     """A user's own x, with one number or date for each training row."""
     rows, name = len(fit.layout), str(getattr(x, "name", None) or "x")
+    x = fit.layout.table.align(x, "x")
     if np.shape(x) != (rows,):
         raise ValueError(
             f"x has shape {np.shape(x)}; name an input, or give a value for each of the {rows:,} rows."
         )
-    column, values = Source({name: pd.Series(x)}).learn(name, "number")
+    column, values = Source({name: x}).learn(name, "number")
     if np.isnan(values).any():
         raise ValueError("x has missing values; give one for each training row.")
     return Variable(column, values, np.median(values), (values.min(), values.max())), values

@@ -244,7 +244,7 @@ def _draw_map(
         ax.set_yscale("log")
         style.log_ticks(ax.yaxis)
     if y.date:
-        date_ticks(ax.yaxis)
+        date_ticks(ax.yaxis, y.zone)
 
 
 def _outside(effect: Effect, table: Table, names: list[str]) -> np.ndarray:

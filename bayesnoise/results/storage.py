@@ -25,7 +25,7 @@ from bayesnoise.design.side import Block, Side
 from bayesnoise.design.spec import Described, Normal, Spec, describe_prior
 from bayesnoise.design.syntax import Input, TermSpec
 from bayesnoise.design.table import Table
-from bayesnoise.design.terms import Part, Term
+from bayesnoise.design.term import Part, Term
 from bayesnoise.fitting.assembly import Carried
 from bayesnoise.fitting.methods import Options
 from bayesnoise.inference.posterior import Gaussian, GaussianPosterior, SampledPosterior

@@ -1,0 +1,101 @@
+"""What a column means, whatever type stores it: a number, a time or a label."""
+
+import re
+from typing import Any, Literal
+
+import pandas as pd
+from pandas.api import types
+
+_PADDED = r"0\d+"
+_FORMATTED_NUMBER = r"[-+−(]?[$€£¥]?\s?[-−]?\d[\d\s.,'’]*[%$€£¥)]?"
+_FORMATTED_DATE = r"\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}\b.*|\d{4}-\d\d"
+_MANY_LEVELS = 20
+
+
+def level_label(value: Any) -> str:
+    """One spelling for a level, whether it is stored as 1, 1.0 or "1"."""
+    return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip())
+
+
+def plain(series: pd.Series) -> pd.Series:
+    """In pandas' ordinary types. A period is its start, and a time of day the duration since midnight."""
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.astype(object)
+    if isinstance(series.dtype, pd.ArrowDtype) and not types.is_numeric_dtype(series):
+        series = series.array.__arrow_array__().to_pandas().set_axis(series.index).rename(series.name)
+    if series.dtype == object:
+        series = series.infer_objects()
+    if isinstance(series.dtype, pd.PeriodDtype):
+        return series.dt.to_timestamp()
+    held = types.infer_dtype(series) if series.dtype == object else ""
+    if held == "time":
+        return pd.to_timedelta(series.map(lambda time: f"{time:%H:%M:%S.%f}", na_action="ignore"))
+    return series.astype("boolean") if held == "boolean" else series
+
+
+def kind_of(series: pd.Series, *, numeric: bool = False) -> Literal["number", "date", "text"]:
+    """Text that is mostly numbers or ISO dates is such a column with typos. Zero-padded codes are labels."""
+    if _is_categorical(series) and not numeric:
+        return "text"
+    series = plain(series)
+    if types.is_datetime64_any_dtype(series):
+        return "date"
+    if types.is_numeric_dtype(series) or types.is_timedelta64_dtype(series):
+        return "number"
+    counts = _spellings(series)
+    if _mostly(counts, counts.index.str.match(r"\d{4}-\d\d-\d\d")):
+        return "date"
+    mostly_numbers = _mostly(counts, pd.to_numeric(counts.index, errors="coerce").notna())
+    return "number" if numeric or (mostly_numbers and not _are_codes(counts)) else "text"
+
+
+def doubts_on_kind(series: pd.Series, kind: str) -> list[str]:
+    """Sentences on text whose `kind` was inferred, and which may mean the other thing."""
+    if kind == "date" or _is_categorical(series) or not _holds_text(series):
+        return []
+    counts, name = _spellings(series), series.name
+    text, repeats = counts.index, 2 * len(counts) <= counts.sum()
+    if kind == "number":
+        if not repeats and not text.str.fullmatch(r"\d+").all():
+            return []
+        return [
+            f"{name!r} holds text such as {text[0]!r}, which was read as numbers. If these are labels, write "
+            "it inside factor() or make it categorical; if numbers, convert it with pd.to_numeric."
+        ]
+    formatted = _mostly(counts, text.str.fullmatch(f"(?:{_FORMATTED_NUMBER}|{_FORMATTED_DATE})"))
+    if _are_codes(counts) or not (formatted or (len(counts) > _MANY_LEVELS and not repeats)):
+        return []
+    return [
+        f"{name!r} holds text such as {text[0]!r}, which was read as {len(counts):,} labels. If these are "
+        "numbers or dates, convert the column first; if labels, write it inside factor()."
+    ]
+
+
+def merged_labels(series: pd.Series) -> list[str]:
+    """A sentence on labels that were typed differently and count as one, such as "1.0" and "1.00"."""
+    first: dict[str, str] = {}
+    for text in (each.strip() for each in series.unique() if isinstance(each, str)):
+        if (other := first.setdefault(level_label(text), text)) != text:
+            return [f"In {series.name!r}, {other!r} and {text!r} are one level; rename one if they differ."]
+    return []
+
+
+def _is_categorical(series: pd.Series) -> bool:
+    return series.dtype.type is pd.CategoricalDtype.type  # Arrow's dictionaries have it too
+
+
+def _holds_text(series: pd.Series) -> bool:
+    return types.infer_dtype(plain(series)) in ("string", "mixed", "mixed-integer")
+
+
+def _spellings(series: pd.Series) -> pd.Series:
+    return series.dropna().astype(str).str.strip().value_counts()
+
+
+def _mostly(counts: pd.Series, chosen: Any) -> bool:
+    return bool(2 * counts[chosen].sum() > counts.sum())
+
+
+def _are_codes(counts: pd.Series) -> bool:
+    text = counts.index.str
+    return bool(text.fullmatch(_PADDED).any() and not text.fullmatch(r"-?\d*\.\d+").any())

@@ -1,0 +1,57 @@
+"""The unit of each coefficient and learnt scale, in words."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from .bases import Line
+from .centring import pivots
+from .layout import Layout
+from .side import Side
+from .syntax import Input
+from .term import Part, Term
+from .times import DURATION
+
+
+def units_of(layout: Layout) -> dict[str, str]:
+    """By the names in a summary."""
+    target = _amount(layout, Input(layout.spec.target))
+    units = dict(_of_side(layout, layout.mean, target)) | dict(
+        _of_side(layout, layout.noise, "log precision")
+    )
+    return units | {"sigma": target}
+
+
+def _of_side(layout: Layout, side: Side, outcome: str) -> Iterator[tuple[str, str]]:
+    yield side.blocks[0].name, outcome
+    parts = ((term, part) for term in side.terms for part in term.parts)
+    for block, (term, part) in zip(side.blocks[1:], parts, strict=True):
+        unit = " per ".join([outcome, *_divisors(layout, term, part)])
+        straight = term.spec.kind in ("product", "poly") or part.label != term.spec.label
+        centres = " and ".join(_place(layout, line) for line in pivots(side.terms, term, straight=straight))
+        centred = f"{unit}, at {centres}" if centres else unit
+        yield from ((label, unit if straight else centred) for label in block.labels)
+        yield f"{block.name}.sd", f"standardised: 1 is {block.unit:.4g} × {centred}"
+
+
+def _divisors(layout: Layout, term: Term, part: Part) -> list[str]:
+    spec = term.spec
+    if spec.kind == "poly":
+        return ["sd of the orthogonal polynomial"]
+    inputs = [basis.input for basis in term.bases if isinstance(basis, Line)]
+    if spec.kind == "basis" or part.label != spec.label:  # the latter is a curve's line
+        inputs += spec.inputs
+    return [_amount(layout, each) for each in dict.fromkeys(inputs)]
+
+
+def _amount(layout: Layout, each: Input) -> str:
+    column = layout.columns[each.column]
+    in_days = not each.wrapper and (column.kind == "date" or column.clock == DURATION)
+    return f"day of {each.label}" if in_days else each.label
+
+
+def _place(layout: Layout, line: Line) -> str:
+    column = layout.columns[line.input.column]
+    if column.kind == "date" and not line.input.wrapper:
+        return f"{line.input.label} = {column.decode(np.array([line.centre]))[0]:%Y-%m-%d %H:%M}"
+    return f"{line.input.label} = {line.centre:.6g}"
