@@ -11,7 +11,7 @@ from ._util.threads import one_blas_thread
 from ._util.warnings import warn
 from .auto import additive_spec, identifier_note, search
 from .design.design import Design
-from .design.formula import right_side
+from .design.formula import logs_target, right_side
 from .design.layout import Layout, build_layout, read_training
 from .design.spec import Spec, describe_prior
 from .design.terms import Training
@@ -32,6 +32,11 @@ class Model:
         precision: A fixed prior precision for all weights, or a pair for w and u, in place of learnt scales.
         standardize: With False, inputs and target stay in raw units and the noise has no floor. Together
             with `precision=0.1` that is the model of Bishop and Qazaz.
+        family: The shape of the noise: `"normal"`, `"student_t"` or `"skew_t"`. Its parameters are learnt.
+        transform: `"log"` models the log of the target, as does `"log(y) ~ ..."`, and `"power"` learns an
+            exponent. Predictions and scores stay in the units of the target.
+        censored: The column that marks each target as a bound: `"left"` (the truth is below it), `"right"`
+            or `"none"`; or −1, 1 or 0.
     """
 
     __slots__ = ("_additive", "_spec")
@@ -44,13 +49,23 @@ class Model:
         priors: Mapping[str, Any] | None = None,
         precision: float | tuple[float, float] | None = None,
         standardize: bool = True,
+        family: str = "normal",
+        transform: str | None = None,
+        censored: str | None = None,
     ) -> None:
         if not isinstance(formula, str) or not isinstance(noise, str | None):
             raise TypeError("A formula is text, as in Model('y ~ s(x)', noise='s(x)').")
         noise = right_side(formula) if noise is None else noise.strip().removeprefix("~").strip()
-        self._spec = Spec(
-            formula.strip(), noise, _precision_pair(precision), bool(standardize), dict(priors or {})
-        )
+        if "auto" in (family, transform):
+            raise ValueError("Choosing a family or a transform takes data; use Model.auto(data, target).")
+        if logs_target(formula):
+            if transform not in (None, "log"):
+                raise ValueError(f"The formula takes a log and transform is {transform!r}; keep one of them.")
+            transform = "log"
+        if not isinstance(censored, str | None):
+            raise TypeError("censored is the name of a column, as in Model('y ~ x', censored='flag').")
+        given = _precision_pair(precision), bool(standardize), dict(priors or {})
+        self._spec = Spec(formula.strip(), noise, *given, family, transform, censored)
         self._additive: Spec | None = None  # where `auto` began its search
 
     @classmethod
@@ -78,6 +93,21 @@ class Model:
     def noise(self) -> str:
         """The formula of the log precision."""
         return self._spec.noise
+
+    @property
+    def family(self) -> str:
+        """The shape of the noise."""
+        return self._spec.family
+
+    @property
+    def transform(self) -> str | None:
+        """None, "log" or "power"."""
+        return self._spec.transform
+
+    @property
+    def censored(self) -> str | None:
+        """The column that marks censored rows."""
+        return self._spec.censored
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -156,6 +186,11 @@ class Model:
             arguments.append(f"priors={{{priors}}}")
         arguments += [f"precision={spec.precision}"] if spec.precision else []
         arguments += [] if spec.standardize else ["standardize=False"]
+        arguments += [] if spec.family == "normal" else [f"family={spec.family!r}"]
+        arguments += (
+            [f"transform={spec.transform!r}"] if spec.transform and not logs_target(spec.formula) else []
+        )
+        arguments += [f"censored={spec.censored!r}"] if spec.censored else []
         return f"Model({', '.join(arguments)})"
 
     def _layout(self, data: Any, weights: Any, missing: str) -> Layout:

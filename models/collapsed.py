@@ -45,7 +45,7 @@ def build(design: bn.Design, *, w_prior: Any = None, u_prior: Any = None, predic
         constants = (weights * (log_beta - np.log(2 * np.pi * design.scale**2))).sum()
         marginal = pm.Potential("marginal", (constants - squares) / 2 - pt.log(pt.diagonal(factor)).sum())
         pm.Deterministic("total_log_likelihood", marginal)
-        pm.Potential("floor", -0.5 * design.floor * precision.sum())
+        pm.Potential("floor", -(weights * (design.floor * pt.exp(log_beta)) ** 4).sum() / 8)
 
         if predict:
             v = best + pt.linalg.solve_triangular(factor.T, pm.Normal("w_raw", dims="w_dim"), lower=False)

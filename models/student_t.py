@@ -43,5 +43,5 @@ def build(design: bn.Design, *, w_prior: Any = None, u_prior: Any = None, nu_pri
         each, weights = pm.logp(t, target), design.weights
         pm.Deterministic("total_log_likelihood", (weights * each).sum())
         pm.Potential("repeats", ((weights - 1) * each).sum())
-        pm.Potential("floor", -0.5 * design.floor * (weights * (design.scale / scale) ** 2).sum())
+        pm.Potential("floor", -(weights * (design.floor * (design.scale / scale) ** 2) ** 4).sum() / 8)
     return model

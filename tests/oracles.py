@@ -21,14 +21,14 @@ def log_marginal(design, u, w_sd, u_sd):
     w_mean, u_mean = (prior_means(design, side) for side in ("mean", "noise"))
     beta = np.exp(psi @ u)
     likelihood = stats.multivariate_normal(phi @ w_mean, np.diag(1 / beta) + phi * w_sd**2 @ phi.T).logpdf(t)
-    return likelihood - 0.5 * design.floor * beta.sum() + stats.norm.logpdf(u, u_mean, u_sd).sum()
+    return likelihood - np.sum((design.floor * beta) ** 4) / 8 + stats.norm.logpdf(u, u_mean, u_sd).sum()
 
 
 def log_joint(design, w, u, w_scales, u_scales):
     """ln p(t, w, u, ln sd), up to a constant."""
     beta = np.exp(design.psi @ u)
     total = design.weights @ (
-        stats.norm.logpdf(design.t, design.phi @ w, beta**-0.5) - 0.5 * design.floor * beta
+        stats.norm.logpdf(design.t, design.phi @ w, beta**-0.5) - (design.floor * beta) ** 4 / 8
     )
     for side, values, scales in (("mean", w, w_scales), ("noise", u, u_scales)):
         total += stats.norm.logpdf(values, prior_means(design, side), prior_sds(design, side, scales)).sum()

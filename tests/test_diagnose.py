@@ -13,6 +13,7 @@ from scipy import special, stats
 import bayesnoise as bn
 from bayesnoise.diagnostics import trust
 from bayesnoise.diagnostics.leave_one_out import leave_one_out
+from bayesnoise.inference.factor import Factor
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
 
@@ -61,7 +62,7 @@ def test_khat_is_the_pareto_shape_of_a_proposal_that_is_too_narrow(narrower):
     """With two weights and the sd divided by c, the importance ratios are Pareto with k = 1 − 1/c²."""
     fits = [LINE.fit(line(300), seed=seed) for seed in range(60)]
     posterior = fits[0]._fitted.posterior
-    proposal = replace(posterior, u_factor=posterior.u_factor / narrower)
+    proposal = replace(posterior, u_factor=Factor(posterior.u_factor.root / narrower))
     found = [trust._importance(fit._fitted, proposal)[0] for fit in fits]
     k, tail = 1 - narrower**-2, 3 * np.sqrt(1000)  # PSIS fits the largest 3√S of S ratios
     expected = (tail * k + 10 * 0.5) / (tail + 10)  # and adds a prior at 0.5 that is worth ten of them

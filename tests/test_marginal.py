@@ -13,7 +13,7 @@ import bayesnoise as bn
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.marginal import Marginal
-from bayesnoise.inference.mode.passes import DensePasses, SparsePasses, choose_passes
+from bayesnoise.inference.mode.passes import Passes
 from bayesnoise.inference.mode.quadratic import scale_derivatives
 from bayesnoise.inference.mode.screening import Screen
 
@@ -68,7 +68,10 @@ def test_gradient_and_hessian_match_finite_differences(name, rows, integrate, wa
 @pytest.mark.parametrize("priors", [{}, {"mean.s(x).sd": bn.Normal(0.5, 0.2)}])
 def test_derivatives_in_the_scales_match_finite_differences(priors, wavy):
     problem = problem_of(bn.Model("y ~ s(x, k=7)", noise="x", priors=priors).design(wavy)._layout)
-    quadratic, prior = DensePasses(problem).quadratic(np.array([1.0, -0.4]), np.zeros(7)), problem.w_prior
+    quadratic, prior = (
+        Passes(problem, sparse=False).quadratic(np.array([1.0, -0.4]), np.zeros(7)),
+        problem.w_prior,
+    )
     log_sd = np.array([-0.3, 0.2])
     gradient, hessian = scale_derivatives(prior, quadratic.solve(prior, log_sd))
     assert_allclose(gradient, oracles.jacobian(lambda x: quadratic.solve(prior, x).cost, log_sd), atol=1e-6)
@@ -87,21 +90,21 @@ def test_the_sparse_and_qr_paths_give_the_plain_paths_sums():
     problem = problem_of(model.design(data, weights=rng.uniform(0.5, 2, n))._layout)
     u, w = rng.normal(0, 0.2, problem.psi.width), rng.normal(0, 0.2, problem.phi.width)
     log_sd = np.zeros(problem.w_prior.groups)
-    plain = DensePasses(problem)
+    plain = Passes(problem, sparse=False)
     expected = plain.quadratic(u, w).solve(problem.w_prior, log_sd)
-    for passes in (SparsePasses(problem), DensePasses(problem, by_qr=True)):
+    for passes in (Passes(problem, sparse=True), Passes(problem, sparse=False, by_qr=True)):
         found = passes.quadratic(u, w).solve(problem.w_prior, log_sd)
         assert_allclose(found.mean, expected.mean, atol=1e-7)
-        assert_allclose(found.half_log_det, expected.half_log_det, rtol=1e-10)
+        assert_allclose(found.factor.half_log_det, expected.factor.half_log_det, rtol=1e-10)
         for ours, theirs in zip(*(each.sums(u, w, expected.factor) for each in (passes, plain)), strict=True):
             assert_allclose(ours, theirs, rtol=1e-8, atol=1e-7)
 
 
 def test_a_large_fit_is_the_same_by_the_plain_path_from_a_cold_start(monkeypatch, grid):
     data, model = bn.generators.yuan_wahba.sample(60_000), bn.Model("y ~ s(x)")
-    assert isinstance(choose_passes(problem_of(model.design(data)._layout)), SparsePasses)
+    assert Passes.fastest(problem_of(model.design(data)._layout)).sparse
     fast = model.fit(data).predict(grid)
-    monkeypatch.setattr("bayesnoise.inference.mode.marginal.choose_passes", DensePasses)
+    monkeypatch.setattr(Passes, "fastest", lambda problem: Passes(problem, sparse=False))
     monkeypatch.setattr(optimise, "_WARM_START_FROM", np.inf)
     plain = model.fit(data).predict(grid)
     assert_allclose(fast.mean, plain.mean, atol=1e-5)
@@ -128,6 +131,7 @@ def test_the_evidence_is_near_its_value_by_quadrature(model, wavy):
         for sd in np.exp(log_sds)
     ]
     exact = special.logsumexp(values) + np.log(np.diff(us)[0] * np.diff(log_sds)[0])
+    exact -= len(design) * np.log(design.scale)
     assert laplace.log_evidence(mode) == pytest.approx(exact, abs=0.06)
 
 

@@ -87,7 +87,9 @@ def test_the_joint_density_is_the_plain_one(awkward, name):
     for logp, w, u, w_sd, u_sd, *nu in points(model, ["w", "u", "w_sd", "u_sd", *extra]):
         variance = np.exp(-d.psi @ u) + (errors / d.scale) ** 2
         noise = stats.t(*nu, scale=variance**0.5) if nu else stats.norm(scale=variance**0.5)
-        expected = d.weights @ (noise.logpdf(d.t - d.phi @ w) - d.floor / variance / 2 - np.log(d.scale))
+        expected = d.weights @ (
+            noise.logpdf(d.t - d.phi @ w) - (d.floor / variance) ** 4 / 8 - np.log(d.scale)
+        )
         expected += stats.gamma(2, loc=2, scale=10).logpdf(nu).sum()
         for side, values, scales in ("mean", w, w_sd), ("noise", u, u_sd):
             mean, sd, hyperprior = block_prior(d, side, scales)
@@ -117,7 +119,9 @@ def test_the_horseshoe_has_its_density():
     for logp, w, u, tau, local in points(model, ["w", "u", "tau", "local"]):
         noise, guess = np.exp(-d.psi @ u / 2), np.exp(-np.mean(d.psi @ u) / 2) / 8 / np.sqrt(30)
         sd = np.r_[d.blocks[0].sd, 2 * tau * local / np.sqrt(4 + (tau * local) ** 2)]
-        expected = np.sum(stats.norm(d.phi @ w, noise).logpdf(d.t) - np.log(d.scale) - d.floor / noise**2 / 2)
+        expected = np.sum(
+            stats.norm(d.phi @ w, noise).logpdf(d.t) - np.log(d.scale) - (d.floor / noise**2) ** 4 / 8
+        )
         expected += stats.norm(0, sd).logpdf(w).sum() + stats.norm(0, 3).logpdf(u).sum()
         expected += stats.halfcauchy(scale=guess).logpdf(tau) + stats.halfcauchy.logpdf(local).sum()
         assert logp == pytest.approx(expected, rel=1e-7)
@@ -131,7 +135,7 @@ def test_collapsed_has_the_dense_marginal_density(awkward):
         mean, sd, hyperprior = block_prior(d, "mean", w_sd)
         phi, beta = d.phi[rows], np.exp(d.psi[rows] @ u)
         dense = stats.multivariate_normal(phi @ mean, np.diag(1 / beta) + phi * sd**2 @ phi.T)
-        expected = dense.logpdf(d.t[rows]) - d.floor * beta.sum() / 2 - len(rows) * np.log(d.scale)
+        expected = dense.logpdf(d.t[rows]) - np.sum((d.floor * beta) ** 4) / 8 - len(rows) * np.log(d.scale)
         assert logp == pytest.approx(expected + hyperprior + stats.norm(0, 2).logpdf(u).sum(), rel=1e-7)
 
 

@@ -14,6 +14,7 @@ import bayesnoise as bn
 from bayesnoise.fitting.assembly import custom_priors, problem_of
 from bayesnoise.fitting.prior_draws import draw_prior
 from bayesnoise.inference.convergence import rhat_and_ess
+from bayesnoise.inference.likelihood import Floor
 from bayesnoise.inference.mode import optimise
 from bayesnoise.inference.sampling import dense_kernels, gibbs, nuts
 from bayesnoise.inference.sampling.gibbs_kernels import advance
@@ -60,7 +61,7 @@ def geweke_scores(wavy, spoil):
     """Alternate a sweep with fresh data from the likelihood. A right sampler then keeps to the prior."""
     priors = {"mean.intercept": bn.Normal(0, 1), "noise.intercept": bn.Normal(0, 0.7)}
     priors |= {f"noise.s(x).{name}": bn.Normal(0.3, 0.4) for name in ("sd", "line.sd")}
-    layout = replace(bn.Model("y ~ s(x, k=5)", priors=priors).design(wavy[:6])._layout, floor=0.0)
+    layout = replace(bn.Model("y ~ s(x, k=5)", priors=priors).design(wavy[:6])._layout, floor=Floor(0.0))
     mode, rng = optimise.type2(problem_of(layout)), np.random.default_rng(0)
     target, chain = spoil(gibbs.build_target(mode)), gibbs.start_chain(mode, rng)
     out = np.empty((30_000, 15))

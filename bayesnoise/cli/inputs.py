@@ -48,7 +48,7 @@ def rows_to_predict(arguments: Namespace, fit: Fitted) -> pd.DataFrame:
     for column in fit.layout.inputs:
         if column.kind == "matrix":
             raise _needs_python(column.name)
-        columns[column.name] = column.kind
+        columns[column.name] = "any" if column.kind == "censoring" else column.kind
     levels = {column.name: column.levels for column in fit.layout.inputs if column.kind == "text"}
     contents = read_file(
         arguments.file, columns, others=not columns, levels=levels, totals=False, options=_options(arguments)

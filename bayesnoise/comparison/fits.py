@@ -11,9 +11,7 @@ from bayesnoise._util import checks
 from bayesnoise._util.parallel import Failure, Workers, seed_for
 from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.warnings import warn
-from bayesnoise.design.table import Table
 from bayesnoise.fitting.methods import METHODS
-from bayesnoise.inference.posterior import SampledPosterior
 from bayesnoise.results.fit import Fit, fitted_of
 from bayesnoise.results.fitted import Fitted
 
@@ -187,7 +185,7 @@ def _left_out(name: str, entry: Fitted | Trace, max_refits: int, seed: int, work
         return _unrefitted(entry.smooth())
     if entry.method not in METHODS:
         return _unrefitted(smooth_fit(entry))
-    if isinstance(entry.posterior, SampledPosterior):
+    if entry.posterior.chains:
         return _refitted_where_needed(name, entry, max_refits, seed, workers)
     n = len(entry.layout)
     exact, scores = n <= _EXACT_UP_TO, Scores.unknown(n)
@@ -238,19 +236,10 @@ def _refit_into(
 def _refit(fit: Fitted, rows: np.ndarray, seed: int) -> Refit | Failure:
     table = fit.layout.table
     try:
-        refit = fit.refit(_without(table, rows), replace(fit.options, seed=seed))
+        refit = fit.refit(table.without(rows), replace(fit.options, seed=seed))
         return Refit(score(refit, table.take(rows)), refit.converged)
     except Exception as error:
         return Failure.of(error)
-
-
-def _without(table: Table, rows: np.ndarray) -> Table:
-    """Take away one copy of each of these rows."""
-    if table.weights is None:
-        return table.take(np.delete(np.arange(len(table)), rows))
-    weights = table.weights.copy()
-    weights[rows] -= 1
-    return replace(table, weights=weights).take(weights > 0)
 
 
 def _faults(entry: Fitted | Trace, scored: Scored) -> list[str]:

@@ -7,11 +7,11 @@ import numpy as np
 from scipy import special
 
 from bayesnoise._util.threads import slices
+from bayesnoise.diagnostics.leave_one_out import leave_one_out
 from bayesnoise.fitting.health import MAX_RHAT
 from bayesnoise.inference import psis
 from bayesnoise.inference.convergence import rhat_and_ess
 from bayesnoise.results.fitted import Fitted
-from bayesnoise.results.prediction import Rows
 
 from .scores import Scores, covers
 
@@ -25,8 +25,7 @@ class Smoothed(NamedTuple):
 
     @property
     def limit(self) -> float:
-        """The highest k̂ to trust. It is lower for fewer than 2,200 draws (Vehtari et al. 2024)."""
-        return min(1 - 1 / np.log10(max(self.draws, 2)), psis.GOOD_K)
+        return psis.limit(self.draws)
 
     def doubtful_rows(self) -> np.ndarray:
         """Worst first."""
@@ -36,19 +35,9 @@ class Smoothed(NamedTuple):
 
 def smooth_fit(fit: Fitted) -> Smoothed:
     """A row of weight 3 is three rows, and one of them is left out. Memory holds one chunk of rows."""
-    layout, t, left_out = fit.layout, fit.layout.t, np.minimum(fit.layout.weights, 1)
-
-    def work(rows: Rows) -> list[np.ndarray]:
-        target = t[rows.positions]
-        log_likelihood = rows.mixture.log_components(target)
-        share = log_likelihood - 0.5 * layout.floor / rows.mixture.noise  # the floor's factor leaves too
-        log_weights, khat = psis.smooth(-left_out[rows.positions, None] * share)
-        cdf = np.sum(np.exp(log_weights) * rows.mixture.cdf_components(target), axis=1)
-        return [special.logsumexp(log_weights + log_likelihood, axis=1), cdf, khat]
-
-    log_density, cdf, khat = fit.predict(layout.table)._map(work, 3)
-    scores = Scores(log_density - np.log(layout.scale), covers(cdf), np.full(len(t), np.nan))
-    return Smoothed(scores, khat, fit.posterior.components)
+    loo = leave_one_out(fit, np.arange(len(fit.layout)))
+    scores = Scores(loo.log_density, covers(loo.pit), np.full(len(loo.khat), np.nan))
+    return Smoothed(scores, loo.khat, fit.posterior.components)
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,9 +85,11 @@ class Trace:
         chains, draws, n = self.log_likelihood.shape
         scores, khat = Scores.unknown(n), np.empty(n)
         for rows in slices(n, _CELLS_A_CHUNK // (chains * draws)):
-            values = self.log_likelihood[:, :, rows].reshape(chains * draws, -1).T.astype(float)
-            log_weights, khat[rows] = psis.smooth(-values)
-            scores.log_density[rows] = special.logsumexp(log_weights + values, axis=1)
+            values = self.log_likelihood[:, :, rows].transpose(2, 0, 1).astype(float)
+            log_weights, khat[rows] = psis.leave_one_out(values)
+            scores.log_density[rows] = special.logsumexp(
+                log_weights + values.reshape(len(values), -1), axis=1
+            )
         return Smoothed(scores, khat, chains * draws)
 
     def faults(self) -> list[str]:

@@ -7,17 +7,23 @@ import numpy as np
 import pandas as pd
 
 from bayesnoise.design.table import Table
+from bayesnoise.inference.components import Components
+from bayesnoise.inference.law import Law
+from bayesnoise.inference.shapes import NormalShape
+from bayesnoise.inference.target_map import Affine
 from bayesnoise.results.fitted import Fitted
-from bayesnoise.results.prediction import Rows
+from bayesnoise.results.rows import Rows
 
 NEGLIGIBLE = 0.01  # nats a row: a density that is 1% higher
+_TAIL = 0.05  # beyond each end of a 90% interval
+_PLAIN = Law(NormalShape(), Affine(0.0, 1.0))
 
 
 class Scores(NamedTuple):
     """One entry for each held-out row. Densities are in the units of the target."""
 
     log_density: np.ndarray
-    covered: np.ndarray  # 1 where the 90% interval holds the target
+    covered: np.ndarray  # 1 where the 90% interval holds the target; for a censored row, the chance of that
     plug_in: np.ndarray  # the log density of one Gaussian at the mean and the median noise variance
 
     @classmethod
@@ -26,24 +32,26 @@ class Scores(NamedTuple):
 
 
 def score(fit: Fitted, table: Table) -> Scores:
-    layout = fit.layout
-    t = layout.on(table).t
-
     def work(rows: Rows) -> list[np.ndarray]:
-        target, mixture = t[rows.positions], rows.mixture
-        noise = rows.posterior.noise_quantile(rows.psi, rows.noise, 0.5)
-        plug_in = -0.5 * ((target - mixture.mean) ** 2 / noise + np.log(2 * np.pi * noise))
-        return [mixture.log_density(target), mixture.cdf(target), plug_in]
+        target, censored, mixture = rows.layout.target, rows.layout.censored, rows.mixture
+        noise = rows.posterior.moment_quantile(rows.predictors, "noise_variance", 0.5)
+        one = Components(mixture.moments.mean[:, None], np.sqrt(noise)[:, None], _PLAIN)
+        plug_in = one.log_likelihood(target, censored)[:, 0]
+        return [mixture.log_density(target, censored).value, covers(mixture.cdf(target), censored), plug_in]
 
-    log_density, cdf, plug_in = fit.predict(table)._map(work, 3)
-    if np.isnan(log_density).any():
+    scores = Scores(*fit.map_rows(table, work, 3))
+    if np.isnan(scores.log_density).any():
         raise ValueError("Some held-out rows got no predictive density.")
-    return Scores(log_density - np.log(layout.scale), covers(cdf), plug_in - np.log(layout.scale))
+    return scores
 
 
-def covers(cdf: np.ndarray) -> np.ndarray:
+def covers(cdf: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
     """Whether the 90% interval holds a target, given the predictive probability below it."""
-    return (np.abs(cdf - 0.5) <= 0.45).astype(float)
+    inside = (np.abs(cdf - 0.5) <= 0.5 - _TAIL).astype(float)
+    if censored is None:
+        return inside
+    beyond = np.maximum(np.where(censored < 0, cdf, 1 - cdf), 1e-300)
+    return np.where(censored == 0, inside, (np.clip(beyond, _TAIL, 1 - _TAIL) - _TAIL) / beyond)
 
 
 def score_table(scores: Mapping[str, Scores], weights: np.ndarray | None, label: str) -> pd.DataFrame:

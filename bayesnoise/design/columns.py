@@ -13,6 +13,7 @@ from bayesnoise._util.warnings import warn
 
 from . import limits
 from .alignment import aligned, labels_of, order_of, unmasked
+from .censoring import read_sides
 from .kinds import doubts_on_kind, kind_of, level_label, merged_labels, plain
 from .times import DAY, DURATION, PLAIN, Times, from_days
 
@@ -22,7 +23,7 @@ class Column:
     """How a column is stored: dates as days since 1970, and text as positions in `levels`."""
 
     name: str
-    kind: Literal["number", "date", "text", "matrix"]
+    kind: Literal["number", "date", "text", "matrix", "censoring"]
     levels: tuple[str, ...] = ()
     width: int = 1
     clock: str | None = None  # as in times.py; None where a fit of format 1 did not record it
@@ -109,6 +110,8 @@ class Source:
             limits.check_width(f"basis({name})", values.shape[1])
             return Column(name, "matrix", width=values.shape[1]), values
         series = self.series(name)
+        if need == "censoring":
+            return Column(name, "censoring"), read_sides(series)
         kind = "text" if need == "text" else kind_of(series, numeric=need == "number")
         if kind == "date":
             times = _times(series)
@@ -132,6 +135,8 @@ class Source:
                 )
             return values
         series = self.series(column.name)
+        if column.kind == "censoring":
+            return read_sides(series)
         if column.kind == "date":
             times = _times(series)
             warn(times.doubts(column.clock))

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from .columns import Source
-from .layout import Layout
+from .layout import Layout, with_raw_target
 from .side import Block
 from .table import read_table
 
@@ -23,17 +23,17 @@ class Design:
     @property
     def offset(self) -> float:
         """The target in the units of the data is `offset + scale * t`."""
-        return self._layout.offset
+        return self._layout.raw.offset
 
     @property
     def scale(self) -> float:
         """See `offset`."""
-        return self._layout.scale
+        return self._layout.raw.scale
 
     @property
     def floor(self) -> float:
-        """δ², which is added to each squared residual so that the noise can't collapse to zero."""
-        return self._layout.floor
+        """δ², the least variance of the noise in `t`. Each row costs (βδ²)⁴/8, so that it can't collapse."""
+        return self._layout.raw_floor.least
 
     @property
     def phi(self) -> np.ndarray:
@@ -48,12 +48,12 @@ class Design:
     @property
     def t(self) -> np.ndarray:
         """The standardised target; NaN for rows that came without one."""
-        return self._layout.t
+        return self._layout.raw.forward(self._layout.target)[0]
 
     @property
     def weights(self) -> np.ndarray:
         """Each row's frequency."""
-        return self._layout.weights
+        return self._layout.weights.copy()
 
     @property
     def index(self) -> pd.Index:
@@ -63,7 +63,7 @@ class Design:
     @property
     def blocks(self) -> tuple[Block, ...]:
         """The blocks of Φ, then those of Ψ. Each side starts with its intercept."""
-        return self._layout.blocks
+        return with_raw_target(self._layout).blocks
 
     @property
     def priors(self) -> Mapping[str, Any]:
@@ -73,8 +73,10 @@ class Design:
     def at(self, data: Any) -> "Design":
         """The same knots, levels and scaling on other rows, which need no target."""
         layout = self._layout
-        has_target = layout.spec.target in Source(data).names
-        table = read_table(data, layout.columns.values() if has_target else layout.inputs)
+        inputs, names = layout.inputs, Source(data).names
+        table = read_table(
+            data, [each for each in layout.columns.values() if each in inputs or each.name in names]
+        )
         if masks := {name: mask for name, mask in table.missing().items() if name != layout.spec.target}:
             raise ValueError(f"{next(iter(masks))!r} has missing values; drop those rows or fill them in.")
         return Design(layout.on(table))

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 _GRID = 2_001  # points that stand in for a column with more distinct values than this
+_WILD = 4.0  # interquartile ranges beyond a quartile
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,21 @@ class Distribution:
     def sd(self) -> float:
         return float(np.sqrt(np.average((self.values - self.mean) ** 2, weights=self.counts)))
 
+    @cached_property
+    def bulk(self) -> "Distribution":
+        """With wild values pulled in. A Gaussian has none."""
+        if len(self.values) < 5:
+            return self
+        q1, q3 = self.values[[len(self.values) // 4, -1 - len(self.values) // 4]]
+        return Distribution(np.clip(self.values, q1 - _WILD * (q3 - q1), q3 + _WILD * (q3 - q1)), self.counts)
+
+    def quantile(self, q: float) -> float:
+        total = np.cumsum(self.counts, dtype=float)
+        return float(self.values[np.searchsorted(total, q * total[-1] * (1 - 1e-12))])
+
+    def share_up_to(self, value: float) -> float:
+        return float(self.counts[self.values <= value].sum() / self.counts.sum())
+
     def distinct_quantile(self, q: np.ndarray) -> np.ndarray:
         position = q * (len(self.values) - 1)
         below = np.minimum(position.astype(int), len(self.values) - 2)
@@ -102,7 +118,7 @@ class Distribution:
         if self.counts.max() <= 1:
             return 0.0
         steps = np.diff(self.values)
-        steps = steps[steps > 1e-9 * (self.hi - self.lo)]
+        steps = steps[steps > 1e-9 * (self.bulk.hi - self.bulk.lo)]
         multiples = steps / steps.min()
         # Heaps that a coarse instrument leaves lie on a lattice, and its points are seldom all in use.
         on_lattice = np.abs(multiples - np.round(multiples)).max() < 0.01

@@ -38,7 +38,13 @@ def parse(text: str, *, with_target: bool) -> tuple[str, tuple[TermSpec, ...]]:
 def right_side(formula: str) -> str:
     """The text after the tilde."""
     parse(formula, with_target=True)
-    return re.sub(rf"^\s*(?:{_QUOTED}|{NAME})\s*~", "", formula).strip()
+    return re.sub(rf"^(?:{_QUOTED}|[^~`])*~", "", formula).strip()
+
+
+def logs_target(formula: str) -> bool:
+    """Whether the left side is log(target)."""
+    parse(formula, with_target=True)
+    return bool(re.match(r"\s*`?log`?\s*\(", formula))
 
 
 class _Parser:
@@ -54,10 +60,13 @@ class _Parser:
         code = " ".join(_TOKEN.sub(self.placeholder, self.text).split())
         left, tilde, right = (part.strip() for part in code.rpartition("~"))
         if with_target and "(" in left:
-            raise self.error(
-                "the left side must be one bare column; put the transformed target in a new column, and "
-                "transform the ends of its intervals back"
-            )
+            logged = re.fullmatch(r"(v\d+) ?\( ?(v\d+) ?\)", left)
+            if not logged or self.names[logged[1]] != "log":
+                raise self.error(
+                    "the left side must be one bare column or its log(); for a square root or another "
+                    "power, use transform='power', which learns the exponent"
+                )
+            left = logged[2]
         if with_target and not (tilde and left in self.names):
             raise self.error(
                 "write 'target ~ terms', with one bare column on the left (`odd name` in backticks)"

@@ -8,23 +8,29 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnoise.inference.law import Law
+from bayesnoise.inference.likelihood import Floor, Observations
+from bayesnoise.inference.posterior import Predictors
+from bayesnoise.inference.shapes import NormalShape
+from bayesnoise.inference.target_map import Affine
+
 from . import limits
 from .columns import Column
-from .side import Block, Side
+from .formula import right_side
+from .side import INTERCEPT_SD, Block, Side
 from .spec import SIDES, Spec
 from .support import Support, curve_supports, find_supports
-from .syntax import Input
+from .syntax import Input, quote
 from .table import Table, learn_table, read_table
+from .target import LEAST_NOISE, check_targets, scale_target
 from .terms import TermBuilder, Training
-
-_FLOOR = 1e-6  # the least noise sd, relative to the target's
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Layout:
-    offset: float
-    scale: float
-    floor: float  # δ², in the engines' units
+    law: Law  # with the values that a search starts from, or those that it holds
+    floor: Floor
+    raw: Affine  # the target's own mean and sd, whatever the law
     spec: Spec
     columns: Mapping[str, Column]
     mean: Side
@@ -38,8 +44,22 @@ class Layout:
         return len(self.table)
 
     @property
-    def t(self) -> np.ndarray:
-        return (self.target - self.offset) / self.scale
+    def scale(self) -> float:
+        """One unit of z on the scale of g(t), which is that of the coefficients."""
+        return self.law.target_map.scale
+
+    @property
+    def raw_floor(self) -> Floor:
+        """The floor for the target as `raw` maps it."""
+        if self.law.is_plain:
+            return self.floor
+        least = min(self.floor.least, LEAST_NOISE**2) * min(self.scale / self.raw.scale, 1) ** 2
+        return Floor(max(least, self.floor.rounding / self.raw.scale**2))
+
+    @property
+    def subject(self) -> str:
+        """g(t) in words."""
+        return self.law.target_map.describe(self.spec.target)
 
     @property
     def phi(self) -> np.ndarray:
@@ -79,7 +99,25 @@ class Layout:
 
     @property
     def inputs(self) -> list[Column]:
-        return [column for name, column in self.columns.items() if name != self.spec.target]
+        outcomes = self.spec.target, self.spec.censored
+        return [column for name, column in self.columns.items() if name not in outcomes]
+
+    @property
+    def censored(self) -> np.ndarray | None:
+        """Each row's side, or None where no row is censored."""
+        sides = self.table.values.get(self.spec.censored or "")
+        return sides if sides is not None and sides.any() else None
+
+    @property
+    def observations(self) -> Observations:
+        return Observations(self.target, self.weights, self.censored, self.floor)
+
+    def predictors(self, table: Table) -> Predictors:
+        matrices = self.mean.matrix(table), self.noise.matrix(table)
+        intercept, *others = self.noise.blocks
+        is_wide = (intercept.sd or 0) >= INTERCEPT_SD and not self.priors.keys() & {"sigma", intercept.name}
+        conjugate = is_wide and not others and self.errors is None
+        return Predictors(*matrices, self.floor.least, self.stated_variance(table), conjugate)
 
     def read(self, data: Any) -> Table:
         """The inputs of new rows."""
@@ -110,6 +148,20 @@ class Layout:
         return replace(self, supports=curves).outside(table)
 
 
+def with_raw_target(layout: Layout) -> Layout:
+    """The same columns under Gaussian noise on `Design.t`, which is how a user's own model sees them."""
+    if layout.law.is_plain:
+        return layout
+    spec, raw = layout.spec, layout.raw
+    priors = {name: prior for name, prior in spec.priors.items() if name not in layout.law.values}
+    formula = f"{quote(spec.target)} ~ {right_side(spec.formula)}"
+    spec = replace(spec, formula=formula, priors=priors, family="normal", transform=None)
+    law = Law(NormalShape(), raw)
+    mean = Side.assemble("mean", layout.mean.terms, spec, raw.offset, raw.scale)
+    noise = Side.assemble("noise", layout.noise.terms, spec, -2 * math.log(raw.scale), 1.0)
+    return replace(layout, law=law, floor=layout.raw_floor, spec=spec, mean=mean, noise=noise)
+
+
 def read_training(spec: Spec, data: Any, weights: Any = None, missing: str = "drop") -> Training:
     training = Training(*learn_table(data, spec.kinds, weights, missing))
     if training.columns[spec.target].kind != "number":
@@ -127,22 +179,23 @@ def check_enough_rows(table: Table, notes: Iterable[str] = ()) -> None:
 
 def build_layout(spec: Spec, training: Training) -> Layout:
     check_enough_rows(training.table)
+    check_targets(spec, training.table)
     target = training.distribution(Input(spec.target))
     if target.is_constant:
         raise ValueError(
             f"The target {spec.target!r} is constant, so there is no noise to estimate; check the column."
         )
-    offset, scale, floor = 0.0, 1.0, 0.0
-    if spec.standardize:
-        offset, scale = target.mean, target.sd
-        floor = max(_FLOOR**2, (target.rounding_step / scale) ** 2 / 12)
+    if spec.censored and training.table.values[spec.censored].all():
+        raise ValueError(f"{spec.censored!r} marks every row as censored; a fit needs some exact targets.")
+    law, floor, raw = scale_target(spec, target)
+    offset, scale = law.target_map.offset, law.target_map.scale
     mean, noise = (
         TermBuilder(training, side, spec.terms[side], spec.standardize, spec.priors).build() for side in SIDES
     )
     return Layout(
-        offset,
-        scale,
+        law,
         floor,
+        raw,
         spec,
         training.columns,
         Side.assemble("mean", mean, spec, offset, scale),

@@ -7,10 +7,15 @@ from functools import cached_property
 from numbers import Real
 from typing import Any
 
+from bayesnoise._util import checks
+from bayesnoise.inference.shapes import SHAPES
+from bayesnoise.inference.target_map import EXPONENT
+
 from .formula import parse
 from .syntax import INTERCEPT, Input, TermSpec, with_margins
 
 SIDES = ("mean", "noise")
+TRANSFORMS = (None, "log", "power")
 
 
 @dataclass(frozen=True)
@@ -59,8 +64,18 @@ class Spec:
     precision: tuple[float, float] | None = None
     standardize: bool = True
     priors: Mapping[str, Any] = field(default_factory=dict)
+    family: str = "normal"
+    transform: str | None = None
+    censored: str | None = None  # the column that marks censored rows
 
     def __post_init__(self) -> None:
+        checks.one_of("family", self.family, tuple(SHAPES))
+        if self.transform not in TRANSFORMS:
+            raise ValueError(f"transform is {self.transform!r}; use None, 'log' or 'power'.")
+        if self.transform == "power" and not self.standardize:
+            raise ValueError("transform='power' needs standardize=True; use that, or transform='log'.")
+        if self.censored in (self.target, *(each.column for each in self.inputs)):
+            raise ValueError(f"{self.censored!r} marks the censored rows; remove it from the formulas.")
         if any(each.column == self.target for each in self.inputs):
             raise ValueError(f"The target {self.target!r} is also an input; remove it from the terms.")
         for name, prior in self.priors.items():
@@ -85,7 +100,7 @@ class Spec:
 
     @property
     def kinds(self) -> dict[str, str]:
-        """What the formulas need of each column: "number" (or a date), "text", "matrix" or "any"."""
+        """What each column must be: "number" (or a date), "text", "matrix", "censoring" or "any"."""
         uses: dict[str, set[str]] = {self.target: {"number"}}
         for term in self.terms["mean"] + self.terms["noise"]:
             for each in term.all_inputs:
@@ -101,9 +116,10 @@ class Spec:
                 raise ValueError(
                     f"{name!r} is used both in basis() and as a column; give it under two names."
                 )
-        return {
+        kinds = {
             name: min(found, key=("matrix", "number", "text", "any").index) for name, found in uses.items()
         }
+        return kinds if self.censored is None else kinds | {self.censored: "censoring"}
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -112,7 +128,9 @@ class Spec:
             names.append(f"{side}.{INTERCEPT}")
             for label in (label for term in self.terms[side] for label in term.block_labels):
                 names += [f"{side}.{label}", f"{side}.{label}.sd"]
-        return (*names, "sigma") if not self.terms["noise"] else tuple(names)
+        names += [] if self.terms["noise"] else ["sigma"]
+        names += [each.name for each in SHAPES[self.family].parameters]
+        return (*names, EXPONENT.name) if self.transform == "power" else tuple(names)
 
     @property
     def pymc_priors(self) -> dict[str, Any]:

@@ -51,6 +51,14 @@ class Table:
         found = series.to_numpy(float, na_value=np.nan) if is_float else numbers(series)
         return np.broadcast_to(found, len(self))
 
+    def without(self, rows: np.ndarray) -> "Table":
+        """Take away one copy of each of these rows, or all of one that weighs less."""
+        if self.weights is None:
+            return self.take(np.delete(np.arange(len(self)), rows))
+        weights = self.weights.copy()
+        weights[rows] -= 1
+        return Table(self.values, self.index, weights).take(weights > 0)
+
     def of(self, each: Input) -> np.ndarray:
         """An input's values, with its log taken where the formula asks for it."""
         values = self.values[each.column]

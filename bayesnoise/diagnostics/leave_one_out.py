@@ -12,16 +12,13 @@ from scipy import special, stats
 
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design.columns import Column
-from bayesnoise.inference import psis
 from bayesnoise.inference.mixture import Mixture
-from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
 from bayesnoise.results.fitted import Fitted
-from bayesnoise.results.prediction import Rows
+from bayesnoise.results.rows import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000  # in the sample of a large fit
 _WORK, _WORK_A_DRAW = 2e10, 2_000  # multiplications, or their worth in time
 _MOST_REFITS, _REFIT_FROM, _REFIT_WORK = 10, 0.5, 1e9  # the second is an influence
-_LEAST_SHARE = 0.05  # of the information on a row's noise that the other rows are taken to hold
 _CHANCE = 0.95
 _MOST_REGIONS, _MOST_LEVELS, _ROWS_A_REGION = 5, 8, 20
 
@@ -32,8 +29,9 @@ class LeaveOneOut:
 
     Attributes:
         positions: Which of the design's rows these are: all, or a fixed random sample of a large fit's.
-        log_density: Of the row's target, in its units.
-        residual: The normal score of `pit`, which is standard normal if the model is right.
+        log_density: Of the row's target, in its units. For a censored row, the log of its probability.
+        residual: The normal score of `pit`, which is standard normal if the model is right. That of a
+            censored row is drawn from beyond its bound.
         influence: How far the row moves its own prediction: √(Δmean² / variance + ½ (Δ ln noise variance)²).
         khat: For draws, the Pareto shape of the row's importance weights. Otherwise NaN.
     """
@@ -56,26 +54,25 @@ class LeaveOneOut:
 def leave_one_out(fit: Fitted, positions: np.ndarray | None = None) -> LeaveOneOut:
     """Draws are reweighted by PSIS. A Gaussian posterior has a formula, and refits influential rows."""
     layout, posterior = fit.layout, fit.posterior
-    squares = (layout.width) ** 2
+    squares = layout.width**2
     if positions is None:
         affordable = _WORK / (squares + _WORK_A_DRAW * posterior.components)
         positions = sample_of(len(layout), int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)))
-    part = layout.on(layout.table.take(positions))
-    t, removed = part.t, np.minimum(part.weights, 1)
+    table, chances = layout.table.take(positions), np.random.default_rng(0).random(len(layout))[positions]
 
     def work(rows: Rows) -> np.ndarray:
-        given = rows, t[rows.positions], removed[rows.positions]
-        if isinstance(posterior, SampledPosterior):
-            return _reweighted(*given)
-        return _scores(rows.mixture, _downdated(posterior, *given), given[1])
+        observed = rows.layout.observations
+        without, khat = posterior.left_out(
+            rows.predictors, replace(observed, counts=np.minimum(observed.counts, 1))
+        )
+        return np.array([*_scores(rows, without, chances[rows.positions]), khat])
 
-    found = fit.predict(part.table)._map(work, 4)
-    if isinstance(posterior, GaussianPosterior):
-        count = min(_MOST_REFITS, int(_REFIT_WORK / (len(layout) * squares)))
-        for i in np.argsort(-found[2])[:count]:
-            if found[2, i] > _REFIT_FROM:
-                found[:, i] = _refitted(fit, positions[i])[:, 0]
-    return LeaveOneOut(positions, found[0] - np.log(layout.scale), *found[1:])
+    found = fit.map_rows(table, work, 4)
+    count = 0 if posterior.chains else min(_MOST_REFITS, int(_REFIT_WORK / (len(layout) * squares)))
+    for i in np.argsort(-found[2])[:count]:
+        if found[2, i] > _REFIT_FROM:
+            found[:3, i] = np.ravel(_refitted(fit, positions[i], chances[i : i + 1]))
+    return LeaveOneOut(positions, *found)
 
 
 def sample_of(rows: int, most: int) -> np.ndarray:
@@ -85,69 +82,25 @@ def sample_of(rows: int, most: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
 
 
-def _downdated(posterior: GaussianPosterior, rows: Rows, t: np.ndarray, removed: np.ndarray) -> Mixture:
-    """Take each row out of the posterior.
-
-    At a fixed u that is exact: with leverage h, the residual r and the variance of y both grow by 1/(1 − h).
-    The row's share of M(u) has slope ½(z² − 1) and curvature ½z² in its ln β, where z² = β(r²/(1 − h) + δ²).
-    The other rows' share is taken to have a gamma's shape, so that if P is the precision of ln β, its mode
-    moves by ln((P − ½)/(P − ½z²)) and its precision falls to P − ½. For constant noise that is exact too.
-    """
-    full, t, removed = rows.mixture, t[:, None], removed[:, None]
-    mean, beta = (rows.phi @ posterior.w)[:, None], 1 / rows.noise((rows.psi @ posterior.u)[:, None])
-    spread = np.sum((rows.phi @ posterior.w_factor) ** 2, axis=1, keepdims=True)
-    precision = 1 / np.sum((rows.psi @ posterior.u_factor) ** 2, axis=1, keepdims=True)
-    rest = np.maximum(1 - removed * beta * spread, 1e-9)  # 1 − h
-    squared = beta * ((t - mean) ** 2 / rest + rows.noise.floor)
-    before, after = (
-        np.maximum(precision - removed * each / 2, _LEAST_SHARE * precision) for each in (squared, 1)
-    )
-    shift, widening = np.log(after / before), np.sqrt(precision / after)
-    eta = np.log(beta) + shift - widening * np.log(beta * full.noise)
-    gained = spread * (np.exp(-shift) / rest - 1) * posterior.averages_w
-    means = full.means - (t - mean) * (1 / rest - 1)
-    return Mixture(means, full.spread + gained, rows.noise(eta), full.weights)
-
-
-def _refitted(fit: Fitted, position: int) -> np.ndarray:
-    layout, weights = fit.layout, fit.layout.weights.copy()
-    weights[position] = max(weights[position] - 1, 0)
-    others = fit.refit(replace(layout.table, weights=weights).take(weights > 0))
-    row = np.array([position])
+def _refitted(fit: Fitted, position: int, chance: np.ndarray) -> list[np.ndarray]:
+    others = fit.refit(fit.layout.table.without(np.array([position])))
     with one_blas_thread():
-        full, without = (Rows(layout, each.posterior, layout.table.take(row), row) for each in (fit, others))
-        return _scores(full.mixture, without.mixture, layout.t[row])
+        row = Rows(fit.layout, fit.posterior, np.array([position]))
+        return _scores(row, others.posterior.mixture(row.predictors), chance)
 
 
-def _reweighted(rows: Rows, t: np.ndarray, removed: np.ndarray) -> np.ndarray:
-    full = rows.mixture
-    own = (
-        full.log_components(t) - 0.5 * rows.noise.floor / full.noise
-    )  # the floor's factor leaves with its row
-    log_weights, khat = psis.smooth(-removed[:, None] * own)
-    found = _scores(full, full, t, log_weights)
-    found[3] = khat
-    return found
-
-
-def _scores(
-    full: Mixture, without: Mixture, t: np.ndarray, log_weights: np.ndarray | None = None
-) -> np.ndarray:
-    """The four arrays of a `LeaveOneOut`, stacked. `log_weights` gives each row its own mixture weights."""
-    log_weights = np.log(without.weights) if log_weights is None else log_weights
-    weights = np.exp(log_weights)
-
-    def average(values: np.ndarray) -> np.ndarray:
-        return np.sum(values * weights, axis=1)
-
-    log_density = special.logsumexp(without.log_components(t) + log_weights, axis=1)
-    mean, log_noise = average(without.means), average(np.log(without.noise))
-    variance = average((without.means - mean[:, None]) ** 2 + without.spread) + np.exp(log_noise)
-    moved = (full.mean - mean) ** 2 / variance + (np.log(full.noise) @ full.weights - log_noise) ** 2 / 2
-    sign = np.where(t > mean, -1.0, 1.0)  # mirror the upper tail, where probabilities round to 1
-    tail = average(replace(without, means=sign[:, None] * without.means).cdf_components(sign * t))
-    residual = sign * special.ndtri(np.clip(tail, 1e-300, 1 - 1e-16))
-    return np.array([log_density, residual, np.sqrt(moved), np.full(len(t), np.nan)])
+def _scores(rows: Rows, without: Mixture, chances: np.ndarray) -> list[np.ndarray]:
+    """The log density, the residual and the influence. `chances` are uniform, and place censored rows."""
+    full, t, censored = rows.mixture, rows.layout.target, rows.layout.censored
+    log_density, residual = without.log_density(t, censored).value, without.z_score(t)
+    if censored is not None:
+        drawn = -censored * special.ndtri_exp(np.minimum(log_density, 0) + np.log(chances))
+        residual = np.where(censored == 0, residual, drawn)
+    mean, log_noise = without.average(without.means), without.average(np.log(without.noise))
+    variance = without.average((without.means - mean[:, None]) ** 2 + without.spread) + np.exp(log_noise)
+    moved = (full.average(full.means) - mean) ** 2 / variance
+    moved += (full.average(np.log(full.noise)) - log_noise) ** 2 / 2
+    return [log_density, residual, np.sqrt(moved)]
 
 
 def effective_rows(weights: np.ndarray) -> int:

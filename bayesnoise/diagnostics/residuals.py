@@ -93,7 +93,7 @@ def shape(fit: Fitted, loo: LeaveOneOut) -> Check:
 
 
 def heavy_tail_remedy(fit: Fitted) -> str:
-    if getattr(fit.posterior, "nu", None) is None:
+    if fit.posterior.law.is_normal:
         return "use models.student_t"
     return "let the prior allow fewer degrees of freedom"
 

@@ -6,7 +6,6 @@ from scipy import special
 
 from bayesnoise._util.threads import slices
 from bayesnoise.inference import psis
-from bayesnoise.inference.posterior import NoiseModel
 from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import LeaveOneOut, leave_one_out
@@ -57,28 +56,25 @@ def examine(fit: Fitted, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
         )
     if outlier.any():
         sentence += f" Check the data; if they are right, {heavy_tail_remedy(fit)}."
-    if rough := int(np.sum(loo.khat > psis.GOOD_K)):
+    limit = psis.limit(fit.posterior.components)
+    if rough := int(np.sum(loo.khat > limit)):
         sentence += (
             f" Leave-one-out is rough and too kind for {rough:,} of the {len(size):,} rows examined, "
-            f"whose k̂ is above {psis.GOOD_K}."
+            f"whose k̂ is above {limit:.2g}."
         )
     return table.iloc[listed], Check(sentence, bool(outlier.any()))
 
 
 def _suspects(fit: Fitted) -> np.ndarray:
     """From all the rows of a large fit: those furthest from the fitted mean, and those at an input's ends."""
-    layout, posterior = fit.layout, fit.posterior
-    w, u = (
-        side.transform @ draws.reshape(-1, side.width).mean(axis=0)
-        for side, draws in ((layout.mean, posterior.w), (layout.noise, posterior.u))
-    )
-    distance = layout.t
+    layout, centre = fit.layout, fit.posterior.centre
+    w, u = layout.mean.transform @ centre.w, layout.noise.transform @ centre.u
+    distance = centre.law.target_map.forward(layout.target)[0]
     for rows in slices(len(layout), 4_000_000 // (len(w) + len(u))):
         table = layout.table.take(rows)
-        noise = NoiseModel(layout.floor, layout.stated_variance(table))(
-            layout.noise.raw(table).dot(u)[:, None]
-        )
-        distance[rows] = np.abs(distance[rows] - layout.mean.raw(table).dot(w)) / np.sqrt(noise[:, 0])
+        variance = np.maximum(np.exp(-layout.noise.raw(table).dot(u))[:, None], layout.floor.least)
+        scale = np.sqrt(variance + layout.stated_variance(table))[:, 0]
+        distance[rows] = np.abs(distance[rows] - layout.mean.raw(table).dot(w)) / scale
     inputs = [layout.table.values[each.name] for each in layout.inputs if each.kind in ("number", "date")]
     ends = [find(values) for values in inputs for find in (np.argmin, np.argmax)]
     return np.array([*np.argpartition(distance, -_SCREENED)[-_SCREENED:], *ends])

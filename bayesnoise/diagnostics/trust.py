@@ -6,7 +6,6 @@ the posterior is too narrow for its shape to matter, a short run of the exact sa
 """
 
 import math
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -16,8 +15,8 @@ from bayesnoise.design.table import Table
 from bayesnoise.fitting import health
 from bayesnoise.fitting.methods import Options
 from bayesnoise.inference import psis
+from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.inference.mode import laplace
-from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
 from bayesnoise.results.fitted import Fitted, fit_layout
 
 from .leave_one_out import sample_of
@@ -45,8 +44,8 @@ class Trust(NamedTuple):
 
 def assess(fit: Fitted, progress: bool | None = False) -> Trust:
     posterior = fit.posterior
-    if isinstance(posterior, SampledPosterior):
-        return _of_draws(fit, posterior)
+    if not isinstance(posterior, GaussianPosterior):
+        return _of_draws(fit)
     if not fit.converged:
         reason = (
             "The optimiser stopped short of the optimum. Use fewer terms or a smaller k, or method='gibbs'."
@@ -74,8 +73,8 @@ def _interval_gap(fit: Fitted, exact: Fitted, table: Table) -> float:
 def _uncertainty(fit: Fitted, posterior: GaussianPosterior, table: Table) -> float:
     """The posterior sd of the ends of the 90% interval for the noise, on the scale of `_interval_gap`."""
     phi, psi = fit.layout.mean.matrix(table), fit.layout.noise.matrix(table)
-    of_mean = np.sum((phi @ posterior.w_factor) ** 2, axis=1) * np.exp(psi @ posterior.u)
-    of_log_sd = np.sum((psi @ posterior.u_factor) ** 2, axis=1) / 4
+    of_mean = posterior.w_factor.row_variance(phi) * np.exp(psi @ posterior.u)
+    of_log_sd = posterior.u_factor.row_variance(psi) / 4
     squares = (of_mean / special.ndtri((1 + _LEVEL) / 2) ** 2 + of_log_sd) / 4
     return float(np.sqrt(np.average(squares, weights=table.weights)))
 
@@ -97,7 +96,6 @@ def _judge(fit: Fitted, posterior: GaussianPosterior, khat: float, progress: boo
         exact = fit_layout(
             layout, Options.checked("gibbs", fit.options.seed, draws, 150), fit.carried, progress
         )
-        assert isinstance(exact.posterior, SampledPosterior)
         gap = round(_interval_gap(fit, exact, table), 3)  # as it is printed
         mixed = health.mixing(exact.posterior).rhat <= _CHECK_RHAT
         if gap > MAX_GAP + _TOO_CLOSE or (mixed and gap < MAX_GAP - _TOO_CLOSE):
@@ -130,13 +128,11 @@ def _importance(fit: Fitted, posterior: GaussianPosterior) -> tuple[float, str]:
     return khat, f" Importance sampling{where} gives k̂ = {khat:.2f}, {side} the limit of {psis.GOOD_K}."
 
 
-def _of_draws(fit: Fitted, posterior: SampledPosterior) -> Trust:
+def _of_draws(fit: Fitted) -> Trust:
     if not fit.converged:
         reasons = tuple(each for each in fit.warnings if each not in _other_warnings(fit))
         return Trust(" ".join(["The draws can't be trusted.", *reasons]), reasons)
-    if posterior.nu is not None and not np.ptp(posterior.nu):  # a fixed nu has no R-hat
-        posterior = replace(posterior, nu=None)
-    rhat, ess, _ = health.mixing(posterior)
+    rhat, ess, _ = health.mixing(fit.posterior)
     return Trust(
         f"The draws can be trusted: R-hat is at most {rhat:.3f}, the smallest effective sample size is "
         f"{ess:,.0f}, and none diverged.",

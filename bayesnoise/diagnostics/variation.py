@@ -14,7 +14,6 @@ from bayesnoise.design.side import Side
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.inference.mode import laplace, optimise
-from bayesnoise.inference.posterior import SampledPosterior
 from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import sample_of
@@ -33,14 +32,14 @@ class Variation(NamedTuple):
 def assess(fit: Fitted) -> Variation:
     layout, posterior = fit.layout, fit.posterior
     is_constant = not layout.noise.terms
-    if layout.errors or (isinstance(posterior, SampledPosterior) and posterior.nu is not None):
-        size = "is constant in this model" if is_constant else _range(layout, _mean_u(fit))
+    if layout.errors or (fit.method == "draws" and not posterior.law.is_normal):
+        size = "is constant in this model" if is_constant else _range(layout, posterior.centre.u)
         return Variation(
             math.nan,
             f"The noise's scale {size}. With Student-t noise or stated errors there is no evidence to test "
             "that by; sample both a varying and a constant model, and use compare_fits.",
         )
-    if fit.carried and (layout.table.total_weight < MIN_ROWS or not np.ptp(layout.t)):
+    if fit.carried and (layout.table.total_weight < MIN_ROWS or not np.ptp(layout.target)):
         return Variation(
             math.nan, "The last update has too few distinct rows to tell whether the noise varies."
         )
@@ -55,7 +54,7 @@ def assess(fit: Fitted) -> Variation:
             "Whether the noise varies can't be told, because an optimiser stopped short. Use fewer terms.",
         )
     probability = float(special.expit(laplace.log_evidence(modes[0]) - laplace.log_evidence(modes[1])))
-    size = _range(varying, modes[0].point.u if is_constant else _mean_u(fit))
+    size = _range(varying, modes[0].point.u[: varying.noise.width] if is_constant else posterior.centre.u)
     odds = f"probability {_spelled(probability)}{_caveat(fit)}"
     if probability > SURE:
         remedy = (
@@ -73,20 +72,17 @@ def assess(fit: Fitted) -> Variation:
 def _with_terms_of_mean(layout: Layout) -> Layout:
     """The design with the default noise, which has the terms of the mean."""
     spec = layout.spec
-    priors = {name: prior for name, prior in spec.priors.items() if name.startswith("mean.")}
+    priors = {name: prior for name, prior in spec.priors.items() if not name.startswith(("noise.", "sigma"))}
     spec = replace(spec, noise=right_side(spec.formula), priors=priors)
-    return build_layout(spec, Training(layout.columns, layout.table))
-
-
-def _mean_u(fit: Fitted) -> np.ndarray:
-    return fit.posterior.u.reshape(-1, fit.layout.noise.width).mean(axis=0)
+    built = build_layout(spec, Training(layout.columns, layout.table))
+    return built if not layout.law.held else replace(layout, spec=spec, noise=built.noise)
 
 
 def _range(layout: Layout, u: np.ndarray) -> str:
     table = layout.table.take(sample_of(len(layout), _ROWS))
     log_precision = layout.noise.raw(table).dot(layout.noise.transform @ u)
     ends = np.quantile(log_precision, [0.95, 0.05], weights=table.weights, method="inverted_cdf")
-    lo, hi = layout.scale * np.sqrt(np.maximum(np.exp(-ends), layout.floor))
+    lo, hi = layout.scale * np.sqrt(np.maximum(np.exp(-ends), layout.floor.least))
     return f"runs from {lo:.3g} to {hi:.3g} over 90% of the rows, a factor of {hi / lo:,.1f}"
 
 

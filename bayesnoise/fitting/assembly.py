@@ -7,9 +7,9 @@ import numpy as np
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.side import Block, Side
 from bayesnoise.design.spec import Described, Normal
-from bayesnoise.inference.mode.quadratic import IllConditioned, inverse_factor
+from bayesnoise.inference.factor import Factor, IllConditioned
 from bayesnoise.inference.posterior import Gaussian, Posterior
-from bayesnoise.inference.problem import Custom, Matrix, Prior, Problem
+from bayesnoise.inference.problem import Custom, Linked, Matrix, Prior, Problem
 
 
 class Carried(NamedTuple):
@@ -21,7 +21,7 @@ class Carried(NamedTuple):
 
     @classmethod
     def of(cls, posterior: Posterior, rows: float) -> "Carried":
-        return cls(*posterior.moments(), rows)
+        return cls(*posterior.moments(given_law=True), rows)
 
 
 def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
@@ -37,8 +37,9 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
     if carried:
         priors = _carried_prior(carried.w), _carried_prior(carried.u)
     else:
-        priors = _prior(layout, layout.mean), _prior(layout, layout.noise)
-    return Problem(matrix(layout.mean), matrix(layout.noise), layout.t, table.weights, layout.floor, *priors)
+        priors = _prior(layout, layout.mean), _with_law(layout, _prior(layout, layout.noise))
+    rows = layout.target, table.weights, layout.censored
+    return Problem(matrix(layout.mean), matrix(layout.noise), *rows, layout.floor, layout.law, *priors)
 
 
 def learnt_blocks(side: Side) -> list[Block]:
@@ -55,16 +56,33 @@ def _prior(layout: Layout, side: Side) -> Prior:
         given = priors.get(f"{block.name}.sd")
         group[block.columns] = j
         hyper[j] = (0, given.mean, given.sd**-2.0) if isinstance(given, Normal) else (block.rate, 0, 0)
-    sigma = None
+    linked: tuple[Linked, ...] = ()
     if side is layout.noise and isinstance(given := priors.get("sigma"), Normal):
-        sigma, sd[0] = (given.mean / layout.scale, given.sd / layout.scale), np.inf
-    return Prior(mean, sd, group, hyper, sigma=sigma)
+        linked, sd[0] = (Linked(0, 0.0, -0.5, given.mean / layout.scale, given.sd / layout.scale),), np.inf
+    return Prior(mean, sd, group, hyper, linked=linked)
+
+
+def _with_law(layout: Layout, prior: Prior) -> Prior:
+    """The prior of u, followed by that of θ."""
+    for parameter in layout.law.learnt:
+        (mean, sd), linked = parameter.prior, prior.linked
+        if isinstance(given := layout.priors.get(parameter.name), Normal):
+            if parameter.least is None:
+                mean, sd = given.mean, given.sd
+            else:
+                sd, linked = (
+                    np.inf,
+                    (*linked, Linked(len(prior.mean), parameter.least, 1.0, given.mean, given.sd)),
+                )
+        longer = np.append(prior.mean, mean), np.append(prior.sd, sd), np.append(prior.group, -1)
+        prior = Prior(*longer, prior.hyper, linked=linked)
+    return prior
 
 
 def _carried_prior(earlier: Gaussian) -> Prior:
     size = len(earlier.mean)
     try:
-        root = inverse_factor(earlier.covariance).T
+        root = Factor.of(earlier.covariance).root.T
     except IllConditioned:
         raise ValueError(
             "This posterior is too narrow in some direction to serve as a prior, because it has too few "
@@ -79,26 +97,21 @@ def custom_priors(layout: Layout) -> tuple[Custom, ...]:
         return ()
     if any(isinstance(prior, Described) for prior in given.values()):
         raise ValueError("A saved fit can't hold its PyMC priors; make the Model again and fit that.")
-    found = []
-    if "sigma" in given:
-        found.append(Custom("sigma", "noise", "sigma", np.zeros(1, int), given["sigma"], layout.scale))
-    side_name: Any
-    for side_name, side in (("mean", layout.mean), ("noise", layout.noise)):
-        for block in side.blocks:
-            if block.name in given:
-                columns = np.arange(side.width)[block.columns]
-                found.append(
-                    Custom(
-                        block.name,
-                        side_name,
-                        "coefficients",
-                        columns,
-                        given[block.name],
-                        block.unit,
-                        block.offset,
-                    )
-                )
-        for j, block in enumerate(learnt_blocks(side)):
-            if (name := f"{block.name}.sd") in given:
-                found.append(Custom(name, side_name, "sd", np.array([j]), given[name]))
-    return tuple(found)
+    found = (_custom(layout, name, distribution) for name, distribution in sorted(given.items()))
+    return tuple(each for each in found if len(each.positions))  # a dropped term has none
+
+
+def _custom(layout: Layout, name: str, distribution: Any) -> Custom:
+    if name == "sigma":
+        return Custom(name, "noise", False, np.zeros(1, int), distribution, layout.scale, power=-0.5)
+    for position, parameter in enumerate(layout.law.learnt, layout.noise.width):
+        if parameter.name == name:
+            link = (0.0, None) if parameter.least is None else (parameter.least, 1.0)
+            return Custom(name, "noise", False, np.array([position]), distribution, 1.0, *link)
+    side: Any = name.partition(".")[0]
+    for block in layout.side(side).blocks:
+        if block.name == name:
+            columns = np.arange(block.columns.start, block.columns.stop)
+            return Custom(name, side, False, columns, distribution, block.unit, block.offset)
+    groups = [j for j, block in enumerate(learnt_blocks(layout.side(side))) if f"{block.name}.sd" == name]
+    return Custom(name, side, True, np.array(groups, int), distribution, power=1.0)

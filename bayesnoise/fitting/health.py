@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 
 from bayesnoise.design.columns import listing
+from bayesnoise.design.distribution import Distribution
 from bayesnoise.design.layout import Layout
 from bayesnoise.inference.convergence import rhat_and_ess
 from bayesnoise.inference.mode.optimise import Mode
-from bayesnoise.inference.posterior import Posterior, SampledPosterior
+from bayesnoise.inference.posterior import Posterior
 
 MAX_RHAT, MIN_ESS = 1.01, 400
 _ROWS_CHECKED = 20_000
+_NO_NOISE = 1e-10  # of the variance of the bulk of the targets
 
 
 class Mixing(NamedTuple):
@@ -23,15 +25,16 @@ class Mixing(NamedTuple):
     divergences: int
 
 
-def mixing(posterior: SampledPosterior) -> Mixing:
-    parts = [posterior.w, posterior.u, posterior.w_sd, posterior.u_sd]
-    draws = np.concatenate(parts if posterior.nu is None else [*parts, posterior.nu[..., None]], axis=2)
-    rhat, ess = rhat_and_ess(draws)
-    divergences = int(np.sum(posterior.stats.get("diverging", 0)))
+def mixing(posterior: Posterior) -> Mixing:
+    """For a posterior that has chains. A parameter that is held has no R-hat."""
+    w, u, law = posterior.by_chain(0, np.random.default_rng(0))
+    learnt = [law.values[each.name][..., None] for each in law.learnt]
+    rhat, ess = rhat_and_ess(np.concatenate([w, u, posterior.w_sd, posterior.u_sd, *learnt], axis=2))
+    divergences = int(np.sum(posterior.sampler_stats.get("diverging", 0)))
     return Mixing(float(np.nan_to_num(rhat, nan=np.inf).max()), float(np.nan_to_num(ess).min()), divergences)
 
 
-def sampling_faults(posterior: SampledPosterior) -> list[str]:
+def sampling_faults(posterior: Posterior) -> list[str]:
     rhat, ess, divergences = mixing(posterior)
     faults = []
     if rhat > MAX_RHAT:
@@ -67,10 +70,11 @@ def few_rows(layout: Layout, method: str) -> list[str]:
 def collapse(layout: Layout, posterior: Posterior) -> list[str]:
     """Say where the noise has sunk to its floor, because the mean passes through the rows there."""
     table = layout.table.take(slice(None, None, len(layout) // _ROWS_CHECKED + 1))
-    u = posterior.u.reshape(-1, layout.noise.width).mean(axis=0)
+    _, u, law = posterior.centre
     log_precision = layout.noise.raw(table).dot(layout.noise.transform @ u)
-    spread = 1.0 if layout.spec.standardize else np.var(table.values[layout.spec.target])
-    collapsed = log_precision > -np.log(max(2 * layout.floor, 1e-10 * spread, 1e-300))
+    z, log_slope = law.target_map.forward(table.values[layout.spec.target])
+    least = 2 * layout.floor.at(log_slope) + _NO_NOISE * Distribution.of(z, None).bulk.sd ** 2
+    collapsed = log_precision > -np.log(np.maximum(least, 1e-300))
     if not collapsed.any():
         return []
     where = "everywhere"
@@ -82,7 +86,7 @@ def collapse(layout: Layout, posterior: Posterior) -> list[str]:
     return [
         f"The noise collapsed to its floor {where}: the mean fits {layout.spec.target!r} there exactly, "
         "or to within its rounding. Intervals there are only as wide as that floor; if the target is "
-        "censored or capped, model those rows apart."
+        "capped or has a detection limit, mark those rows with censored=."
     ]
 
 

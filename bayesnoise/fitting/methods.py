@@ -11,8 +11,9 @@ from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design.layout import Layout
 from bayesnoise.inference.mode import laplace, optimise
-from bayesnoise.inference.posterior import Posterior, SampledPosterior
+from bayesnoise.inference.posterior import Posterior
 from bayesnoise.inference.problem import Problem
+from bayesnoise.inference.sampled_posterior import SampledPosterior
 from bayesnoise.inference.sampling.frame import MAX_CELLS
 
 from . import health
@@ -78,6 +79,11 @@ def infer(
         check_priors(layout.spec.pymc_priors, method)
     with one_blas_thread():
         problem = problem_of(layout, carried)
+        if options.optimizer == "scg" and not problem.is_gaussian:
+            raise ValueError(
+                "optimizer='scg' is the paper's, for Gaussian noise with no learnt transform and no "
+                "censoring; use optimizer='newton'."
+            )
         posterior: Posterior
         if method in SAMPLERS:
             posterior = _sample(layout, problem, options, carried, progress)
@@ -105,6 +111,8 @@ def _sample(
         raise ValueError(
             f"{length:,} draws of {width:,} numbers pass the limit of {_MAX_DRAWN_NUMBERS:,}; lower draws."
         )
+    if not problem.is_gaussian:
+        raise ValueError(f"{options.method!r} takes Gaussian noise alone; use method='laplace'.")
     custom = () if carried else custom_priors(layout)
     if custom:
         from bayesnoise.inference.sampling.nuts import with_stand_ins

@@ -4,8 +4,8 @@ import numpy as np
 from scipy import stats
 
 from bayesnoise.design.layout import Layout
-from bayesnoise.inference.posterior import SampledPosterior
 from bayesnoise.inference.problem import Prior
+from bayesnoise.inference.sampled_posterior import SampledPosterior
 
 from .assembly import Carried, custom_priors, problem_of
 
@@ -21,16 +21,15 @@ def draw_prior(
         from bayesnoise.inference.sampling.nuts import prior_draws
 
         values = each.to_engine(prior_draws(each, n, rng))[0]
-        if each.target == "sd":
+        if each.on_scale:
             scales[each.side][:, each.positions] = np.exp(values)
         else:
             own.append((each, values))
     drawn = {side: _coefficients(prior, scales[side], rng) for side, prior in priors.items()}
     for each, values in own:
         drawn[each.side][:, each.positions] = values
-    return SampledPosterior(
-        drawn["mean"][None], drawn["noise"][None], scales["mean"][None], scales["noise"][None]
-    )
+    u, law = problem.split(drawn["noise"][None])
+    return SampledPosterior(drawn["mean"][None], u, scales["mean"][None], scales["noise"][None], law)
 
 
 def _scales(prior: Prior, n: int, rng: np.random.Generator) -> np.ndarray:
@@ -46,8 +45,9 @@ def _coefficients(prior: Prior, scales: np.ndarray, rng: np.random.Generator) ->
     sd = np.where(prior.group < 0, prior.sd, scales @ prior.members)
     offsets = sd * rng.standard_normal(sd.shape)
     drawn = prior.mean + (offsets if prior.root is None else np.linalg.solve(prior.root, offsets.T).T)
-    if prior.sigma:
-        drawn[:, 0] = -2 * np.log(_positive_normal(*prior.sigma, len(drawn), rng))
+    for each in prior.linked:
+        excess = _positive_normal(each.mean - each.least, each.sd, len(drawn), rng)
+        drawn[:, each.position] = np.log(excess) / each.power
     return drawn
 
 

@@ -19,6 +19,16 @@ def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return rhat, ess
 
 
+def relative_efficiency(draws: np.ndarray) -> np.ndarray:
+    """The effective size of each mean over the number of draws. `draws` is (quantity, chain, draw)."""
+    half = draws.shape[2] // 2
+    if half < 2:
+        return np.ones(len(draws))
+    split = np.concatenate([draws[..., :half], draws[..., -half:]], axis=1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return np.nan_to_num(_ess(split) / (split.shape[1] * half), nan=1.0)
+
+
 def _of_batch(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     half = draws.shape[1] // 2
     split = np.concatenate([draws[:, :half], draws[:, -half:]]).transpose(2, 0, 1).copy()

@@ -1,108 +1,110 @@
-"""The predictive distribution of some rows: a mixture over the posterior, in the engines' units."""
+"""The predictive distribution of some rows: a mixture over the posterior, in the target's units."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-_SECANT_STEPS = 6
+from .components import Components
+from .far_tail import Estimate, beyond_the_draws
+from .law import Law
+
+_MOMENT_DRAWS = 500  # under a transform, each costs a quadrature
+_Y_NODES, _Y_WEIGHTS = np.polynomial.hermite_e.hermegauss(4)
+_REACH = 5.0  # scales of the noise, up to which moments follow the transform exactly
+
+
+class Moments(NamedTuple):
+    mean: np.ndarray  # E[t]
+    noise_variance: np.ndarray  # E[Var(t | parameters)]
+    model_variance: np.ndarray  # Var[E(t | parameters)]
 
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Arrays are (rows, components), or broadcast to that."""
+    """Arrays are in z, and are (rows, components) or broadcast to that, as do the values of the law."""
 
     means: np.ndarray
     spread: np.ndarray  # the variance of y within a component
     noise: np.ndarray  # 1/β, with any stated error added
-    weights: np.ndarray  # (components,), summing to 1
-    nu: np.ndarray | None = None  # (components,): Student-t noise of scale √noise, where not None
+    weights: np.ndarray  # summing to 1 for each row
+    law: Law
+    drawn: bool = False  # the components are Monte Carlo draws of equal weight
+    conjugate: bool = False  # the noise is constant, under a wide prior
+
+    def average(self, values: np.ndarray) -> np.ndarray:
+        if self.weights.ndim == 1 and values.shape[1:] == self.weights.shape:
+            return values @ self.weights
+        return np.sum(values * self.weights, axis=1)
+
+    @cached_property
+    def moments(self) -> Moments:
+        if (fewer := self.affordable) is not self:
+            return fewer.moments
+        means, noise, within = self.by_component
+        mean = self.average(means)
+        return Moments(mean, self.average(noise), self.average((means - mean[:, None]) ** 2 + within))
 
     @property
-    def mean(self) -> np.ndarray:
-        return self.means @ self.weights
+    def affordable(self) -> "Mixture":
+        """With few enough components for `by_component`."""
+        if self.law.is_affine or not self.drawn or (step := len(self.weights) // _MOMENT_DRAWS) < 2:
+            return self
+        means, noise = self.means[:, ::step], self.noise[:, ::step]
+        weights, law = np.full(means.shape[1], 1 / means.shape[1]), self.law.arranged(lambda x: x[::step])
+        return replace(self, means=means, noise=noise, weights=weights, law=law)
 
     @property
-    def model_variance(self) -> np.ndarray:
-        return self._scatter + (self.spread * self.weights).sum(axis=1)
+    def by_component(self) -> Moments:
+        shape, target_map, scale = self.law.shape, self.law.target_map, np.sqrt(self.noise)
+        if self.law.is_affine:
+            unit, mean = target_map.scale**2, target_map.inverse(self.means + scale * shape.mean)
+            return Moments(mean, self.noise * shape.variance * unit, self.spread * unit)
+        nodes, shares = (_Y_NODES, _Y_WEIGHTS / _Y_WEIGHTS.sum()) if self.spread.any() else (np.zeros(1), [1])
+        y = self.means + np.sqrt(self.spread) * nodes[:, None, None]
+        reach = y + _REACH * np.exp(self.average(np.log(scale)))[:, None]
+        origin, first, second = target_map.inverse(y), np.zeros(y.shape), np.zeros(y.shape)
+        for e, weight in zip(*shape.quadrature(2), strict=True):
+            excess = target_map.tame_inverse(y + scale * e, reach) - origin
+            first += weight * excess
+            second += weight * excess**2
+        mean, noise = (np.tensordot(shares, each, 1) for each in (origin + first, second - first**2))
+        return Moments(mean, noise, np.tensordot(shares, (origin + first - mean) ** 2, 1))
 
-    @property
-    def noise_variance(self) -> np.ndarray:
-        return (self.noise * tail_factor(self.nu)) @ self.weights
-
-    def log_components(self, t: np.ndarray) -> np.ndarray:
-        """Each component's log density: for draws, the pointwise log likelihood."""
-        variance = self.spread + self.noise
-        squared = (t[:, None] - self.means) ** 2 / variance
-        if (nu := self.nu) is None:
-            return -0.5 * (squared + np.log(2 * np.pi * variance))
-        return (
-            -special.betaln(nu / 2, 0.5) - 0.5 * np.log(nu * variance) - (nu + 1) / 2 * np.log1p(squared / nu)
-        )
-
-    def cdf_components(self, t: np.ndarray) -> np.ndarray:
-        return self._standard_cdf((t[:, None] - self.means) / self._sd)
-
-    def log_density(self, t: np.ndarray) -> np.ndarray:
-        components = self.log_components(t)
-        top = np.nan_to_num(components.max(axis=1), neginf=0)
-        with np.errstate(divide="ignore"):  # scipy's logsumexp takes four times as long
-            return top + np.log(np.exp(components - top[:, None]) @ self.weights)
+    @cached_property
+    def components(self) -> Components:
+        """y's variance widens the shape, so that the mean and the variance in z are exact."""
+        shape = self.law.shape
+        if self.law.is_normal or not self.spread.any():
+            return Components(self.means, np.sqrt(self.spread + self.noise), self.law)
+        wider = shape.blurred(self.spread / self.noise)
+        scale = np.sqrt((self.noise * shape.variance + self.spread) / wider.variance)
+        location = self.means + np.sqrt(self.noise) * shape.mean - scale * wider.mean
+        return Components(location, scale, replace(self.law, shape=wider))
 
     def cdf(self, t: np.ndarray) -> np.ndarray:
-        return np.minimum(self.cdf_components(t) @ self.weights, 1)
+        return np.minimum(self.average(self.components.cdf(t)), 1)
+
+    def log_tail(self, t: np.ndarray, sides: np.ndarray) -> np.ndarray:
+        return np.minimum(self.log_density(t, sides).value, 0)
+
+    def z_score(self, t: np.ndarray) -> np.ndarray:
+        """From the nearer tail, where the probability does not round to 1."""
+        sides = np.where(self.average(self.components.standardised(t)[0]) > 0, 1.0, -1.0)
+        return -sides * special.ndtri_exp(self.log_tail(t, sides))
 
     def quantile(self, q: float) -> np.ndarray:
-        """In normal scores the cdf is nearly straight, so a few secant steps settle most rows."""
-        sd, score = self._sd, special.ndtri(q)
-        own_score = score if self.nu is None else special.stdtrit(self.nu, q)
-        if len(self.weights) == 1:
-            return (self.means + sd * own_score)[:, 0]
+        return self.components.quantile(q, self.weights)
 
-        def excess(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            some = slice(None) if len(rows) == len(sd) else rows.astype(int)
-            probability = self._standard_cdf((x[:, None] - self.means[some]) / sd[some]) @ self.weights
-            return special.ndtri(np.clip(probability, 1e-300, 1 - 1e-16)) - score
-
-        spread = np.sqrt(self._scatter + (sd @ self.weights) ** 2)
-        rows, x = np.arange(len(sd)), self.mean + spread * score
-        last = excess(x, rows)
-        step = -last * spread
-        with np.errstate(all="ignore"):
-            for _ in range(_SECANT_STEPS):
-                x[rows] += step
-                now = excess(x[rows], rows)
-                step *= np.where(now == last, 0, now / (last - now))
-                done = (np.abs(now * last) < 1e-13) & (np.abs(step) < 1e-6 * spread[rows])
-                x[rows[done]] += step[done]
-                rows, step, last = rows[~done], step[~done], now[~done]
-                if not len(rows):
-                    return x
-        from scipy.optimize.elementwise import find_root
-
-        own = self.means[rows] + sd[rows] * own_score  # the mixture's quantile lies among its components'
-        lower, upper = own.min(axis=1), own.max(axis=1)
-        found = find_root(excess, (lower, upper), args=(rows,), tolerances={"fatol": 1e-12})
-        x[rows] = np.where(found.status == -1, lower, found.x)  # −1: a bracket narrower than rounding error
-        return x
-
-    @cached_property
-    def _sd(self) -> np.ndarray:
-        return np.sqrt(self.spread + self.noise)
-
-    @cached_property
-    def _scatter(self) -> np.ndarray:
-        """The variance of the components' means."""
-        return (self.means - self.mean[:, None]) ** 2 @ self.weights
-
-    def _standard_cdf(self, z: np.ndarray) -> np.ndarray:
-        return special.ndtr(z) if self.nu is None else special.stdtr(self.nu, z)
-
-
-def tail_factor(nu: np.ndarray | None) -> Any:
-    """A Student-t's variance over its squared scale."""
-    if nu is None:
-        return 1.0
-    return np.divide(nu, nu - 2, out=np.full(nu.shape, np.inf), where=nu > 2)
+    def log_density(self, t: np.ndarray, censored: np.ndarray | None = None) -> Estimate:
+        """A censored row has the log of its probability."""
+        logs = self.components.log_likelihood(t, censored)
+        top = np.nan_to_num(logs.max(axis=1), neginf=0)
+        shares = np.exp(logs - top[:, None])
+        with np.errstate(divide="ignore"):  # scipy's logsumexp takes four times as long
+            value = top + np.log(self.average(shares))
+        if self.drawn:
+            return beyond_the_draws(self.components, t, censored, shares, value, conjugate=self.conjugate)
+        return Estimate(value, np.zeros(len(t), bool))

@@ -1,6 +1,7 @@
-"""What every engine is given: rows, priors and the floor on the noise.
+"""What every engine is given: rows, the law of their targets, and priors.
 
-t ~ Normal(Φw, 1/β) with ln β = Ψu. Row n counts c_n times, and carries the prior factor exp(−½ β δ²).
+The mean is y = Φw and the log precision is ln β = Ψu. The law's learnt parameters θ follow u, as further
+entries of the same vector and of its prior.
 """
 
 from collections.abc import Callable
@@ -13,15 +14,10 @@ from scipy import special
 
 from bayesnoise._util.threads import slices
 
-LOG_PRECISION_LIMIT = 200.0  # |ln β| is held below this, so that nothing overflows
+from .law import Law
+from .likelihood import Floor, Observations
+
 _CELLS_A_CHUNK = 400_000
-
-
-class Chunk(NamedTuple):
-    phi: np.ndarray
-    psi: np.ndarray
-    t: np.ndarray
-    counts: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +48,30 @@ class Matrix:
         )
 
 
+class Linked(NamedTuple):
+    """A Normal prior on `least + exp(power × x)`, cut off at `least`, in place of a Gaussian on an entry x.
+
+    A user's prior on σ is one, and so is one on a bounded parameter of the law.
+    """
+
+    position: int
+    least: float
+    power: float
+    mean: float
+    sd: float
+
+    def penalty(self, x: float) -> tuple[float, float, float]:
+        """−ln p(x), its slope, and a curvature that is never negative."""
+        excess = np.exp(self.power * x)
+        z, slope = (self.least + excess - self.mean) / self.sd, self.power * excess / self.sd
+        return 0.5 * z**2 - self.power * x, z * slope - self.power, slope**2 + max(z * slope * self.power, 0)
+
+    @property
+    def log_normaliser(self) -> float:
+        truncated = _log_truncated(np.array(self.mean - self.least), np.array(self.sd))
+        return float(truncated + np.log(abs(self.power) * np.sqrt(2 * np.pi)))
+
+
 @dataclass(frozen=True, eq=False)
 class Prior:
     """Independent Gaussians on `root @ (coefficients − mean)`, whose sds are fixed or learnt by group."""
@@ -61,7 +81,7 @@ class Prior:
     group: np.ndarray  # which learnt sd each coefficient has, or −1
     hyper: np.ndarray  # (groups, 3): ln p(sd) = −a·sd − ½ c (sd − b)² for each row (a, b, c)
     root: np.ndarray | None = None  # None is the identity
-    sigma: tuple[float, float] | None = None  # mean and sd of a Normal on exp(−u₀/2), in place of u₀'s
+    linked: tuple[Linked, ...] = ()  # their entries have an infinite `sd`
 
     @property
     def groups(self) -> int:
@@ -106,17 +126,20 @@ class Prior:
         normal, fixed = precision > 0, self.fixed_precision
         total = 0.5 * np.log(fixed[fixed > 0]).sum() + np.log(rate[~normal]).sum()
         total += _log_truncated(centre[normal], precision[normal] ** -0.5).sum()
-        if self.sigma:
-            total += _log_truncated(*np.array(self.sigma)) + 0.5 * np.log(np.pi / 2)
+        total += sum(each.log_normaliser for each in self.linked)
         return float(total + (0 if self.root is None else np.linalg.slogdet(self.root)[1]))
 
-    def sigma_penalty(self, u: np.ndarray) -> tuple[float, float, float]:
-        """−ln p(u₀) under `sigma`, its slope, and a curvature that is never negative."""
-        if self.sigma is None:
-            return 0.0, 0.0, 0.0
-        (mean, sd), sigma = self.sigma, np.exp(-u[0] / 2)
-        z, slope = (sigma - mean) / sd, -sigma / (2 * sd)
-        return 0.5 * z**2 + u[0] / 2, z * slope + 0.5, slope**2 + max(-z * slope / 2, 0)
+    def linked_penalty(self, coefficients: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
+        """The part of −ln p(coefficients) that `penalty` lacks, and each entry's slope and curvature."""
+        found = np.zeros((3, len(coefficients)))
+        for each in self.linked:
+            found[:, each.position] = each.penalty(coefficients[each.position])
+        return float(found[0].sum()), found[1], found[2]
+
+    def leading(self, size: int) -> "Prior":
+        """That of the first entries alone, which must hold all the learnt groups."""
+        linked = tuple(each for each in self.linked if each.position < size)
+        return replace(self, mean=self.mean[:size], sd=self.sd[:size], group=self.group[:size], linked=linked)
 
     def starting_log_sd(self, default: float) -> np.ndarray:
         _, centre, precision = self.hyper.T
@@ -126,64 +149,81 @@ class Prior:
 
 @dataclass(frozen=True, eq=False)
 class Custom:
-    """A PyMC distribution in place of one of the Gaussian or Exponential priors."""
+    """A PyMC distribution in place of one of the default priors.
+
+    For an entry x it is on `offset + unit × x`, or with a `power` on `offset + unit × exp(power × x)`.
+    """
 
     name: str
     side: Literal["mean", "noise"]
-    target: Literal["coefficients", "sd", "sigma"]
-    positions: np.ndarray  # columns, or the one group
+    on_scale: bool  # x is a group's ln sd, and not a coefficient
+    positions: np.ndarray  # entries of the side's vector, or the one group
     distribution: Any
     unit: float = 1.0
     offset: float = 0.0
+    power: float | None = None
 
     def to_engine(self, value: np.ndarray) -> tuple[np.ndarray, Any]:
-        """A value in the user's units as a coefficient or ln sd, and the slope of that map."""
-        if self.target == "coefficients":
-            return (value - self.offset) / self.unit, 1 / self.unit
-        power = 1 if self.target == "sd" else -2
-        return power * np.log(value / self.unit), power / value
+        """x for a value in the user's units, and the slope of that map."""
+        excess = value - self.offset
+        if self.power is None:
+            return excess / self.unit, 1 / self.unit
+        return np.log(excess / self.unit) / self.power, 1 / (self.power * excess)
 
-    def to_user(self, value: np.ndarray) -> np.ndarray:
-        if self.target == "coefficients":
-            return self.offset + self.unit * value
-        return self.unit * np.exp(value if self.target == "sd" else -value / 2)
+    def to_user(self, x: np.ndarray) -> np.ndarray:
+        return self.offset + self.unit * (x if self.power is None else np.exp(self.power * x))
 
 
 @dataclass(frozen=True, eq=False)
 class Problem:
     phi: Matrix
     psi: Matrix
-    t: np.ndarray
+    target: np.ndarray  # in its own units
     counts: np.ndarray | None  # None is 1 for every row
-    floor: float  # δ²
+    censored: np.ndarray | None  # as in `Observations`; None where no row is
+    floor: Floor
+    law: Law  # with the values that a search starts from
     w_prior: Prior
     u_prior: Prior
 
     def __len__(self) -> int:
-        return len(self.t)
+        return len(self.target)
 
     @cached_property
     def total(self) -> float:
         return float(len(self) if self.counts is None else self.counts.sum())
 
-    def counts_of(self, rows: slice) -> np.ndarray:
-        return np.ones(rows.stop - rows.start) if self.counts is None else self.counts[rows]
+    @property
+    def is_gaussian(self) -> bool:
+        """Whether w is exactly Gaussian given u."""
+        return self.law.is_normal and not self.law.learnt and self.censored is None
 
-    def chunk(self, rows: slice) -> Chunk:
-        return Chunk(self.phi.dense(rows), self.psi.dense(rows), self.t[rows], self.counts_of(rows))
+    @property
+    def everything(self) -> slice:
+        return slice(0, len(self))
 
-    def whole(self) -> Chunk:
-        return self.chunk(slice(0, len(self)))
+    def observations(self, rows: slice) -> Observations:
+        counts = np.ones(rows.stop - rows.start) if self.counts is None else self.counts[rows]
+        censored = None if self.censored is None else self.censored[rows]
+        return Observations(self.target[rows], counts, censored, self.floor)
+
+    def whole(self) -> tuple[np.ndarray, np.ndarray, Observations]:
+        """Φ, Ψ and the targets."""
+        rows = self.everything
+        return self.phi.dense(rows), self.psi.dense(rows), self.observations(rows)
+
+    def split(self, extended: np.ndarray) -> tuple[np.ndarray, Law]:
+        """u and the law, from u followed by θ on the last axis."""
+        return extended[..., : self.psi.width], self.law.at(extended[..., self.psi.width :])
 
     def slices(self) -> list[slice]:
         width = self.phi.width + self.psi.width
         return slices(len(self), max(_CELLS_A_CHUNK // width, width))
 
     def every(self, step: int) -> "Problem":
-        counts = None if self.counts is None else self.counts[::step].copy()
-        return replace(
-            self, phi=self.phi.every(step), psi=self.psi.every(step), t=self.t[::step].copy(), counts=counts
-        )
+        rows = {name: getattr(self, name) for name in ("target", "counts", "censored")}
+        fewer = {name: each[::step].copy() for name, each in rows.items() if each is not None}
+        return replace(self, phi=self.phi.every(step), psi=self.psi.every(step), **fewer)
 
 
 def _log_truncated(mean: np.ndarray, sd: np.ndarray) -> np.ndarray:

@@ -15,12 +15,14 @@ from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import Column
 from bayesnoise.design.design import Design, layout_of
-from bayesnoise.design.layout import Layout
+from bayesnoise.design.layout import Layout, with_raw_target
 from bayesnoise.design.side import Side
 from bayesnoise.fitting import health
 from bayesnoise.fitting.assembly import learnt_blocks
 from bayesnoise.fitting.methods import Options
-from bayesnoise.inference.posterior import NoiseModel, SampledPosterior
+from bayesnoise.inference.law import Law
+from bayesnoise.inference.sampled_posterior import SampledPosterior
+from bayesnoise.inference.shapes import StudentT
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
 
@@ -62,7 +64,7 @@ def from_draws(design: Design, trace: Any, *, model: Any = None) -> Fit:
     Returns:
         A fit whose method is "draws". One from ADVI is marked as not converged, because nothing checks it.
     """
-    layout = layout_of(design)
+    layout = with_raw_target(layout_of(design))
     run = _Run.of(trace)
     with one_blas_thread():
         if "w" not in run.posterior and "w_prior_sd" in run.posterior:
@@ -139,7 +141,7 @@ class _Run:
             stats["diverging"] = np.any(_values(self.sample_stats["diverging"]), axis=2)
         u = self.draws("u", layout.noise.width)
         return SampledPosterior(
-            w, u, self.scales("w_sd", layout.mean), self.scales("u_sd", layout.noise), stats
+            w, u, self.scales("w_sd", layout.mean), self.scales("u_sd", layout.noise), layout.law, stats
         )
 
 
@@ -170,9 +172,9 @@ class _Evidence(NamedTuple):
             raise ValueError(_NO_EVIDENCE)
         return cls(total, [np.concatenate(_values(each)) for each in group.values()])
 
-    def agrees(self, layout: Layout, standardised: np.ndarray) -> bool:
+    def agrees(self, layout: Layout, ours: np.ndarray) -> bool:
         """A run may be written in the units of `design.t` or in those of the data."""
-        return any(self._equals(standardised - shift, layout) for shift in (np.log(layout.scale), 0.0))
+        return any(self._equals(ours + shift, layout) for shift in (0.0, np.log(layout.scale)))
 
     def _equals(self, ours: np.ndarray, layout: Layout) -> bool:
         weights, slack = layout.weights, _tolerance(layout) * (1 + np.abs(ours))
@@ -186,7 +188,7 @@ class _Evidence(NamedTuple):
 
 def _tolerance(layout: Layout) -> float:
     """Relative. Rounding grows when the target lies far from zero."""
-    return 1e-7 + 1e-13 * abs(layout.offset) / layout.scale
+    return 1e-7 + 1e-13 * abs(layout.raw.offset) / layout.scale
 
 
 def _close(theirs: np.ndarray, ours: np.ndarray, slack: np.ndarray) -> bool:
@@ -219,23 +221,23 @@ def _log_likelihood_under(model: Any, draws: Any) -> Any:
 
 def _match(layout: Layout, run: _Run, model: Any) -> tuple[Layout, SampledPosterior]:
     posterior = run.as_posterior(layout, run.draws("w", layout.mean.width))
-    evidence, phi, psi = _Evidence.of(run, model), layout.phi, layout.psi
+    evidence, few = _Evidence.of(run, model), (slice(None), run.checked)
     for candidate in _layouts(layout, run):
-        noise = NoiseModel(0.0, candidate.stated_variance(candidate.table))
-        for nu in _degrees_of_freedom(run):
-            w, u = posterior.w[:, run.checked], posterior.u[:, run.checked]
-            few = None if nu is None else nu[:, run.checked]
-            mixture = replace(posterior, w=w, u=u, nu=few).mixture(phi, psi, noise)
-            if evidence.agrees(layout, mixture.log_components(layout.t).T):
-                return candidate, replace(posterior, nu=nu)
+        rows = candidate.predictors(candidate.table)._replace(floor=0.0)
+        for law in _laws(layout, run):
+            some = replace(
+                posterior, w=posterior.w[few], u=posterior.u[few], law=law.arranged(lambda x: x[few])
+            )
+            if evidence.agrees(layout, some.mixture(rows).components.log_likelihood(layout.target).T):
+                return candidate, replace(posterior, law=law)
     raise ValueError(_NO_MATCH)
 
 
-def _degrees_of_freedom(run: _Run) -> Iterator[np.ndarray | None]:
-    """None stands for Gaussian noise."""
-    yield None
+def _laws(layout: Layout, run: _Run) -> Iterator[Law]:
+    yield layout.law
     if "nu" in run.posterior and (nu := _values(run.posterior["nu"])).shape[2] == 1 and (nu > 0).all():
-        yield nu[..., 0]
+        held = not np.ptp(nu)
+        yield Law(StudentT(nu.item(0) if held else nu[..., 0]), layout.raw, held)
 
 
 def _layouts(layout: Layout, run: _Run) -> Iterator[Layout]:
@@ -260,7 +262,7 @@ def _with_w_drawn_again(layout: Layout, run: _Run) -> SampledPosterior:
     """Given u and its prior, w is Gaussian. The marginal likelihood comes with it, and must be the run's."""
     if "total_log_likelihood" not in run.posterior:
         raise ValueError("A run without 'w' must keep 'total_log_likelihood', as models.collapsed does.")
-    phi, psi, t, weights = layout.phi, layout.psi, layout.t, layout.weights
+    phi, psi, t, weights = layout.phi, layout.psi, layout.raw.forward(layout.target)[0], layout.weights
     centre, sd = (run.draws(name, phi.shape[1]) for name in ("w_prior_mean", "w_prior_sd"))
     u, total = run.draws("u", psi.shape[1]), run.draws("total_log_likelihood", 1)[..., 0]
     w, rng = np.empty(sd.shape), np.random.default_rng(0)
@@ -282,6 +284,4 @@ def _with_w_drawn_again(layout: Layout, run: _Run) -> SampledPosterior:
 def _faults(run: _Run, posterior: SampledPosterior) -> list[str]:
     if not _SIGNS_OF_MCMC & set(run.sample_stats):
         return [_APPROXIMATION]
-    if posterior.nu is not None and not np.ptp(posterior.nu):  # a fixed nu has no R-hat
-        posterior = replace(posterior, nu=None)
     return health.sampling_faults(posterior)

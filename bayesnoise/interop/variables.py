@@ -12,7 +12,7 @@ from pytensor.tensor.random.basic import NormalRV
 from bayesnoise._util import checks
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design.design import Design, layout_of
-from bayesnoise.design.layout import Layout
+from bayesnoise.design.layout import Layout, with_raw_target
 from bayesnoise.design.side import Block
 from bayesnoise.design.spec import Normal
 from bayesnoise.fitting.assembly import problem_of
@@ -36,7 +36,7 @@ def pymc_coefficients(design: Design, name: str, *, prior: Any = None) -> Any:
             `Normal` in the Model's own `priors=` keeps its place beside a Normal given here. Any other
             prior on the Model is refused, since it would be lost.
     """
-    layout = layout_of(design)
+    layout = with_raw_target(layout_of(design))
     side = layout.mean if checks.one_of("name", name, ("w", "u")) == "w" else layout.noise
     model, dims, owners = pm.modelcontext(None), (f"{name}_dim",), [b for b in side.blocks for _ in b.labels]
     if isinstance(prior, Normal):
@@ -95,11 +95,11 @@ def _learnt_sds(name: str, blocks: tuple[Block, ...], owners: list[Block]) -> An
 def _rough_likelihood(layout: Layout, name: str) -> tuple[np.ndarray, np.ndarray]:
     """G and b such that the log likelihood of x is near bᵀx − ½ xᵀGx, from a quick type-II fit."""
     with one_blas_thread():
-        psi = layout.psi
+        psi, t = layout.psi, layout.raw.forward(layout.target)[0]
         log_precision = psi @ optimise.type2(problem_of(layout), tolerance=1e5).point.u
         if name == "w":
-            limit = _MAX_LOG_PRECISION - np.log(layout.t.var())
-            columns, values, precision = layout.phi, layout.t, np.exp(np.minimum(log_precision, limit))
+            limit = _MAX_LOG_PRECISION - np.log(t.var())
+            columns, values, precision = layout.phi, t, np.exp(np.minimum(log_precision, limit))
         else:
             columns, values, precision = psi, log_precision, 0.5
         weighted = columns.T * (layout.weights * precision)

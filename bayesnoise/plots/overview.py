@@ -10,7 +10,6 @@ from matplotlib.text import Text
 
 from bayesnoise._util import checks
 from bayesnoise.diagnostics.leave_one_out import leave_one_out
-from bayesnoise.inference.posterior import SampledPosterior
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
 
@@ -49,9 +48,9 @@ def _chains(fit: Fitted, kind: str, parameters: str | Sequence[str] | None) -> A
     import arviz_base
 
     posterior = fit.posterior
-    if not isinstance(posterior, SampledPosterior):
+    if not posterior.chains:
         raise NotApplicable(f"A {fit.method!r} fit has no chains to show; fit with method='gibbs' or 'nuts'.")
-    if kind == "energy" and "energy" not in posterior.stats:
+    if kind == "energy" and "energy" not in posterior.sampler_stats:
         raise NotApplicable("These draws have no energy, which NUTS records; fit with method='nuts'.")
     draws = named_draws(fit, posterior)
     names = main_parameters(fit)[: _DEFAULT_COUNTS.get(kind)]
@@ -61,7 +60,7 @@ def _chains(fit: Fitted, kind: str, parameters: str | Sequence[str] | None) -> A
         raise ValueError("A pair plot needs at least two parameters; name another.")
     # A variable's name can't hold a slash, so a division sign that looks the same stands in.
     groups = {"posterior": {name.replace("/", "∕"): draws[name] for name in names}}
-    groups |= {"sample_stats": dict(posterior.stats)} if posterior.stats else {}
+    groups |= {"sample_stats": dict(posterior.sampler_stats)} if posterior.sampler_stats else {}
     tree = arviz_base.from_dict(groups)
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 

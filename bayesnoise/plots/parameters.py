@@ -15,10 +15,10 @@ from bayesnoise.design.columns import listing
 from bayesnoise.design.spec import Described
 from bayesnoise.fitting.methods import SAMPLERS, Options
 from bayesnoise.fitting.prior_draws import draw_prior
-from bayesnoise.inference.posterior import GaussianPosterior, Posterior, SampledPosterior
+from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
-from bayesnoise.results.summary import scale_names
+from bayesnoise.results.summary import named_draws, scale_names
 
 from . import style
 from .inputs import thin
@@ -76,25 +76,6 @@ def chosen(parameters: str | Sequence[str], known: Sequence[str], most: int = MO
     if not 0 < len(names) <= most:
         raise ValueError(f"parameters has {len(names)} names; give from 1 to {most}.")
     return names
-
-
-def named_draws(fit: Fitted, posterior: Posterior) -> dict[str, np.ndarray]:
-    """(chain, draw) arrays in the units of the data, by the names in `fit.summary()`."""
-    layout = fit.layout
-    if isinstance(posterior, SampledPosterior):
-        w, u = posterior.w, posterior.u
-    else:
-        w, u = (each[None] for each in posterior.draw(_DRAWS, np.random.default_rng(0))[:2])
-    scales = np.concatenate([posterior.w_sd, posterior.u_sd], axis=-1)
-    scales = np.broadcast_to(scales, (*w.shape[:2], scales.shape[-1]))
-    values = np.concatenate([layout.mean.in_user_units(w), layout.noise.in_user_units(u), scales], axis=2)
-    names = [*layout.mean.labels, *layout.noise.labels, *scale_names(fit)]
-    draws = dict(zip(names, values.transpose(2, 0, 1), strict=True))
-    if layout.noise.width == 1:
-        draws["sigma"] = np.exp(-np.clip(draws[layout.noise.labels[0]], -1400, 1400) / 2)
-    if isinstance(posterior, SampledPosterior) and posterior.nu is not None:
-        draws["nu"] = posterior.nu
-    return draws
 
 
 def prior_panels(fit: Fitted, parameters: str | Sequence[str] | None = None) -> list[Panel]:
@@ -204,8 +185,7 @@ def _laplace(fit: Fitted) -> tuple[np.ndarray, np.ndarray]:
     mean, noise = fit.layout.mean, fit.layout.noise
     found = fit.refit(fit.layout.table, Options.checked("laplace")).posterior
     assert isinstance(found, GaussianPosterior)
-    w_loading = np.hstack([found.w_factor, found.coupling @ found.u_factor])
-    u_loading = np.hstack([np.zeros((noise.width, found.w_factor.shape[1])), found.u_factor])
+    w_loading, u_loading = found.joint_loadings()
     loadings = mean.in_user_units(w_loading.T, offset=False), noise.in_user_units(u_loading.T, offset=False)
     return np.concatenate([mean.in_user_units(found.w), noise.in_user_units(found.u)]), np.hstack(loadings).T
 

@@ -1,6 +1,6 @@
 """Each term's effect on the mean and on the noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
@@ -17,7 +17,6 @@ from bayesnoise.design.spec import SIDES
 from bayesnoise.design.support import Cells, Range
 from bayesnoise.design.table import Table
 from bayesnoise.design.terms import Term
-from bayesnoise.inference.posterior import NoiseModel, SampledPosterior
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
 
@@ -83,7 +82,7 @@ class Effect:
 
     @property
     def measure(self) -> str:
-        target = self.fit.layout.spec.target
+        target = self.fit.layout.subject
         return f"change in {target}" if self.side == "mean" else f"factor on the noise sd of {target}"
 
     def at(self, table: Table, probabilities: Any) -> np.ndarray:
@@ -95,12 +94,9 @@ class Effect:
         matrix[:, self.columns] = values
         posterior = self.fit.posterior
         if self.side == "mean":
-            return self.fit.layout.scale * np.array(
-                [posterior.mean_quantile(matrix, q) for q in probabilities]
-            )
-        if isinstance(posterior, SampledPosterior):
-            posterior = replace(posterior, nu=None)  # the tails' share of the variance cancels in a factor
-        return np.sqrt([posterior.noise_quantile(matrix, NoiseModel(0.0), q) for q in probabilities])
+            found = [posterior.linear_quantile("mean", matrix, q) for q in probabilities]
+            return self.fit.layout.scale * np.array(found)
+        return np.exp([posterior.linear_quantile("noise", -matrix / 2, q) for q in probabilities])
 
     @cached_property
     def _side(self) -> Side:
@@ -111,9 +107,9 @@ def effects_of(fit: Fitted, sides: tuple[str, ...] = SIDES) -> list[Effect]:
     """In the formulas' order, with a term's effect on the noise after its effect on the mean."""
     layout, found = fit.layout, []
     table = layout.table.take(thin(len(layout)))
-    w, u = (each.mean for each in fit.posterior.moments())
-    spread = np.std(table.values[layout.spec.target]) or layout.scale
-    scaled = {"mean": (layout.mean, w * layout.scale / spread), "noise": (layout.noise, u / 2)}
+    w, u, law = fit.posterior.centre
+    spread = np.std(law.target_map.forward(table.values[layout.spec.target])[0]) or 1.0
+    scaled = {"mean": (layout.mean, w / spread), "noise": (layout.noise, u / 2)}
     for name in sides:
         side, coefficients = scaled[name]
         matrix = side.matrix(table)

@@ -8,10 +8,11 @@ import numpy as np
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._version import __version__
 from bayesnoise.inference import psis
+from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.inference.mode import laplace
-from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
 
 from .fitted import Fitted
+from .rows import Rows
 from .summary import scale_names
 
 _MAX_LOG_LIKELIHOODS = 50_000_000
@@ -32,27 +33,24 @@ def to_arviz(fit: Fitted, log_likelihood: bool | None) -> Any:
     groups: dict[str, dict[str, np.ndarray]] = {"observed_data": {"t": layout.target}}
     attrs: dict[str, Any] = {"inference_library": "bayesnoise", "inference_library_version": __version__}
     attrs |= {"method": fit.method, "target": layout.spec.target}
-    if isinstance(posterior, SampledPosterior):
-        draws = {"w": posterior.w, "u": posterior.u} | ({} if posterior.nu is None else {"nu": posterior.nu})
-        if posterior.stats:
-            groups["sample_stats"] = dict(posterior.stats)
-        if log_likelihood or (
-            log_likelihood is None and posterior.components * len(layout) <= _MAX_LOG_LIKELIHOODS
-        ):
-            groups["log_likelihood"] = {"t": _log_likelihood(fit, posterior)}
-    elif log_likelihood:
+    if log_likelihood and not posterior.chains:
         raise ValueError(
             f"A {fit.method!r} fit has no pointwise log likelihood to export; use method='gibbs'."
         )
-    elif posterior.averages_u:
-        w, u, log_ratio = laplace_draws(fit, posterior)
-        draws = {"w": w[None], "u": u[None]}
+    if isinstance(posterior, GaussianPosterior) and posterior.averages_u:
+        w, u, law, log_ratio = laplace_draws(fit, posterior)
+        w, u, law = w[None], u[None], law.arranged(lambda values: values[None])
         groups["sample_stats"] = {"log_importance_ratio": log_ratio[None]}
         attrs["khat"] = float(psis.smooth(log_ratio[None])[1][0])
     else:
         n = fit.options.draws if posterior.averages_w else 1
-        w, u, _ = posterior.draw(n, np.random.default_rng(fit.options.seed))
-        draws = {"w": w[None], "u": u[None]}
+        w, u, law = posterior.by_chain(n, np.random.default_rng(fit.options.seed))
+    if posterior.sampler_stats:
+        groups["sample_stats"] = dict(posterior.sampler_stats)
+    affordable = posterior.chains and posterior.components * len(layout) <= _MAX_LOG_LIKELIHOODS
+    if log_likelihood or (log_likelihood is None and affordable):
+        groups["log_likelihood"] = {"t": _log_likelihood(fit)}
+    draws = {"w": w, "u": u} | {name: np.full(w.shape[:2], value) for name, value in law.values.items()}
     in_units = layout.mean.in_user_units(draws["w"]), layout.noise.in_user_units(draws["u"])
     draws["coefficient"] = np.concatenate(in_units, axis=2)
     if names := scale_names(fit):
@@ -68,13 +66,12 @@ def to_arviz(fit: Fitted, log_likelihood: bool | None) -> Any:
     return arviz.from_datatree(tree) if arviz.__version__.startswith("0.") else tree
 
 
-def _log_likelihood(fit: Fitted, posterior: SampledPosterior) -> np.ndarray:
+def _log_likelihood(fit: Fitted) -> np.ndarray:
     """In the units of the target. A row of weight 2 has twice the log likelihood."""
-    layout, t = fit.layout, fit.layout.t
-    prediction = fit.predict(layout.table)
-    values = prediction._map(
-        lambda rows: rows.mixture.log_components(t[rows.positions]).T, posterior.components
-    )
-    values -= np.log(layout.scale)
-    values *= layout.weights
-    return values.reshape(*posterior.w.shape[:2], len(layout))
+
+    def work(rows: Rows) -> np.ndarray:
+        return rows.mixture.components.log_likelihood(rows.layout.target, rows.layout.censored).T
+
+    values = fit.map_rows(fit.layout.table, work, fit.posterior.components)
+    values *= fit.layout.weights
+    return values.reshape(fit.posterior.chains, -1, len(fit.layout))

@@ -81,8 +81,9 @@ class Fit:
     ) -> "Fit":
         """Return a new fit on more rows, with this posterior as the prior, at the cost of those rows alone.
 
-        This is an approximation: the old posterior is taken as Gaussian, and the bases and learnt scales stay
-        as they are. With known noise and fixed priors it is exact. The new fit holds only the new rows.
+        This is an approximation: the old posterior is taken as Gaussian, and the bases, the learnt scales,
+        the shape and the transform stay as they are. With known noise and fixed priors it is exact.
+        The new fit holds only the new rows.
         """
         fitted = self._fitted.update(data, weights, missing, progress)
         warn(fitted.warnings)

@@ -1,16 +1,21 @@
 """A layout with its posterior. `Fit` is its public face."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
+
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table, read_table, usable_rows
+from bayesnoise.design.target import check_targets
 from bayesnoise.fitting.assembly import Carried, problem_of
 from bayesnoise.fitting.methods import METHODS, Options, infer
 from bayesnoise.inference.posterior import Posterior
 from bayesnoise.inference.problem import Problem
 
 from .prediction import Prediction
+from .rows import Rows, map_rows
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,6 +50,9 @@ class Fitted:
     def predict(self, table: Table) -> Prediction:
         return Prediction(self.layout, self.posterior, table)
 
+    def map_rows(self, table: Table, work: Callable[[Rows], Any], *shape: int) -> np.ndarray:
+        return map_rows(self.layout.on(table), self.posterior, work, *shape)
+
     def refit(self, table: Table, options: Options | None = None) -> "Fitted":
         """The same bases and priors on other rows. Warnings are recorded but not raised."""
         self.check_own("refitted")
@@ -60,7 +68,9 @@ class Fitted:
                 f"{outside:,} of the {len(table):,} new rows lie outside the bases, which stay as first "
                 "fitted; fit all the rows together to follow the data there."
             )
-        layout = replace(self.layout.on(table), notes=tuple(notes))
+        check_targets(self.layout.spec, table)
+        held = replace(self.posterior.centre.law, held=True)
+        layout = replace(self.layout.on(table), law=held, notes=tuple(notes))
         return fit_layout(layout, self.options, Carried.of(self.posterior, self.rows), progress)
 
     def check_own(self, action: str) -> None:

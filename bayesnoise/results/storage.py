@@ -28,17 +28,25 @@ from bayesnoise.design.table import Table
 from bayesnoise.design.term import Part, Term
 from bayesnoise.fitting.assembly import Carried
 from bayesnoise.fitting.methods import Options
-from bayesnoise.inference.posterior import Gaussian, GaussianPosterior, SampledPosterior
+from bayesnoise.inference.factor import Factor
+from bayesnoise.inference.gaussian_posterior import GaussianPosterior, LawSpread
+from bayesnoise.inference.law import Law
+from bayesnoise.inference.likelihood import Floor
+from bayesnoise.inference.posterior import Gaussian
+from bayesnoise.inference.sampled_posterior import SampledPosterior
+from bayesnoise.inference.shapes import SHAPES, NormalShape, StudentT
+from bayesnoise.inference.target_map import Affine, BoxCox, Log, YeoJohnson
 
 from .fit import Fit
 from .fitted import Fitted
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RENAMED = {"Fit": "Fitted", "Design": "Layout", "design": "layout"}
 _CLASSES: dict[str, Any] = {
     each.__name__: each
     for each in (
         *(Fitted, Options, Carried, Gaussian, GaussianPosterior, SampledPosterior),
+        *(LawSpread, Factor, Law, Floor, Affine, Log, BoxCox, YeoJohnson, *SHAPES.values()),
         *(Layout, Spec, Normal, Described, Column, Table, Side, Block, Term, Part, TermSpec, Input),
         *(Squash, bases.Axis, *bases.Basis.__args__, *support.Support.__args__),
     )
@@ -108,6 +116,8 @@ def _encode(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         }
     if isinstance(value, pd.Index):
         return {"index": _encode(_index_parts(value), name, arrays)}
+    if isinstance(value, np.ndarray) and not value.ndim:
+        return value.item()
     if isinstance(value, np.ndarray):
         if not value.size:
             return {"empty": value.shape}
@@ -140,6 +150,20 @@ def _decode(node: Any, dataset: Any) -> Any:
     if kind == "mapping":
         return fields
     renamed = {_RENAMED.get(key, key).lstrip("_"): each for key, each in fields.items()}
+    if kind == "Design":
+        raw = Affine(renamed.pop("offset"), renamed.pop("scale"))
+        renamed |= {"law": Law(NormalShape(), raw), "floor": Floor(renamed["floor"]), "raw": raw}
+    if kind == "GaussianPosterior" and "law" not in renamed:
+        spread = LawSpread(
+            np.empty((len(renamed["w"]), 0)), np.empty((len(renamed["u"]), 0)), np.empty((0, 0))
+        )
+        renamed |= {key: Factor(renamed[key]) for key in ("w_factor", "u_factor")}
+        renamed |= {"law": NormalShape(), "law_spread": spread}
+    if kind == "SampledPosterior" and "law" not in renamed:
+        renamed["law"] = NormalShape() if (nu := renamed.pop("nu")) is None else StudentT(nu)
+    if kind == "Fit":
+        law = Law(renamed["posterior"].law, renamed["layout"].raw)
+        renamed["posterior"] = dataclasses.replace(renamed["posterior"], law=law)
     return _CLASSES[_RENAMED.get(kind) or kind](**renamed)
 
 

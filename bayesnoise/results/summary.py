@@ -9,9 +9,12 @@ from bayesnoise.design.side import Side
 from bayesnoise.design.spec import Spec, describe_prior
 from bayesnoise.fitting import health
 from bayesnoise.fitting.assembly import learnt_blocks
-from bayesnoise.inference.posterior import GaussianPosterior, SampledPosterior
+from bayesnoise.inference.gaussian_posterior import GaussianPosterior
+from bayesnoise.inference.posterior import Posterior
 
 from .fitted import Fitted
+
+_DRAWS = 4_000  # from a posterior that has none of its own
 
 
 def scale_names(fit: Fitted) -> list[str]:
@@ -20,65 +23,97 @@ def scale_names(fit: Fitted) -> list[str]:
     return [f"{block.name}.sd" for side, sd in sides if sd.shape[-1] for block in learnt_blocks(side)]
 
 
-def summarise(fit: Fitted, level: float) -> pd.DataFrame:
-    layout, posterior, target = fit.layout, fit.posterior, fit.layout.spec.target
-    tails = 0.5 + np.array([-0.5, 0.5]) * checks.probability("level", level)
-    measures = dict.fromkeys(layout.mean.labels, f"mean of {target}")
-    measures |= dict.fromkeys(layout.noise.labels, "log precision") | dict.fromkeys(
-        scale_names(fit), "prior sd"
-    )
+def named_draws(fit: Fitted, posterior: Posterior) -> dict[str, np.ndarray]:
+    """(chain, draw) arrays in the units of the data, by the names of the summary and in its order."""
+    layout, (w, u, law) = fit.layout, posterior.by_chain(_DRAWS, np.random.default_rng(0))
+    scales = np.concatenate([posterior.w_sd, posterior.u_sd], axis=-1)
+    scales = np.broadcast_to(scales, (*w.shape[:2], scales.shape[-1]))
+    values = np.concatenate([layout.mean.in_user_units(w), layout.noise.in_user_units(u), scales], axis=2)
     names = [*layout.mean.labels, *layout.noise.labels, *scale_names(fit)]
+    draws = dict(zip(names, values.transpose(2, 0, 1), strict=True))
     if layout.noise.width == 1:
-        names.append("sigma")
-    if isinstance(posterior, SampledPosterior):
-        table = _from_draws(fit, posterior, tails)
-        names += [] if posterior.nu is None else ["nu"]
-    else:
+        draws["sigma"] = np.exp(-np.clip(draws[layout.noise.labels[0]], -1400, 1400) / 2)
+    return draws | {name: np.broadcast_to(value, w.shape[:2]) for name, value in law.values.items()}
+
+
+def measures(fit: Fitted) -> dict[str, str]:
+    """What each row of the summary is, in its order."""
+    layout, law = fit.layout, fit.posterior.law
+    centre = "mode" if np.any(law.shape.mean) else "mean"
+    found = dict.fromkeys(layout.mean.labels, f"{centre} of {layout.subject}")
+    of_subject = "" if law.is_affine else f" of {layout.subject}"
+    found |= dict.fromkeys(layout.noise.labels, f"log precision{of_subject}")
+    found |= dict.fromkeys(scale_names(fit), "prior sd")
+    if layout.noise.width == 1:
+        found["sigma"] = f"noise scale of {layout.subject}"
+    return found | {each.name: each.measures + " (fixed)" * law.held for each in law.parameters}
+
+
+def summarise(fit: Fitted, level: float) -> pd.DataFrame:
+    posterior, described = fit.posterior, measures(fit)
+    tails = 0.5 + np.array([-0.5, 0.5]) * checks.probability("level", level)
+    if isinstance(posterior, GaussianPosterior):
         table = _from_gaussian(fit, posterior, tails)
-    measures |= {"sigma": f"noise scale of {target}", "nu": "degrees of freedom"}
-    return table.set_axis(pd.Index(names, name="parameter")).assign(
-        measures=[measures[name] for name in names]
-    )
+    else:
+        table = _from_draws(np.array(list(named_draws(fit, posterior).values())), tails)
+    table = table.set_axis(pd.Index(list(described), name="parameter"))
+    if posterior.law.held:
+        table.loc[list(posterior.law.values), table.columns[1:]] = np.nan
+    return table.assign(measures=list(described.values()))
 
 
-def _from_draws(fit: Fitted, posterior: SampledPosterior, tails: np.ndarray) -> pd.DataFrame:
+def _from_draws(draws: np.ndarray, tails: np.ndarray) -> pd.DataFrame:
+    """`draws` is (parameter, chain, draw)."""
     from arviz_stats.base import array_stats
 
-    layout = fit.layout
-    u = layout.noise.in_user_units(posterior.u)
-    parts = [layout.mean.in_user_units(posterior.w), u, posterior.w_sd, posterior.u_sd]
-    parts += [np.exp(-u / 2)] if layout.noise.width == 1 else []
-    parts += [] if posterior.nu is None else [posterior.nu[..., None]]
-    draws = np.concatenate(parts, axis=2).transpose(2, 0, 1)
     lower, upper = np.quantile(draws, tails, axis=(1, 2))
     mean, sd = draws.mean(axis=(1, 2)), draws.std(axis=(1, 2), ddof=1)
-    scores = (draws - mean[:, None, None]) / np.where(sd > 0, sd, 1)[
-        :, None, None
-    ]  # ArviZ takes a tiny range for a constant
-    checks = {"r_hat": array_stats.rhat(scores), "ess_bulk": array_stats.ess(scores)}
-    return pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper} | checks)
+    # ArviZ takes a tiny range for a constant.
+    scores = (draws - mean[:, None, None]) / np.where(sd > 0, sd, 1)[:, None, None]
+    with np.errstate(divide="ignore", invalid="ignore"):
+        mixing = {"r_hat": array_stats.rhat(scores), "ess_bulk": array_stats.ess(scores)}
+    return pd.DataFrame({"mean": mean, "sd": sd, "lower": lower, "upper": upper} | mixing)
 
 
 def _from_gaussian(fit: Fitted, posterior: GaussianPosterior, tails: np.ndarray) -> pd.DataFrame:
-    def converted(side: Side, mean: np.ndarray, covariance: np.ndarray, averaged: bool) -> np.ndarray:
-        slopes = side.in_user_units(np.eye(side.width), offset=False)
-        sd = (
-            np.sqrt(np.sum(slopes * (covariance @ slopes), axis=0))
-            if averaged
-            else np.full(side.width, np.nan)
-        )
-        centre = side.in_user_units(mean)
+    def normal(centre: np.ndarray, sd: np.ndarray, averaged: bool) -> np.ndarray:
+        sd = sd if averaged else np.full(len(centre), np.nan)
         return np.column_stack([centre, sd, centre[:, None] + sd[:, None] * special.ndtri(tails)])
 
-    w, u = posterior.moments()
-    noise = converted(fit.layout.noise, *u, posterior.averages_u)
-    rows = [*converted(fit.layout.mean, *w, posterior.averages_w), *noise]
+    def converted(side: Side, mean: np.ndarray, loading: np.ndarray, averaged: bool) -> np.ndarray:
+        sd = np.linalg.norm(side.in_user_units(loading.T, offset=False), axis=0)
+        return normal(side.in_user_units(mean), sd, averaged)
+
+    (of_w, of_u), law = posterior.joint_loadings(), posterior.law
+    noise = converted(fit.layout.noise, posterior.u, of_u, posterior.averages_u)
+    rows = [*converted(fit.layout.mean, posterior.w, of_w, posterior.averages_w), *noise]
     rows += [[sd, np.nan, np.nan, np.nan] for sd in (*posterior.w_sd, *posterior.u_sd)]
-    if len(noise) == 1:  # σ = exp(−u₀/2) is log-normal
-        centre, sd, lower, upper = -noise[0] / 2
-        mean = np.exp(centre + np.nan_to_num(sd) ** 2 / 2)
-        rows.append([mean, mean * np.sqrt(np.expm1(sd**2)), np.exp(upper), np.exp(lower)])
-    return pd.DataFrame(rows, columns=["mean", "sd", "lower", "upper"])
+    if len(noise) == 1:  # σ = exp(−u₀/2)
+        rows.append(_log_normal(noise[0, [0, 1, 3, 2]] * [-0.5, 0.5, -0.5, -0.5], 0.0))
+    thetas = normal(law.theta, np.linalg.norm(posterior.law_spread.theta, axis=1), posterior.averages_u)
+    for each, row in zip(law.learnt, thetas, strict=True):
+        rows.append(row if each.least is None else _log_normal(row, each.least))
+    rows += [[value, np.nan, np.nan, np.nan] for value in law.values.values() if law.held]
+    return pd.DataFrame(rows, columns=["mean", "sd", "lower", "upper"], dtype=float)
+
+
+def _log_normal(row: np.ndarray, least: float) -> list[float]:
+    """The row of `least + exp(x)`, from that of a Gaussian x."""
+    centre, sd, lower, upper = row
+    mean = np.exp(centre + np.nan_to_num(sd) ** 2 / 2)
+    return [least + mean, mean * np.sqrt(np.expm1(sd**2)), least + np.exp(lower), least + np.exp(upper)]
+
+
+def describe_law(fit: Fitted) -> str:
+    """Nothing for Gaussian noise on exact targets as they are."""
+    layout, law = fit.layout, fit.posterior.centre.law
+    parts = [] if law.is_normal else [f"family {law.shape.name}"]
+    parts += [] if law.is_affine else [f"transform {law.target_map.name}"]
+    parts += [f"{name} {value:.3g}{' (fixed)' * law.held}" for name, value in law.values.items()]
+    for side, name in () if layout.censored is None else ((-1, "left"), (1, "right")):
+        if count := layout.weights[layout.censored == side].sum():
+            parts.append(f"{count:,.10g} {name}-censored")
+    return ", ".join(parts)
 
 
 def describe_priors(spec: Spec) -> str:
@@ -95,9 +130,8 @@ def facts(fit: Fitted) -> dict[str, str]:
     """What the text and the HTML form of a fit both show."""
     layout, posterior = fit.layout, fit.posterior
     state = "yes" if fit.converged else "NO"
-    if isinstance(posterior, SampledPosterior):
-        rhat, ess, divergences = health.mixing(posterior)
-        chains, draws, _ = posterior.w.shape
+    if chains := posterior.chains:
+        (rhat, ess, divergences), draws = health.mixing(posterior), posterior.components // chains
         state += (
             f" ({chains} × {draws:,} draws, R-hat ≤ {rhat:.3f}, ESS ≥ {ess:,.0f}, {divergences} divergences)"
         )
@@ -108,6 +142,7 @@ def facts(fit: Fitted) -> dict[str, str]:
         "method": fit.method,
         "mean": f"{fit.formula}  ({layout.mean.width} columns)",
         "noise": f"log precision ~ {fit.noise}  ({layout.noise.width} columns)",
+        **({"shape": law} if (law := describe_law(fit)) else {}),
         "priors": priors,
         "rows": f"{fit.rows:,.10g}",
         "converged": state,

@@ -4,40 +4,54 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesnoise.inference.posterior import GaussianPosterior
+from bayesnoise.inference.gaussian_posterior import GaussianPosterior, LawSpread
+from bayesnoise.inference.law import Law
 from bayesnoise.inference.problem import Problem
 
-from .marginal import Marginal
-from .optimise import Mode, noise_quadratic
+from .optimise import Mode, marginal_of, noise_quadratic
 from .quadratic import scale_derivatives
+
+_EVIDENCE_BUDGET = 1e8  # multiplications that the exact Hessian may take
+_LEAST_CURVATURE = 0.25  # in a ln sd
 
 
 class WeightedDraws(NamedTuple):
     w: np.ndarray
     u: np.ndarray
-    log_ratio: np.ndarray  # ln(exact / approximate) at each u, up to a constant
+    law: Law
+    log_ratio: np.ndarray  # ln(exact / approximate) at each draw, up to a constant
 
 
 def gaussian_at(mode: Mode, *, averages_w: bool, averages_u: bool) -> GaussianPosterior:
-    point, factor = mode.point, mode.point.w.factor
-    coupling = factor @ (factor.T @ point.sums.cross)  # dm/du = A⁻¹G
-    scales = np.exp(point.w.log_sd), np.exp(mode.u_log_sd)
+    point, joint, k = mode.point, mode.u_factor(), mode.marginal.problem.psi.width
+    coupling = point.w.factor.solve(point.sums.cross)  # dm/du = A⁻¹G
+    by_law = joint.root[:, k:]
     return GaussianPosterior(
-        point.w.mean, point.u, factor, mode.u_factor(), coupling, *scales, averages_w, averages_u
+        point.w.mean,
+        point.u[:k],
+        point.w.factor,
+        joint.leading(k),
+        coupling[:, :k],
+        np.exp(point.w.log_sd),
+        np.exp(mode.u_log_sd),
+        averages_w,
+        averages_u,
+        mode.law,
+        LawSpread(coupling @ by_law, by_law[:k], by_law[k:]),
     )
 
 
 def log_evidence(mode: Mode) -> float:
-    """ln p(t) in the engines' units, by Laplace's method over u and the scales."""
+    """ln p(t) in the units of the target, by Laplace's method over u, θ and the scales."""
     problem, point = mode.marginal.problem, mode.point
     u_prior, log_2pi = problem.u_prior, np.log(2 * np.pi)
     value = -point.value - u_prior.penalty(point.u, mode.u_log_sd)[0] - u_prior.scale_penalty(mode.u_log_sd)
-    value += np.log(mode.u_factor(budget=1e8).diagonal()).sum() - 0.5 * problem.total * log_2pi
+    value -= mode.u_factor(_EVIDENCE_BUDGET).half_log_det + mode.marginal.constant
     for prior, solution in (
         (problem.w_prior, point.w),
         (u_prior, noise_quadratic(point).solve(u_prior, mode.u_log_sd)),
     ):
-        curvatures = np.maximum(np.linalg.eigvalsh(scale_derivatives(prior, solution)[1]), 0.25)
+        curvatures = np.maximum(np.linalg.eigvalsh(scale_derivatives(prior, solution)[1]), _LEAST_CURVATURE)
         value += 0.5 * (log_2pi - np.log(curvatures)).sum() + prior.log_normaliser
     return float(value)
 
@@ -45,13 +59,15 @@ def log_evidence(mode: Mode) -> float:
 def solved_draws(
     problem: Problem, posterior: GaussianPosterior, n: int, rng: np.random.Generator
 ) -> WeightedDraws:
-    """Draw u from the Gaussian, and w from its exact conditional at each u. The scales stay as learnt."""
-    marginal, w_log_sd, u_log_sd = Marginal(problem), np.log(posterior.w_sd), np.log(posterior.u_sd)
-    z = rng.standard_normal((n, len(posterior.u)))
-    u, w = posterior.u + z @ posterior.u_factor.T, rng.standard_normal((n, len(posterior.w)))
-    log_ratio = 0.5 * np.sum(z**2, axis=1)
-    for i in range(n):
-        point = marginal.at(u[i], posterior.w, w_log_sd)
-        w[i] = point.w.mean + point.w.factor @ w[i]
-        log_ratio[i] -= point.value + problem.u_prior.penalty(u[i], u_log_sd)[0]
-    return WeightedDraws(w, u, log_ratio)
+    """Draw u and θ from the Gaussian, and w from its conditional at each. The scales stay as learnt."""
+    marginal, u_log_sd, spread = marginal_of(problem), np.log(posterior.u_sd), posterior.law_spread
+    centre = np.concatenate([posterior.u, posterior.law.theta])
+    point = marginal.at(centre, posterior.w, np.log(posterior.w_sd))
+    z = rng.standard_normal((n, len(centre)))
+    of_u, of_law = np.split(z, [len(posterior.u)], axis=1)
+    steps = np.hstack([posterior.u_factor.colour(of_u.T).T + of_law @ spread.u.T, of_law @ spread.theta.T])
+    w, log_ratio = rng.standard_normal((n, len(posterior.w))), 0.5 * np.sum(z**2, axis=1)
+    for i, step in enumerate(steps):
+        w[i], cost = marginal.weighted_draw(point, step, w[i])
+        log_ratio[i] -= cost + problem.u_prior.penalty(centre + step, u_log_sd)[0]
+    return WeightedDraws(w, *problem.split(centre + steps), log_ratio)

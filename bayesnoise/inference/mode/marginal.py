@@ -2,12 +2,13 @@
 
 With B = diag(cβ), A = ΦᵀBΦ + P_w, m the posterior mean of w, r = t − Φm and h = β φᵀA⁻¹φ:
 
-    M   = ½ Σ c (β(r² + δ²) − ln β) + ½ mᵀP_w m + ½ uᵀP_u u + ½ ln|A|
-    ∇M  = ½ Ψᵀ c (β(r² + δ²) + h − 1) + P_u u
-    ∇²M = ½ Ψᵀ diag(c (β(r² + δ²) + h)) Ψ − GᵀA⁻¹G − ½ [tr(A⁻¹A_k A⁻¹A_l)] + P_u
+    M   = ½ Σ c (βr² − ln β) + ½ mᵀP_w m + ½ uᵀP_u u + ½ ln|A|
+    ∇M  = ½ Ψᵀ c (βr² + h − 1) + P_u u
+    ∇²M = ½ Ψᵀ diag(c (βr² + h)) Ψ − GᵀA⁻¹G − ½ [tr(A⁻¹A_k A⁻¹A_l)] + P_u
 
 where G = Φᵀ diag(cβr) Ψ and A_k = Φᵀ diag(cβψ_k) Φ. The printed paper leaves out the term in mᵀP_w m.
-Dropping ½ ln|A|, h and the trace gives the penalised likelihood with w at its best.
+Dropping ½ ln|A|, h and the trace gives the penalised likelihood with w at its best. The floor adds a cost
+of its own, which `likelihood` states.
 """
 
 from dataclasses import dataclass
@@ -15,10 +16,12 @@ from functools import cached_property
 
 import numpy as np
 
-from bayesnoise.inference.problem import Chunk, Problem
+from bayesnoise.inference.factor import IllConditioned
+from bayesnoise.inference.likelihood import Observations
+from bayesnoise.inference.problem import Problem
 
-from .passes import DensePasses, Sums, choose_passes, log_precision
-from .quadratic import IllConditioned, Solution
+from .passes import Passes, Sums, log_precision
+from .quadratic import Solution
 
 _ROWS_A_COLUMN = 200  # with more than this, the trace is about 1% of the Hessian or less
 _CHEAP = 1e7  # multiplications
@@ -32,20 +35,36 @@ class Point:
     w: Solution
     value: float
     sums: Sums
-    unsettled: float  # how far the scales of w were from their mode
+    unsettled: float  # how far w and its scales were from their best
+    gram: np.ndarray | None = (
+        None  # the rows' share of the precision of w, where a search for it goes on from here
+    )
 
 
 class Marginal:
+    """Exact for Gaussian noise. Without `integrate`, w is at its mode."""
+
+    looseness = 1.0  # multiplies a search's tolerances
+
     def __init__(self, problem: Problem, *, integrate: bool = True) -> None:
         self.problem, self.integrate = problem, integrate
-        self.passes = choose_passes(problem)
+        self.passes = Passes.fastest(problem)
 
     @cached_property
-    def _whole(self) -> Chunk:
+    def whole(self) -> tuple[np.ndarray, np.ndarray, Observations]:
         return self.problem.whole()
 
+    @property
+    def constant(self) -> float:
+        """What `Point.value` lacks of −ln p(t), in the units of the target."""
+        problem = self.problem
+        log_slope = np.broadcast_to(problem.law.target_map.forward(problem.target)[1], len(problem))
+        return problem.total * (
+            0.5 * np.log(2 * np.pi) - float(np.average(log_slope, weights=problem.counts))
+        )
+
     def at(self, u: np.ndarray, near: np.ndarray, log_sd: np.ndarray, *, learn: bool = False) -> Point:
-        """Evaluate at u. `near` is a guess at w. With `learn`, first move w's scales to their mode."""
+        """Evaluate at u. `near` is a guess at w. With `learn`, first move w's scales toward their mode."""
         prior = self.problem.w_prior
         quadratic = self.passes.quadratic(u, near)
         try:
@@ -53,17 +72,27 @@ class Marginal:
                 quadratic.improve_scales(prior, log_sd) if learn else (quadratic.solve(prior, log_sd), 0)
             )
         except IllConditioned:
-            self.passes = DensePasses(self.problem, by_qr=True)
+            self.passes = Passes(self.problem, sparse=False, by_qr=True)
             return self.at(u, near, log_sd, learn=learn)
-        sums = self.passes.sums(u, w.mean, w.factor * self.integrate)
-        value = sums.misfit + prior.penalty(w.mean, w.log_sd)[0] + prior.scale_penalty(w.log_sd)
-        if self.problem.u_prior.sigma:
-            penalty, slope, curvature = self.problem.u_prior.sigma_penalty(u)
-            value += penalty
-            sums.gradient[0] += slope
-            sums.observed[0, 0] += curvature
-            sums.expected[0, 0] += curvature
-        return Point(u, w, value + w.half_log_det * self.integrate, sums, unsettled)
+        return self._point(u, w, w.factor.half_log_det * self.integrate, unsettled)
+
+    def moved(self, point: Point, step: np.ndarray, *, learn: bool = False) -> Point:
+        return self.at(point.u + step, point.w.mean, point.w.log_sd, learn=learn)
+
+    def weighted_draw(self, point: Point, step: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, float]:
+        """The draw of w given u that z stands for, and −ln of the joint density over that of the draw."""
+        moved = self.moved(point, step)
+        return moved.w.mean + moved.w.factor.colour(z), moved.value
+
+    def _point(self, u: np.ndarray, w: Solution, of_spread: float, unsettled: float) -> Point:
+        """`of_spread` is what the uncertainty of w adds to the value, beyond the rows' own costs."""
+        prior, sums = self.problem.w_prior, self.passes.sums(u, w.mean, w.factor if self.integrate else None)
+        value = sums.cost + prior.penalty(w.mean, w.log_sd)[0] + prior.scale_penalty(w.log_sd) + of_spread
+        if self.problem.u_prior.linked:
+            penalty, slope, curvature = self.problem.u_prior.linked_penalty(u)
+            curvatures = sums.observed + np.diag(curvature), sums.expected + np.diag(curvature)
+            value, sums = value + penalty, Sums(sums.cost, sums.gradient + slope, *curvatures, sums.cross)
+        return Point(u, w, value, sums, unsettled)
 
     def curvature(self, point: Point, budget: float) -> np.ndarray:
         """∇²M less P_u.
@@ -71,16 +100,18 @@ class Marginal:
         The trace sums (φ_nᵀA⁻¹φ_m)² over all pairs of rows. Where that is negligible, or takes more than
         `budget` multiplications, only the pairs n = m are kept, which errs by about M/N of the whole.
         """
-        coupling = point.w.factor.T @ point.sums.cross
+        coupling = point.w.factor.whiten(point.sums.cross)
         curvature = point.sums.observed - coupling.T @ coupling
-        n, (m, k) = len(self.problem), point.sums.cross.shape
+        n, m, k = len(self.problem), self.problem.phi.width, self.problem.psi.width
         by_rows, by_columns = n * n * (m + k), n * m * m * k
         negligible = self.problem.total > max(_ROWS_A_COLUMN * m, _CHEAP / (m * m * k))
         if not self.integrate or negligible or min(by_rows, by_columns) > budget:
             return curvature
-        phi, psi, _, counts = self._whole
-        spread = phi @ point.w.factor * np.exp(log_precision(psi, point.u) / 2)[:, None]
-        counted = psi * counts[:, None]
+        (phi, psi, observations), (u, law) = self.whole, self.problem.split(point.u)
+        predictors = phi @ point.w.mean, log_precision(psi @ u), point.w.factor.row_variance(phi)
+        precision = np.maximum(observations.under(law).on_mean(*predictors).weight, 0) / observations.counts
+        spread = point.w.factor.loadings(phi) * np.sqrt(precision)[:, None]
+        counted = psi * observations.counts[:, None]
         if by_rows < by_columns:
             parts = (slice(start, start + 500) for start in range(0, n, 500))
             trace = sum(counted[rows].T @ ((spread[rows] @ spread.T) ** 2 @ counted) for rows in parts)
@@ -88,4 +119,5 @@ class Marginal:
             stacked = np.array([(spread.T * column @ spread).ravel() for column in counted.T])
             trace = stacked @ stacked.T
         same_row = counted.T * np.einsum("nm,nm->n", spread, spread) ** 2 @ psi
-        return curvature - 0.5 * (trace - same_row)
+        curvature[:k, :k] -= 0.5 * (trace - same_row)
+        return curvature

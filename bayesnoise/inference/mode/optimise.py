@@ -1,16 +1,22 @@
 """The mode of M(u) and of the learnt scales: type-II MAP, and the maximum-likelihood baseline."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesnoise.inference.factor import Factor, IllConditioned
+from bayesnoise.inference.law import Law
+from bayesnoise.inference.likelihood import Floor
 from bayesnoise.inference.problem import Problem
+from bayesnoise.inference.shapes import NormalShape
+from bayesnoise.inference.target_map import Affine
 
 from . import scg
 from .marginal import Marginal, Point
-from .quadratic import IllConditioned, Quadratic, inverse_factor, rougher_mode
+from .quadratic import Quadratic, rougher_mode
+from .variational import Variational
 
 _MAX_ITERATIONS = 300
 _TOLERANCE = 1e-12  # on the mean square of the step in ln β
@@ -18,6 +24,7 @@ _SCALE_TOLERANCE = 1e-7  # on the gain that a step in the scales promises
 _LONGEST_STEP = 2.0  # root mean square, in ln β
 _STEP_BUDGET, _FINAL_BUDGET = 1e6, 2e10  # multiplications that the exact Hessian may take
 _WARM_START_FROM, _WARM_START_STEP = 40_000, 16
+_ROUGH = 1e5  # times the tolerances, for a fit that is only a start
 
 
 Report = Callable[[int], object]  # hears of each finished iteration
@@ -46,20 +53,29 @@ class Mode:
     def start(self) -> Start:
         return Start(self.point.u, self.point.w.mean, self.u_log_sd, self.point.w.log_sd)
 
-    def u_factor(self, budget: float = _FINAL_BUDGET) -> np.ndarray:
-        """U with UUᵀ = (∇²M)⁻¹."""
+    @property
+    def law(self) -> Law:
+        return self.marginal.problem.split(self.point.u)[1]
+
+    def u_factor(self, budget: float = _FINAL_BUDGET) -> Factor:
+        """That of ∇²M."""
         return _newton_factor(self.marginal, self.point, self.u_log_sd, budget)
 
 
+def marginal_of(problem: Problem, *, integrate: bool = True) -> Marginal:
+    return (Marginal if problem.is_gaussian else Variational)(problem, integrate=integrate)
+
+
 def type2(
-    problem: Problem, optimizer: str = "newton", *, tolerance: float = 1.0, report: Report = _ignore
+    problem: Problem,
+    optimizer: str = "newton",
+    *,
+    tolerance: float = 1.0,
+    report: Report = _ignore,
+    start: Start | None = None,
 ) -> Mode:
     """`tolerance` multiplies the usual ones, for a fit that is only a start or a candidate."""
-    if len(problem) >= _WARM_START_FROM:
-        start = type2(problem.every(_WARM_START_STEP), tolerance=1e5).start
-    else:
-        start = _cold_start(problem)
-    mode = _descend(Marginal(problem), start, optimizer, tolerance, report, learn=True)
+    mode = _descend(marginal_of(problem), start or _start(problem), optimizer, tolerance, report, learn=True)
     for _ in range(problem.w_prior.groups):
         if not mode.converged or (leap := rougher_mode(problem.w_prior, mode.point.w)) is None:
             break
@@ -70,17 +86,43 @@ def type2(
 
 def maximum_likelihood(problem: Problem, optimizer: str = "newton", *, report: Report = _ignore) -> Mode:
     """The joint mode of w and u, under type-II MAP's scales, so that only the treatment of w differs."""
-    learnt = type2(problem, report=report) if problem.w_prior.groups or problem.u_prior.groups else None
-    start = learnt.start if learnt else _cold_start(problem)
-    return _descend(Marginal(problem, integrate=False), start, optimizer, 1.0, report, learn=False)
+    learns = problem.w_prior.groups or problem.u_prior.groups or not problem.is_gaussian
+    start = type2(problem, report=report).start if learns else _cold_start(problem)
+    return _descend(marginal_of(problem, integrate=False), start, optimizer, 1.0, report, learn=False)
+
+
+def _start(problem: Problem) -> Start:
+    if len(problem) >= _WARM_START_FROM:
+        return type2(problem.every(_WARM_START_STEP), tolerance=_ROUGH).start
+    if problem.is_gaussian:
+        return _cold_start(problem)
+    # Heavy tails from the outset would write off as outliers whatever the mean had not reached yet.
+    start = type2(_as_gaussian(problem), tolerance=100 * _ROUGH).start
+    return start._replace(u=np.concatenate([start.u, problem.law.theta]))
+
+
+def _as_gaussian(problem: Problem) -> Problem:
+    """With no censoring, the transform as it starts, and wild targets pulled in."""
+    z, log_slope = problem.law.target_map.forward(problem.target)
+    lo, hi = np.quantile(z, 0.01, method="higher"), np.quantile(z, 0.99, method="lower")
+    reach = 3 * (hi - lo) or np.inf
+    return replace(
+        problem,
+        target=np.clip(z, lo - reach, hi + reach),
+        censored=None,
+        floor=Floor(max(float(np.median(problem.floor.at(log_slope))), 1e-6 * np.var(np.clip(z, lo, hi)))),
+        law=Law(NormalShape(), Affine(0.0, 1.0)),
+        u_prior=problem.u_prior.leading(problem.psi.width),
+    )
 
 
 def _cold_start(problem: Problem) -> Start:
     w_prior, u_prior = problem.w_prior, problem.u_prior
     u, w = u_prior.mean.copy(), w_prior.mean.copy()
     if u_prior.root is None:  # otherwise the prior is an earlier posterior, and already near
-        centre = np.average(problem.t, weights=problem.counts)
-        u[0] = -np.log(np.average((problem.t - centre) ** 2, weights=problem.counts) or 1.0)
+        z = problem.law.target_map.forward(problem.target)[0]
+        centre = np.average(z, weights=problem.counts)
+        u[0] = -np.log(np.average((z - centre) ** 2, weights=problem.counts) or 1.0)
     return Start(u, w, u_prior.starting_log_sd(0.5), w_prior.starting_log_sd(0.5 * np.exp(-u[0] / 2)))
 
 
@@ -88,7 +130,7 @@ def _descend(
     marginal: Marginal, start: Start, optimizer: str, tolerance: float, report: Report, *, learn: bool
 ) -> Mode:
     """Alternate a step in the scales with a step in u, until neither moves."""
-    problem, log_sd = marginal.problem, start.u_log_sd
+    problem, log_sd, tolerance = marginal.problem, start.u_log_sd, tolerance * marginal.looseness
     prior, last_step = problem.u_prior, np.zeros(len(log_sd))
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)
     for iteration in range(1, _MAX_ITERATIONS + 1):
@@ -99,7 +141,7 @@ def _descend(
             stretch = _stretch(step, last_step)
             log_sd, last_step = log_sd + stretch * step, step * (stretch == 1)
         factor = _newton_factor(marginal, point, log_sd, _STEP_BUDGET)
-        whitened = (point.sums.gradient + prior.penalty(point.u, log_sd)[1]) @ factor
+        whitened = factor.whiten(point.sums.gradient + prior.penalty(point.u, log_sd)[1])
         decrement = float(whitened @ whitened)
         if (
             2 * decrement < tolerance * _TOLERANCE * problem.total
@@ -110,7 +152,7 @@ def _descend(
         if optimizer == "scg":
             better = _by_scg(marginal, point, log_sd, learn)
         else:
-            better = _by_line_search(marginal, point, log_sd, -factor @ whitened, decrement, learn)
+            better = _by_line_search(marginal, point, log_sd, -factor.colour(whitened), decrement, learn)
         if better is None:
             break
         point = better
@@ -132,13 +174,13 @@ def noise_quadratic(point: Point) -> Quadratic:
     return Quadratic(point.u, point.sums.expected, -point.sums.gradient, least_pivot=0)
 
 
-def _newton_factor(marginal: Marginal, point: Point, log_sd: np.ndarray, budget: float) -> np.ndarray:
+def _newton_factor(marginal: Marginal, point: Point, log_sd: np.ndarray, budget: float) -> Factor:
     precision = marginal.problem.u_prior.precision_matrix(log_sd)
     try:
-        return inverse_factor(marginal.curvature(point, budget) + precision)
+        return Factor.of(marginal.curvature(point, budget) + precision)
     except IllConditioned:  # M is not convex here: take a step of Fisher scoring
         expected = point.sums.expected + precision
-        return inverse_factor(expected + 1e-10 * np.diag(expected.diagonal()))
+        return Factor.of(expected + 1e-10 * np.diag(expected.diagonal()))
 
 
 def _by_line_search(
@@ -146,29 +188,34 @@ def _by_line_search(
 ) -> Point | None:
     problem = marginal.problem
     value = point.value + problem.u_prior.penalty(point.u, log_sd)[0]
-    length = np.sqrt(max(2 * step @ point.sums.expected @ step, 0) / problem.total)
-    if problem.u_prior.sigma:  # u is one number, and `expected` holds its prior's curvature too
-        length = abs(step[0])
-    step = step / max(1, length / _LONGEST_STEP)
+    step = step / max(1, _length(problem, point, step) / _LONGEST_STEP)
     rounding = 1e-12 * (problem.total + abs(value)) + (1e-6 if decrement < 1e-5 else 0)
     for _ in range(25):
-        trial = marginal.at(point.u + step, point.w.mean, point.w.log_sd, learn=learn)
+        trial = marginal.moved(point, step, learn=learn)
         if trial.value + problem.u_prior.penalty(trial.u, log_sd)[0] <= value + rounding:
             return trial
         step = step / 2
     return None
 
 
+def _length(problem: Problem, point: Point, step: np.ndarray) -> float:
+    """The root mean square of a step in ln β, or twice its longest in θ."""
+    k = problem.psi.width
+    in_u, in_theta = step[:k], step[k:]
+    squares = in_u[0] ** 2 if k == 1 else 2 * in_u @ point.sums.expected[:k, :k] @ in_u / problem.total
+    return float(np.abs(2 * in_theta).max(initial=np.sqrt(max(squares, 0))))
+
+
 def _by_scg(marginal: Marginal, point: Point, log_sd: np.ndarray, learn: bool) -> Point:
-    prior, w = marginal.problem.u_prior, point.w
+    prior = marginal.problem.u_prior
     unit = (
         point.sums.expected + prior.precision_matrix(log_sd)
     ).diagonal() ** -0.5  # evens out the columns' units
 
     def function(x: np.ndarray) -> tuple[float, np.ndarray]:
-        trial = marginal.at(point.u + unit * x, w.mean, w.log_sd)
+        trial = marginal.moved(point, unit * x)
         penalty, pull = prior.penalty(trial.u, log_sd)
         return trial.value + penalty, unit * (trial.sums.gradient + pull)
 
     x = scg.minimise(function, np.zeros(len(unit)), tolerance=1e-8, steps=4 * len(unit))
-    return marginal.at(point.u + unit * x, w.mean, w.log_sd, learn=learn)
+    return marginal.moved(point, unit * x, learn=learn)

@@ -1,140 +1,167 @@
-"""The two passes over the rows that one evaluation of M(u) needs. Neither holds more than a few chunks.
+"""The two passes over the rows that one evaluation of M(u) needs. Neither holds more than a few chunks."""
 
-`DensePasses` is the plain reference. `SparsePasses` gives the same sums from each row's non-zeros.
-"""
-
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesnoise._util.threads import in_threads, slices
-from bayesnoise.inference.problem import LOG_PRECISION_LIMIT, Chunk, Problem
+from bayesnoise.inference.factor import Factor
+from bayesnoise.inference.likelihood import LOG_PRECISION_LIMIT, GaussianRows, Observations, ShapedRows
+from bayesnoise.inference.problem import Problem
 
+from .columns import DenseView, SparseView
 from .quadratic import Quadratic
 
 _CACHE_BYTES = 64e6  # rows that take more than this are rebuilt on every pass
 _SMALL = 5e7  # N(M + K)² below which compiled code is not worth loading
+_NONZEROS_A_CHUNK, _LEAST_CHUNK = 150_000, 5_000
 
 
 class Sums(NamedTuple):
-    """The data's share of M(u) and of its derivatives. r is the residual, h the leverage, s = β(r² + δ²)."""
+    """The data's share of M(u) and of its derivatives, over u followed by θ."""
 
-    misfit: float  # ½ Σ c (s − ln β)
-    gradient: np.ndarray  # ½ Ψᵀ c (s + h − 1)
-    observed: np.ndarray  # ½ Ψᵀ diag(c (s + h − h²)) Ψ
-    expected: np.ndarray  # ½ Ψᵀ diag(c (1 − h)²) Ψ
-    cross: np.ndarray  # G = Φᵀ diag(c β r) Ψ
-
-
-def log_precision(psi: np.ndarray, u: np.ndarray) -> np.ndarray:
-    return np.clip(psi @ u, -LOG_PRECISION_LIMIT, LOG_PRECISION_LIMIT)
+    cost: float
+    gradient: np.ndarray
+    observed: np.ndarray  # the curvature at a fixed w
+    expected: np.ndarray  # a stand-in for it that is never negative
+    cross: np.ndarray  # G: the derivative in u of the pull on w
 
 
-class _Chunks:
-    def __init__(self, read: Callable[[slice], Any], parts: Sequence[slice], size: float) -> None:
-        keep = size <= _CACHE_BYTES
-        self._items = list(in_threads(read, parts)) if keep else parts
-        self._read = (lambda chunk: chunk) if keep else read
-
-    def map(self, work: Callable[[Any], Any]) -> Any:
-        return in_threads(lambda item: work(self._read(item)), self._items)
-
-    def sum(self, work: Callable[[Any], tuple[Any, ...]]) -> tuple[Any, ...]:
-        return reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)), self.map(work))
+class Chunk(NamedTuple):
+    phi: Any
+    psi: Any
+    observations: Observations
+    gaussian: GaussianRows | None  # kept where the law never changes
 
 
-class DensePasses:
-    def __init__(self, problem: Problem, *, by_qr: bool = False) -> None:
-        self.floor, self.by_qr = problem.floor, by_qr
-        size = 8 * len(problem) * (problem.phi.width + problem.psi.width)
-        self.chunks = _Chunks(problem.chunk, problem.slices(), size)
+class Visit(NamedTuple):
+    """A chunk at one point."""
 
-    def quadratic(self, u: np.ndarray, centre: np.ndarray) -> Quadratic:
-        """The likelihood of w at this u."""
+    phi: Any
+    psi: Any
+    likelihood: GaussianRows | ShapedRows
+    predictors: tuple[np.ndarray, np.ndarray, Any]  # y, η, and the variance of y
 
-        def weighted(chunk: Chunk) -> np.ndarray:
-            rows = np.column_stack([chunk.phi, chunk.t - chunk.phi @ centre])
-            rows *= np.sqrt(chunk.counts * np.exp(log_precision(chunk.psi, u)))[:, None]
-            return rows
 
-        root = None
-        if self.by_qr:
-            root = np.zeros((1, len(centre) + 1))
-            for rows in self.chunks.map(weighted):
-                rows = np.vstack([root, rows])
-                largest_first = np.argsort(-np.abs(rows).max(axis=1))  # keeps the factorisation stable
-                root = np.asarray(np.linalg.qr(rows[largest_first], mode="r"))
-            gram = root.T @ root
+def log_precision(eta: np.ndarray) -> np.ndarray:
+    return np.clip(eta, -LOG_PRECISION_LIMIT, LOG_PRECISION_LIMIT)
+
+
+class Passes:
+    """`factor` is that of w's posterior, or None where w is taken as known."""
+
+    def __init__(self, problem: Problem, *, sparse: bool, by_qr: bool = False) -> None:
+        self.problem, self.sparse, self.by_qr = problem, sparse, by_qr
+        view = SparseView if sparse else DenseView
+        self.phi, self.psi = view(problem.phi), view(problem.psi)
+        if sparse:
+            nonzeros = problem.phi.nonzeros + problem.psi.nonzeros
+            sums = (len(problem.phi.transform) + len(problem.psi.transform)) ** 2
+            self._parts = slices(len(problem), max(max(_NONZEROS_A_CHUNK, sums) // nonzeros, _LEAST_CHUNK))
+            row_bytes = 12 * nonzeros
         else:
-            (gram,) = self.chunks.sum(lambda chunk: ((rows := weighted(chunk)).T @ rows,))
+            self._parts, row_bytes = problem.slices(), 8 * (problem.phi.width + problem.psi.width)
+        fits = row_bytes * len(problem) <= _CACHE_BYTES
+        self._kept = list(in_threads(self._read, self._parts)) if fits else None
+
+    @classmethod
+    def fastest(cls, problem: Problem) -> "Passes":
+        width = problem.phi.width + problem.psi.width
+        if len(problem) * width**2 < _SMALL or len(problem) < 4 * width:
+            return cls(problem, sparse=False)
+        # Nanoseconds a row, as measured: BLAS multiplies some ten times faster than a scattered sum.
+        nonzeros = problem.phi.nonzeros + problem.psi.nonzeros
+        return cls(problem, sparse=0.6 * nonzeros**2 < width**2 / 12 + 8 * width)
+
+    def quadratic(self, u: np.ndarray, centre: np.ndarray, factor: Factor | None = None) -> Quadratic:
+        """The likelihood of w near `centre`, at this u."""
+        if self.by_qr:
+            return self._by_qr(u, centre)
+
+        def work(at: Visit) -> tuple[Any, ...]:
+            cost, weight, pull = at.likelihood.on_mean(*at.predictors)
+            return cost, at.phi.gram(weight), at.phi.project(pull)
+
+        cost, gram, moment = _summed(self._visits(work, u, centre, factor))
+        return Quadratic(centre, self.phi.gram(gram), self.phi.outward(moment), cost=cost)
+
+    def gaussian_gram(self, u: np.ndarray) -> np.ndarray:
+        """ΦᵀBΦ, which is never negative, whatever the law."""
+
+        def work(chunk: Chunk) -> tuple[np.ndarray]:
+            return (chunk.phi.gram(chunk.observations.counts * np.exp(log_precision(chunk.psi.times(raw)))),)
+
+        raw = self.psi.inward(self.problem.split(u)[0])
+        return self.phi.gram(_summed(self._map(work))[0])
+
+    def sums(self, u: np.ndarray, w: np.ndarray, factor: Factor | None) -> Sums:
+        def work(at: Visit) -> tuple[Any, ...]:
+            phi, psi, rows = at.phi, at.psi, at.likelihood.on_noise(*at.predictors)
+            grams = psi.gram(rows.observed), psi.gram(rows.expected)
+            found = rows.cost, psi.project(rows.slope), *grams, phi.cross(psi, rows.cross)
+            if (law := rows.law) is None:
+                return found
+            scatter = law.slopes / at.likelihood.counts @ law.slopes.T
+            mixed = (
+                np.column_stack([*map(side.project, x)])
+                for side, x in ((psi, law.with_eta), (phi, law.cross))
+            )
+            return *found, law.slopes.sum(axis=1), law.curvature, scatter, *mixed
+
+        cost, gradient, observed, expected, cross, *on_law = _summed(self._visits(work, u, w, factor))
+        cross = self.phi.outward(self.psi.outward(cross.T).T)
+        sums = Sums(cost, self.psi.outward(gradient), self.psi.gram(observed), self.psi.gram(expected), cross)
+        return self._with_law(sums, *on_law) if on_law else sums
+
+    def _with_law(self, sums: Sums, *on_law: np.ndarray) -> Sums:
+        gradient, curvature, scatter, with_u, with_w = on_law
+        with_u, apart = self.psi.outward(with_u), np.zeros((len(sums.gradient), len(gradient)))
+        return Sums(
+            sums.cost,
+            np.concatenate([sums.gradient, gradient]),
+            np.block([[sums.observed, with_u], [with_u.T, curvature]]),
+            np.block([[sums.expected, apart], [apart.T, scatter]]),
+            np.hstack([sums.cross, self.phi.outward(with_w)]),
+        )
+
+    def _by_qr(self, u: np.ndarray, centre: np.ndarray) -> Quadratic:
+        def weighted(at: Visit) -> np.ndarray:
+            _, weight, pull = at.likelihood.on_mean(*at.predictors)
+            return np.column_stack([at.phi.matrix, pull / weight]) * np.sqrt(weight)[:, None]
+
+        root = np.zeros((1, len(centre) + 1))
+        for rows in self._visits(weighted, u, centre, None):
+            rows = np.vstack([root, rows])
+            largest_first = np.argsort(-np.abs(rows).max(axis=1))  # keeps the factorisation stable
+            root = np.asarray(np.linalg.qr(rows[largest_first], mode="r"))
+        gram = root.T @ root
         return Quadratic(centre, gram[:-1, :-1], gram[-1, :-1], root)
 
-    def sums(self, u: np.ndarray, w: np.ndarray, factor: np.ndarray) -> Sums:
-        """`factor @ factor.T` is A⁻¹, or 0 for maximum likelihood."""
+    def _visits(
+        self, work: Callable[[Visit], Any], u: np.ndarray, w: np.ndarray, factor: Factor | None
+    ) -> Iterator[Any]:
+        u, law = self.problem.split(u)
+        u, w, spread = self.psi.inward(u), self.phi.inward(w), factor and self.phi.spread(factor)
 
-        def work(chunk: Chunk) -> Sums:
-            phi, psi, t, counts = chunk
-            eta = log_precision(psi, u)
-            beta, r, spread = np.exp(eta), t - phi @ w, phi @ factor
-            s, h = beta * (r * r + self.floor), beta * np.einsum("nm,nm->n", spread, spread)
-            half = 0.5 * counts
-            return Sums(
-                half @ (s - eta),
-                half * (s + h - 1) @ psi,
-                psi.T * (half * (s + h - h * h)) @ psi,
-                psi.T * (half * (1 - h) ** 2) @ psi,
-                phi.T @ (psi * (counts * beta * r)[:, None]),
-            )
+        def visit(chunk: Chunk) -> Any:
+            phi, psi = chunk.phi, chunk.psi
+            predictors = phi.times(w), log_precision(psi.times(u)), phi.variance(spread) if factor else 0.0
+            return work(Visit(phi, psi, chunk.gaussian or chunk.observations.under(law), predictors))
 
-        return Sums(*self.chunks.sum(work))
+        return self._map(visit)
 
+    def _map(self, work: Callable[[Chunk], Any]) -> Iterator[Any]:
+        if self._kept is None:
+            return in_threads(lambda rows: work(self._read(rows)), self._parts)
+        return in_threads(work, self._kept)
 
-class SparsePasses:
-    def __init__(self, problem: Problem) -> None:
-        self.floor, self.phi, self.psi = problem.floor, problem.phi.transform, problem.psi.transform
-        nonzeros = problem.phi.nonzeros + problem.psi.nonzeros
-
-        def read(rows: slice) -> tuple[np.ndarray, ...]:
-            return (
-                *problem.phi.sparse(rows),
-                *problem.psi.sparse(rows),
-                problem.t[rows],
-                problem.counts_of(rows),
-            )
-
-        size = max(250_000 // nonzeros, 5_000, (len(self.phi) + len(self.psi)) ** 2 // nonzeros)
-        self.chunks = _Chunks(read, slices(len(problem), size), 12 * nonzeros * len(problem))
-
-    def quadratic(self, u: np.ndarray, centre: np.ndarray) -> Quadratic:
-        from .sparse_kernels import normal_equations
-
-        raw_u, raw_centre = self.psi @ u, self.phi @ centre
-        gram, moment = self.chunks.sum(
-            lambda rows: normal_equations(*rows, raw_u, raw_centre, LOG_PRECISION_LIMIT)
-        )
-        return Quadratic(centre, _whitened(gram, self.phi), moment @ self.phi)
-
-    def sums(self, u: np.ndarray, w: np.ndarray, factor: np.ndarray) -> Sums:
-        from .sparse_kernels import noise_sums
-
-        raw_factor = self.phi @ factor
-        given = self.psi @ u, self.phi @ w, raw_factor @ raw_factor.T, self.floor, LOG_PRECISION_LIMIT
-        misfit, gradient, observed, expected, cross = self.chunks.sum(lambda rows: noise_sums(*rows, *given))
-        curvatures = _whitened(observed, self.psi), _whitened(expected, self.psi)
-        return Sums(misfit, gradient @ self.psi, *curvatures, self.phi.T @ cross @ self.psi)
+    def _read(self, rows: slice) -> Chunk:
+        observations, problem = self.problem.observations(rows), self.problem
+        gaussian = observations.as_gaussian(problem.law) if problem.is_gaussian else None
+        return Chunk(self.phi.read(rows), self.psi.read(rows), observations, gaussian)
 
 
-def _whitened(half: np.ndarray, transform: np.ndarray) -> np.ndarray:
-    """The kernels add each pair of columns once, on either side of the diagonal."""
-    return transform.T @ (half + half.T - np.diag(half.diagonal())) @ transform
-
-
-def choose_passes(problem: Problem) -> DensePasses | SparsePasses:
-    width = problem.phi.width + problem.psi.width
-    if len(problem) * width**2 < _SMALL or len(problem) < 4 * width:
-        return DensePasses(problem)
-    # Nanoseconds a row, as measured: BLAS does a multiplication some ten times faster than a scattered sum.
-    nonzeros = problem.phi.nonzeros + problem.psi.nonzeros
-    return SparsePasses(problem) if 0.6 * nonzeros**2 < width**2 / 12 + 8 * width else DensePasses(problem)
+def _summed(parts: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:
+    return reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)), parts)

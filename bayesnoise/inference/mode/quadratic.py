@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack
 
+from bayesnoise.inference.factor import Factor
 from bayesnoise.inference.problem import Prior
 
 _LEAST_PIVOT = 1e-9  # a Cholesky pivot this far below its diagonal entry has lost too many digits
@@ -12,34 +12,17 @@ _LONGEST_STEP = 1.5  # in ln sd
 _LEAPS = np.arange(0, 9, 0.5)  # in ln sd
 
 
-class IllConditioned(np.linalg.LinAlgError):
-    """The normal equations are too near singular for Cholesky."""
-
-
-def inverse_factor(matrix: np.ndarray, least_pivot: float = 0.0) -> np.ndarray:
-    """Return the upper triangular U with UUᵀ = matrix⁻¹."""
-    root, info = lapack.dpotrf(matrix, lower=False, clean=True)
-    if info or not (root.diagonal() ** 2 > least_pivot * matrix.diagonal()).all():
-        raise IllConditioned
-    return lapack.dtrtri(root, lower=False, overwrite_c=True)[0]
-
-
 @dataclass(frozen=True, eq=False)
 class Solution:
     mean: np.ndarray
-    factor: np.ndarray  # triangular; the covariance is factor @ factor.T
+    factor: Factor
     log_sd: np.ndarray
-    cost: float  # −ln of evidence × hyperprior, less the Quadratic's own constant
-
-    @property
-    def half_log_det(self) -> float:
-        """½ ln|A|, for the precision A."""
-        return -float(np.log(np.abs(self.factor.diagonal())).sum())
+    cost: float  # −ln of evidence × hyperprior, less the Quadratic's own cost
 
 
 @dataclass(frozen=True, eq=False)
 class Quadratic:
-    """−ln likelihood = ½ dᵀ gram d − momentᵀ d + constant, in d = coefficients − centre.
+    """−ln likelihood = ½ dᵀ gram d − momentᵀ d + cost, in d = coefficients − centre.
 
     A centre near the answer keeps large terms from cancelling. With `root`, the R of a QR factorisation
     of the weighted rows beside their residuals, the normal equations are never formed.
@@ -50,21 +33,22 @@ class Quadratic:
     moment: np.ndarray
     root: np.ndarray | None = None
     least_pivot: float = _LEAST_PIVOT
+    cost: float = np.nan
 
     def solve(self, prior: Prior, log_sd: np.ndarray) -> Solution:
         penalty, pull = prior.penalty(self.centre, log_sd)
         if self.root is None:
-            factor = inverse_factor(self.gram + prior.precision_matrix(log_sd), self.least_pivot)
-            whitened = (self.moment - pull) @ factor
+            factor = Factor.of(self.gram + prior.precision_matrix(log_sd), self.least_pivot)
+            whitened = factor.whiten(self.moment - pull)
             misfit = penalty - 0.5 * whitened @ whitened
         else:
             rows = prior.rooted(np.column_stack([np.eye(len(pull)), prior.mean - self.centre]))
             rows = np.vstack([self.root, rows * np.sqrt(prior.precision(log_sd))[:, None]])
             root = np.asarray(np.linalg.qr(rows, mode="r"))
-            factor, whitened = lapack.dtrtri(root[:-1, :-1])[0], root[:-1, -1]
+            factor, whitened = Factor.of_triangle(root[:-1, :-1]), root[:-1, -1]
             misfit = 0.5 * root[-1, -1] ** 2
-        cost = misfit - np.log(np.abs(factor.diagonal())).sum() + prior.scale_penalty(log_sd)
-        return Solution(self.centre + factor @ whitened, factor, log_sd, float(cost))
+        cost = misfit + factor.half_log_det + prior.scale_penalty(log_sd)
+        return Solution(self.centre + factor.colour(whitened), factor, log_sd, float(cost))
 
     def improve_scales(self, prior: Prior, log_sd: np.ndarray) -> tuple[Solution, float]:
         """Take one Newton step in ln sd. Also return twice the gain it promised, which is 0 at the mode."""
@@ -91,8 +75,10 @@ def scale_derivatives(prior: Prior, at: Solution) -> tuple[np.ndarray, np.ndarra
     Σ(1 − z² − S_ii) plus the hyperprior's. Its zero is the fixed point of MacKay's update.
     """
     members, inverse_sd = prior.members, np.sqrt(prior.precision(at.log_sd))
-    z, factor = inverse_sd * (at.mean - prior.mean), inverse_sd[:, None] * at.factor
-    covariance = factor @ factor.T
+    z, covariance = (
+        inverse_sd * (at.mean - prior.mean),
+        at.factor.covariance * np.outer(inverse_sd, inverse_sd),
+    )
     squares = members @ (z**2 + covariance.diagonal())
     sd, (rate, centre, precision) = np.exp(at.log_sd), prior.hyper.T
     gradient = members.sum(axis=1) - squares - 1 + sd * (rate + precision * (sd - centre))
@@ -120,7 +106,7 @@ def rougher_mode(prior: Prior, at: Solution) -> np.ndarray | None:
     for j, (rate, centre, precision) in enumerate(prior.hyper):
         members, sd = prior.group == j, np.exp(at.log_sd[j])
         if members.sum() > 1:
-            factor = at.factor[members] / sd
+            factor = at.factor.root[members] / sd
             variances, directions = np.linalg.eigh(factor @ factor.T)
             variances = np.maximum(variances, 1e-12)
             slopes = (at.mean - prior.mean)[members] / sd @ directions / variances

@@ -1,9 +1,11 @@
 """How much the evidence would gain from more columns, worked out at a mode without fitting again."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
+
+from bayesnoise.inference.factor import Factor
 
 from .optimise import Mode, noise_quadratic
 from .passes import log_precision
@@ -14,11 +16,11 @@ _LOG_SDS = np.linspace(-12, 8, 101)
 
 @dataclass(frozen=True, eq=False)
 class Screen:
-    """One side as a weighted linear model. That is exact for the mean, and a scoring step for the noise."""
+    """One side as a weighted linear model. It is exact for a Gaussian's mean, and else a scoring step."""
 
     matrix: np.ndarray
     coefficients: np.ndarray
-    factor: np.ndarray  # their covariance is factor @ factor.T
+    factor: Factor
     curvature: np.ndarray  # of each row's log likelihood
     slope: np.ndarray
     dispersion: float = 1.0  # how many times more the slopes scatter than the likelihood expects
@@ -26,16 +28,19 @@ class Screen:
     @classmethod
     def both(cls, mode: Mode) -> tuple["Screen", "Screen"]:
         """For the mean, and for the noise."""
-        problem, w, u = mode.marginal.problem, mode.point.w, mode.point.u
-        phi, psi, t, counts = problem.whole()
-        beta, r = np.exp(log_precision(psi, u)), t - phi @ w.mean
-        h = beta * np.sum((phi @ w.factor) ** 2, axis=1)
-        u_factor = noise_quadratic(mode.point).solve(problem.u_prior, mode.u_log_sd).factor
-        slope, curvature = 0.5 * (1 - h - beta * (r * r + problem.floor)), 0.5 * (1 - h) ** 2
-        dispersion = max(1.0, float(counts @ slope**2 / (counts @ curvature)))
+        problem, w = mode.marginal.problem, mode.point.w
+        (phi, psi, observations), (u, law) = problem.whole(), problem.split(mode.point.u)
+        rows = observations.under(replace(law, held=True))
+        predictors = phi @ w.mean, log_precision(psi @ u), w.factor.row_variance(phi)
+        mean, noise, w_factor = rows.on_mean(*predictors), rows.on_noise(*predictors), w.factor
+        weight = np.maximum(mean.weight, 0)
+        if (mean.weight < 0).any():  # new columns could find a direction of negative curvature
+            w_factor = Factor.of(phi.T * weight @ phi + problem.w_prior.precision_matrix(w.log_sd))
+        u_factor = noise_quadratic(mode.point).solve(problem.u_prior, mode.u_log_sd).factor.leading(len(u))
+        dispersion = max(1.0, float(np.sum(noise.slope**2 / rows.counts) / noise.expected.sum()))
         return (
-            cls(phi, w.mean, w.factor, counts * beta, counts * beta * r),
-            cls(psi, u, u_factor, counts * curvature, counts * slope, dispersion),
+            cls(phi, w.mean, w_factor, weight, mean.pull),
+            cls(psi, u, u_factor, noise.expected, -noise.slope, dispersion),
         )
 
     def gain(self, columns: np.ndarray, rate: float, *, robust: bool = False) -> float:
@@ -45,7 +50,7 @@ class Screen:
         quasi-likelihood.
         """
         weighted = columns.T * self.curvature
-        shared = weighted @ self.matrix @ self.factor
+        shared = self.factor.loadings(weighted @ self.matrix)
         curvatures, directions = np.linalg.eigh(weighted @ columns - shared @ shared.T)
         slopes, dispersion = self.slope @ columns @ directions, self.dispersion if robust else 1
         given = evidence_by_scale(slopes / dispersion, curvatures / dispersion, _LOG_SDS)

@@ -1,4 +1,8 @@
-"""Compiled sums over rows that have few non-zeros. `passes.DensePasses` states what they compute."""
+"""Compiled sums over rows that have few non-zeros. `columns.DenseColumns` states what they compute.
+
+`at` holds the columns of each row's non-zeros and `values` their values, both (non-zeros, rows). Indices are
+made unsigned, which saves a test for negative ones.
+"""
 
 import numpy as np
 
@@ -8,69 +12,70 @@ Array = np.ndarray
 
 
 @kernel
-def _times(columns: Array, values: Array, coefficients: Array) -> Array:
+def _row(at: Array, values: Array, n: int, row_at: Array, row: Array) -> None:
+    for j in range(len(row)):
+        row_at[j], row[j] = at[j, n], values[j, n]
+
+
+@kernel
+def times(at: Array, values: Array, coefficients: Array) -> Array:
     result = np.zeros(values.shape[1])
     for j in range(len(values)):
         for n in range(len(result)):
-            result[n] += values[j, n] * coefficients[np.uint32(columns[j, n])]
+            result[n] += values[j, n] * coefficients[np.uint32(at[j, n])]
     return result
 
 
 @kernel
-def _row(columns: Array, values: Array, n: int, at: Array, value: Array) -> None:
-    for j in range(len(value)):
-        at[j], value[j] = columns[j, n], values[j, n]
+def project(at: Array, values: Array, width: int, x: Array) -> Array:
+    result = np.zeros(width)
+    for n in range(len(x)):
+        for j in range(len(values)):
+            result[np.uint32(at[j, n])] += values[j, n] * x[n]
+    return result
 
 
 @kernel
-def normal_equations(
-    phi_columns: Array, phi: Array, psi_columns: Array, psi: Array, t: Array, counts: Array,
-    u: Array, centre: Array, limit: float,
-) -> tuple[Array, Array]:  # fmt: skip
-    gram, moment = np.zeros((len(centre), len(centre))), np.zeros(len(centre))
-    eta, y = _times(psi_columns, psi, u), _times(phi_columns, phi, centre)
-    at, value = np.empty(len(phi), np.uint32), np.empty(len(phi))  # unsigned: no test for negative indices
-    for n in range(len(t)):
-        _row(phi_columns, phi, n, at, value)
-        weight = counts[n] * np.exp(min(max(eta[n], -limit), limit))
-        for i in range(len(value)):
-            row, scaled = at[i], weight * value[i]
-            moment[row] += scaled * (t[n] - y[n])
+def half_gram(at: Array, values: Array, width: int, weights: Array) -> Array:
+    """Each pair of columns is added once, on either side of the diagonal."""
+    result = np.zeros((width, width))
+    row_at, row = np.empty(len(values), np.uint32), np.empty(len(values))
+    for n in range(len(weights)):
+        _row(at, values, n, row_at, row)
+        for i in range(len(row)):
+            column, scaled = row_at[i], weights[n] * row[i]
             for j in range(i + 1):
-                gram[row, at[j]] += scaled * value[j]
-    return gram, moment
+                result[column, row_at[j]] += scaled * row[j]
+    return result
 
 
 @kernel
-def noise_sums(
-    phi_columns: Array, phi: Array, psi_columns: Array, psi: Array, t: Array, counts: Array,
-    u: Array, w: Array, covariance: Array, floor: float, limit: float,
-) -> tuple[float, Array, Array, Array, Array]:  # fmt: skip
-    misfit, gradient, cross = 0.0, np.zeros(len(u)), np.zeros((len(w), len(u)))
-    observed, expected = np.zeros((len(u), len(u))), np.zeros((len(u), len(u)))
-    etas, y = _times(psi_columns, psi, u), _times(phi_columns, phi, w)
-    phi_at, phi_row = np.empty(len(phi), np.uint32), np.empty(len(phi))
-    psi_at, psi_row = np.empty(len(psi), np.uint32), np.empty(len(psi))
-    for n in range(len(t)):
-        _row(phi_columns, phi, n, phi_at, phi_row)
-        _row(psi_columns, psi, n, psi_at, psi_row)
-        eta = min(max(etas[n], -limit), limit)
-        beta, r, variance = np.exp(eta), t[n] - y[n], 0.0
-        for i in range(len(phi_row)):
-            row, pull = phi_at[i], counts[n] * beta * r * phi_row[i]
-            partial = 0.5 * covariance[row, row] * phi_row[i]
+def cross(
+    at: Array, values: Array, width: int, other_at: Array, others: Array, other_width: int, weights: Array
+) -> Array:
+    result = np.zeros((width, other_width))
+    row_at, row = np.empty(len(others), np.uint32), np.empty(len(others))
+    for n in range(len(weights)):
+        _row(other_at, others, n, row_at, row)
+        for i in range(len(values)):
+            column, scaled = np.uint32(at[i, n]), weights[n] * values[i, n]
+            for j in range(len(row)):
+                result[column, row_at[j]] += scaled * row[j]
+    return result
+
+
+@kernel
+def variance(at: Array, values: Array, covariance: Array) -> Array:
+    result = np.zeros(values.shape[1])
+    row_at, row = np.empty(len(values), np.uint32), np.empty(len(values))
+    for n in range(len(result)):
+        _row(at, values, n, row_at, row)
+        total = 0.0
+        for i in range(len(row)):
+            column = row_at[i]
+            partial = 0.5 * covariance[column, column] * row[i]
             for j in range(i):
-                partial += covariance[row, phi_at[j]] * phi_row[j]
-            variance += 2 * partial * phi_row[i]
-            for j in range(len(psi_row)):
-                cross[row, psi_at[j]] += pull * psi_row[j]
-        s, h, half = beta * (r * r + floor), beta * variance, 0.5 * counts[n]
-        misfit += half * (s - eta)
-        for i in range(len(psi_row)):
-            row, scaled = psi_at[i], half * psi_row[i]
-            gradient[row] += scaled * (s + h - 1)
-            seen, foreseen = scaled * (s + h - h * h), scaled * (1 - h) ** 2
-            for j in range(i + 1):
-                observed[row, psi_at[j]] += seen * psi_row[j]
-                expected[row, psi_at[j]] += foreseen * psi_row[j]
-    return misfit, gradient, observed, expected, cross
+                partial += covariance[column, row_at[j]] * row[j]
+            total += partial * row[i]
+        result[n] = 2 * total
+    return result

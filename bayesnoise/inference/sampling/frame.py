@@ -53,5 +53,5 @@ def noise_reference(mode: Mode, curvature: np.ndarray, basis: np.ndarray) -> tup
 
 def sigma_prior(prior: Prior) -> np.ndarray:
     """The mean and precision of a Normal prior on σ. A precision of 0 is no such prior."""
-    mean, sd = prior.sigma or (0, np.inf)
+    mean, sd = (prior.linked[0].mean, prior.linked[0].sd) if prior.linked else (0, np.inf)
     return np.array([mean, sd**-2.0])

@@ -8,7 +8,7 @@ import numpy as np
 from bayesnoise._util.threads import in_threads, slices
 from bayesnoise.inference.convergence import rhat_and_ess
 from bayesnoise.inference.mode.optimise import Mode
-from bayesnoise.inference.posterior import SampledPosterior
+from bayesnoise.inference.sampled_posterior import SampledPosterior
 
 from .frame import Frame, noise_reference, sigma_prior
 from .gibbs_kernels import Chain, Side, Target, advance
@@ -51,24 +51,31 @@ def sample(
     )
     stats = {"acceptance_rate": chance[..., 0].copy(), "diverging": np.isnan(chance[..., 0])}
     return SampledPosterior(
-        target.mean.coefficients(w), target.noise.coefficients(u), np.exp(w_log_sd), np.exp(u_log_sd), stats
+        target.mean.coefficients(w),
+        target.noise.coefficients(u),
+        np.exp(w_log_sd),
+        np.exp(u_log_sd),
+        mode.law,
+        stats,
     )
 
 
 def build_target(mode: Mode) -> Target:
     problem, point = mode.marginal.problem, mode.point
-    phi, psi, t, counts = problem.whole()
-    mean = Frame.of(phi, problem.w_prior, point.w.mean, point.w.factor)
-    noise = Frame.of(psi, problem.u_prior, point.u, mode.u_factor(budget=0))
-    fisher = 0.5 * psi.T * counts @ psi  # of u given w, whatever u and w are
-    fisher[0, 0] += problem.u_prior.sigma_penalty(point.u)[2]
+    phi, psi, observations = problem.whole()
+    rows = observations.as_gaussian(problem.law)
+    t, counts = rows.z, rows.counts
+    mean = Frame.of(phi, problem.w_prior, point.w.mean, point.w.factor.root)
+    noise = Frame.of(psi, problem.u_prior, point.u, mode.u_factor(budget=0).root)
+    fisher = psi.T * rows.on_noise(mean.at_centre, noise.at_centre, 0.0).expected @ psi  # of u given w
+    fisher += np.diag(problem.u_prior.linked_penalty(point.u)[2])
     return Target(
         # Rows multiply only the distance from the mode, so this rounding is 1e-7 of a posterior sd.
         mean._replace(rows=mean.rows.astype(np.float32)),
         noise._replace(rows=noise.rows.astype(np.float32)),
         t - mean.at_centre,
         counts.copy(),
-        float(problem.floor),
+        np.full(len(t), rows.floor),
         *noise_reference(mode, fisher, noise.basis),
         sigma_prior(problem.u_prior),
     )

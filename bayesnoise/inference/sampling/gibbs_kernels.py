@@ -30,7 +30,7 @@ class Target(NamedTuple):
     noise: Frame
     residual: Array  # t − Φ centre
     counts: Array
-    floor: float
+    floor: Array
     u_gram: Array  # the Gaussian reference for the likelihood of u
     u_moment: Array
     sigma: Array  # mean and precision of a Normal prior on σ; a precision of 0 is no such prior
@@ -56,7 +56,7 @@ class Chain(NamedTuple):
     u: Side
     log_step: Array  # (1,)
     tuned: Array  # (1,): sweeps of warm-up so far
-    rows: Array  # (6, N): ln β and β, the same for a proposal, r² + δ², and scratch
+    rows: Array  # (6, N): ln β and β, the same for a proposal, r², and scratch
 
 
 @lean_kernel
@@ -176,8 +176,9 @@ def _remainder(
     value = 0.0
     for n in range(len(eta)):
         half, misfit = 0.5 * target.counts[n], beta[n] * squares[n]
-        value += half * (misfit - eta[n])
-        work[n] = half * (misfit - 1)
+        wall = (beta[n] * target.floor[n]) ** 4
+        value += half * (misfit - eta[n] + wall / 4)
+        work[n] = half * (misfit - 1 + wall)
     project(target.noise.rows, work, slope)
     for i in range(len(v)):
         pull = dot(target.u_gram[i], v)
@@ -310,7 +311,7 @@ def advance(target: Target, chain: Chain, rng: Generator, sweeps: int, adapt: bo
                 chain.w.vectors[0, i] = -chain.w.v[i]
             combine(target.residual, target.mean.rows, chain.w.vectors[0], squares)
             for n in range(len(squares)):
-                squares[n] = squares[n] ** 2 + target.floor
+                squares[n] = squares[n] ** 2
             chance += _draw_u(target, chain, rows, rate, rng) / sweeps
             _draw_scales(target.mean, chain.w, rng)
             _draw_scales(target.noise, chain.u, rng)

@@ -15,8 +15,8 @@ from pymc.step_methods.hmc.quadpotential import QuadPotential, QuadPotentialDiag
 from pytensor.graph import Apply, Op
 
 from bayesnoise.inference.mode.optimise import Mode
-from bayesnoise.inference.posterior import SampledPosterior
 from bayesnoise.inference.problem import Custom, Problem
+from bayesnoise.inference.sampled_posterior import SampledPosterior
 
 from .whitened import WhitenedPosterior
 
@@ -85,9 +85,9 @@ def with_stand_ins(problem: Problem, custom: tuple[Custom, ...]) -> Problem:
             priors[each.side],
             each.to_engine(prior_draws(each, 1000, np.random.default_rng(0)))[0],
         )
-        low, middle, high = np.quantile(np.exp(values) if each.target == "sd" else values, [0.16, 0.5, 0.84])
+        low, middle, high = np.quantile(np.exp(values) if each.on_scale else values, [0.16, 0.5, 0.84])
         mean, sd, hyper = prior.mean.copy(), prior.sd.copy(), prior.hyper.copy()
-        if each.target == "sd":
+        if each.on_scale:
             hyper[each.positions] = 0, middle, 4 / (high - low) ** 2
         else:
             mean[each.positions], sd[each.positions] = middle, (high - low) / 2
@@ -160,14 +160,15 @@ def sample(
     w, u, w_sd, u_sd = (
         each.reshape(len(rngs), draws, each.shape[1]) for each in posterior.parameters(*drawn)
     )
-    return SampledPosterior(w, u, w_sd, u_sd, {name: trace.sample_stats[name].to_numpy() for name in _STATS})
+    stats = {name: trace.sample_stats[name].to_numpy() for name in _STATS}
+    return SampledPosterior(w, u, w_sd, u_sd, mode.law, stats)
 
 
 def _start(mode: Mode, custom: tuple[Custom, ...]) -> dict[str, Any]:
     """Start a variable with a prior of its own at the type-II estimate, if the prior finds that plausible."""
     point, start = mode.point, {}
     for i, each in enumerate(custom):
-        if each.target == "sd":
+        if each.on_scale:
             estimate = point.w.log_sd if each.side == "mean" else mode.u_log_sd
         else:
             estimate = point.w.mean if each.side == "mean" else point.u
@@ -187,8 +188,12 @@ def prior_draws(custom: Custom, n: int, rng: np.random.Generator) -> np.ndarray:
         )
     except NotImplementedError:
         raise ValueError(f"The prior for {custom.name!r} is improper; use a wide proper one.") from None
-    if custom.target != "coefficients" and values.min() < 0:
-        raise ValueError(
-            f"The prior for {custom.name!r} allows negative values; use one such as pm.HalfNormal."
-        )
+    if custom.power is not None and values.min() < custom.offset:
+        what, example = "negative values", "pm.HalfNormal"
+        if custom.offset:
+            what, example = (
+                f"values below {custom.offset:g}",
+                f"pm.Truncated.dist(..., lower={custom.offset:g})",
+            )
+        raise ValueError(f"The prior for {custom.name!r} allows {what}; use one such as {example}.")
     return values

@@ -27,7 +27,9 @@ class WhitenedPosterior:
 
     def __init__(self, mode: Mode, custom: tuple[Custom, ...] = ()) -> None:
         problem, point = mode.marginal.problem, mode.point
-        phi, psi, t, counts = problem.whole()
+        phi, psi, observations = problem.whole()
+        gaussian = observations.as_gaussian(problem.law)
+        t, counts = gaussian.z, gaussian.counts
         self.custom, self.ends = custom, np.cumsum([0, *(len(each.positions) for each in custom)])
         (n, m), k = phi.shape, psi.shape[1]
         self.splits = np.cumsum([m, problem.w_prior.groups, k, problem.u_prior.groups])
@@ -43,7 +45,7 @@ class WhitenedPosterior:
             noise,
             t - mean.frame.at_centre,
             counts.copy(),
-            float(problem.floor),
+            np.full(n, gaussian.floor),
             *noise_reference(mode, point.sums.expected, noise.frame.basis),
             w_gram,
             sigma_prior(problem.u_prior),
@@ -55,7 +57,7 @@ class WhitenedPosterior:
         given: dict[int, int] = {}  # a coefficient's column, or width + a scale's group: its place in x
         for each, first in zip(self.custom, self.size + self.ends, strict=False):
             if each.side == name:
-                numbers = each.positions + width * (each.target == "sd")
+                numbers = each.positions + width * each.on_scale
                 given |= dict(zip(numbers, first + np.arange(len(numbers)), strict=True))
         is_given = np.isin(np.arange(width + prior.groups), list(given))
         own, free = np.flatnonzero(is_given[:width]), np.flatnonzero(~is_given[:width])
@@ -65,11 +67,11 @@ class WhitenedPosterior:
         sd_unit = np.maximum(scale_derivatives(prior, at)[1].diagonal(), 1.0) ** -0.5
         origin = np.concatenate([-at.mean * is_given[:width], at.log_sd * ~is_given[width:]])
         unit = np.where(is_given, 1.0, np.concatenate([np.ones(width), sd_unit]))
-        basis = at.factor
+        basis = at.factor.root
         if len(own):  # these are not mixed with the others
             basis = np.eye(width)[:, order[:width]]
             basis[free, : len(free)] = np.linalg.inv(
-                np.linalg.qr(np.linalg.inv(at.factor)[:, free], mode="r")
+                np.linalg.qr(np.linalg.inv(at.factor.root)[:, free], mode="r")
             )
         frame = Frame.of(matrix, prior, at.mean, basis)
         frame = frame._replace(fixed_precision=frame.fixed_precision * ~is_given[:width])

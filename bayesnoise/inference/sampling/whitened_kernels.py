@@ -34,7 +34,7 @@ class Target(NamedTuple):
     noise: Side
     residual: Array  # t − Φ centre
     counts: Array
-    floor: float
+    floor: Array
     u_gram: Array  # the Gaussian reference for the likelihood of u
     u_moment: Array
     w_gram: Array  # ΦᵀBΦ at the mode, or empty if it is worked out at each u
@@ -169,8 +169,9 @@ def evaluate(target: Target, x: Array, gradient: Array, out: Array) -> float:
     combine(np.zeros(count), phi, w.v, work)
     for n in range(count):
         r = target.residual[n] - work[n]
-        misfit[n], work[n] = weight[n] * (r * r + target.floor), weight[n] * r
-        value += 0.5 * (target.counts[n] * eta[n] - misfit[n])
+        wall = target.counts[n] * (weight[n] / target.counts[n] * target.floor[n]) ** 4
+        misfit[n], work[n] = weight[n] * r * r + wall, weight[n] * r
+        value += 0.5 * (target.counts[n] * eta[n] - misfit[n] + 0.75 * wall)
 
     project(phi, work, moment)
     by_moment, by_gram = _back(target.mean, w, moment, gradient)

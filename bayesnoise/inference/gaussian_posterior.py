@@ -1,0 +1,191 @@
+"""A posterior as a Gaussian at a mode."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from .factor import Factor
+from .law import Law
+from .likelihood import Observations
+from .mixture import Mixture
+from .posterior import Coefficients, Gaussian, LeftOut, Moment, Posterior, Predictors
+
+_ETA_NODES = (25, 15, 7, 5)  # by the number of learnt parameters, each of which takes two nodes more
+_LEAST_SHARE = 0.05  # of the information on a row's noise that the other rows are taken to hold
+
+
+class LawSpread(NamedTuple):
+    """How w, u and θ move with a standard normal vector that has one entry for each learnt parameter."""
+
+    w: np.ndarray
+    u: np.ndarray
+    theta: np.ndarray
+
+
+class _Loadings(NamedTuple):
+    """Each row's y and η are `centre + loading @ ξ`, for a standard normal ξ.
+
+    The first entry of ξ moves y alone, the second moves η, and the others move the law.
+    """
+
+    y: np.ndarray  # (rows, 1)
+    eta: np.ndarray
+    of_y: np.ndarray  # (rows, 2 + parameters)
+    of_eta: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianPosterior(Posterior):
+    """Given the law, u = û + U_u z₁ and w = ŵ + coupling (u − û) + U_w z₂, for standard normal z₁ and z₂.
+
+    `coupling` is the slope of the best w in u. Maximum likelihood averages over neither w nor u, and
+    type-II MAP over w alone; both keep the curvature, which an update needs.
+    """
+
+    w: np.ndarray
+    u: np.ndarray
+    w_factor: Factor
+    u_factor: Factor
+    coupling: np.ndarray
+    w_sd: np.ndarray
+    u_sd: np.ndarray
+    averages_w: bool
+    averages_u: bool
+    law: Law
+    law_spread: LawSpread
+
+    @property
+    def chains(self) -> int:
+        return 0
+
+    @property
+    def components(self) -> int:
+        return len(_nodes(len(self.law.learnt))[1]) if self.averages_u else 1
+
+    @property
+    def centre(self) -> Coefficients:
+        return Coefficients(self.w, self.u, self.law)
+
+    def mixture(self, rows: Predictors) -> Mixture:
+        """A row's ln β is one Gaussian variable, so quadrature averages over u with no Monte Carlo error."""
+        at = self._loadings(rows)
+        spread = at.of_y[:, :1] ** 2
+        if not self.averages_u:
+            return Mixture(at.y, spread, rows.noise(at.eta), np.ones(1), self.law)
+        nodes, weights = _nodes(len(self.law.learnt))
+        y, eta = at.y + at.of_y @ nodes.T, at.eta + at.of_eta @ nodes.T
+        return Mixture(y, spread, rows.noise(eta), weights, self._law_at(nodes[:, 2:]))
+
+    def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
+        """The moment where ξ lies at that quantile along the moment's gradient.
+
+        That is exact for any increasing function of a linear predictor, as both moments are under Gaussian
+        noise on the target or on its log.
+        """
+        at, score = self._loadings(rows), _score(q, self.averages_w if moment == "mean" else self.averages_u)
+
+        def value(points: np.ndarray) -> np.ndarray:
+            y, eta = (np.einsum("nd,ncd->nc", each, points) for each in (at.of_y, at.of_eta))
+            weights, law = np.full(y.shape[1], 1 / y.shape[1]), self._law_at(points[..., 2:])
+            mixture = Mixture(at.y + y, np.zeros((1, 1)), rows.noise(at.eta + eta), weights, law)
+            return getattr(mixture.by_component, moment)
+
+        if np.isnan(score):
+            return np.full(len(at.y), np.nan)
+        if self.law.is_plain or not score:
+            gradient = at.of_y if moment == "mean" else -at.of_eta
+        else:
+            axes = np.eye(at.of_y.shape[1])[None]
+            gradient = np.subtract(*np.split(value(np.hstack([axes, -axes])), 2, axis=1))
+            gradient /= np.maximum(np.abs(gradient).max(axis=1, keepdims=True), 1e-300)
+        direction = gradient / np.maximum(np.linalg.norm(gradient, axis=1, keepdims=True), 1e-300)
+        return value(score * direction[:, None])[:, 0]
+
+    def linear_quantile(self, side: str, matrix: np.ndarray, q: float) -> np.ndarray:
+        w_loading, u_loading = self.joint_loadings()
+        if side == "mean":
+            return matrix @ self.w + _score(q, self.averages_w) * np.linalg.norm(matrix @ w_loading, axis=1)
+        return matrix @ self.u + _score(q, self.averages_u) * np.linalg.norm(matrix @ u_loading, axis=1)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Coefficients:
+        shift, own = self.u_factor.draws(n, rng) * self.averages_u, self.w_factor.draws(n, rng)
+        of_law = rng.standard_normal((n, len(self.law.learnt))) * self.averages_u
+        w = self.w + shift @ self.coupling.T + own * self.averages_w + of_law @ self.law_spread.w.T
+        return Coefficients(w, self.u + shift + of_law @ self.law_spread.u.T, self._law_at(of_law))
+
+    def by_chain(self, n: int, rng: np.random.Generator) -> Coefficients:
+        w, u, law = self.draw(n, rng)
+        return Coefficients(w[None], u[None], law.arranged(lambda values: values[None]))
+
+    def moments(self, *, given_law: bool = False) -> tuple[Gaussian, Gaussian]:
+        w, u = self.joint_loadings(given_law=given_law)
+        return Gaussian(self.w, w @ w.T), Gaussian(self.u, u @ u.T)
+
+    def joint_loadings(self, *, given_law: bool = False) -> tuple[np.ndarray, np.ndarray]:
+        """How w and u move with one standard normal vector."""
+        by_law, u_root = self.averages_u and not given_law, self.u_factor.root
+        w = [self.w_factor.root, self.coupling @ u_root * self.averages_u, self.law_spread.w * by_law]
+        u = [np.zeros((len(self.u), len(self.w))), u_root, self.law_spread.u * by_law]
+        return np.hstack(w), np.hstack(u)
+
+    def left_out(self, rows: Predictors, observed: Observations) -> LeftOut:
+        """By a formula, in which the law stays as it is.
+
+        For Gaussian noise at a fixed u it is exact: with leverage h, the residual r and the variance of y
+        both grow by 1/(1 − h). The row's share of M(u) has slope ½(z² − 1) and curvature ½z² in its ln β,
+        where z² = βr²/(1 − h). The other rows' share is taken to have a gamma's shape, so that if P is the
+        precision of ln β, its mode moves by ln((P − ½)/(P − ½z²)) and its precision falls to P − ½. For
+        constant noise that is exact too. Another shape lends its own pull, leverage and slope.
+        """
+        full, likelihood = self.mixture(rows), observed.under(replace(self.law, held=True))
+        y, eta = rows.phi @ self.w, -np.log(rows.noise((rows.psi @ self.u)[:, None])[:, 0])
+        variance, precision = self.w_factor.row_variance(rows.phi), 1 / self.u_factor.row_variance(rows.psi)
+        _, weight, pull = likelihood.on_mean(y, eta, variance * self.averages_w)
+        rest = np.maximum(1 - weight * variance, 1e-9)  # 1 − h
+        half = observed.counts / 2
+        slope = likelihood.on_noise(y - pull * variance / (rest + np.sqrt(rest)), eta, 0.0).slope
+        before, after = (np.maximum(precision - x, _LEAST_SHARE * precision) for x in (half + slope, half))
+        shift, widening = np.log(after / before)[:, None], np.sqrt(precision / after)[:, None]
+        noise = rows.noise(eta[:, None] + shift - widening * (eta[:, None] + np.log(full.noise)))
+        gained = variance[:, None] * (np.exp(-shift) / rest[:, None] - 1) * self.averages_w
+        means = full.means - (pull * variance / rest)[:, None]
+        without = replace(full, means=means, spread=np.maximum(full.spread + gained, 0), noise=noise)
+        return LeftOut(without, np.full(len(y), np.nan))
+
+    def _loadings(self, rows: Predictors) -> _Loadings:
+        phi, psi = rows.phi, rows.psi
+        of_y, of_eta = np.zeros((2, len(phi), 2 + len(self.law.learnt)))
+        variance = self.w_factor.row_variance(phi) * self.averages_w
+        if self.averages_u:
+            eta_loading, y_loading = self.u_factor.loadings(psi), self.u_factor.loadings(phi @ self.coupling)
+            of_eta[:, 1] = np.sqrt(_products(eta_loading, eta_loading))
+            of_y[:, 1] = _products(y_loading, eta_loading) / of_eta[:, 1]
+            variance += np.maximum(_products(y_loading, y_loading) - of_y[:, 1] ** 2, 0)
+            of_y[:, 2:], of_eta[:, 2:] = phi @ self.law_spread.w, psi @ self.law_spread.u
+        of_y[:, 0] = np.sqrt(variance)
+        return _Loadings((phi @ self.w)[:, None], (psi @ self.u)[:, None], of_y, of_eta)
+
+    def _law_at(self, points: np.ndarray) -> Law:
+        return self.law.at(self.law.theta + points @ self.law_spread.theta.T * self.averages_u)
+
+
+@cache
+def _nodes(parameters: int) -> tuple[np.ndarray, np.ndarray]:
+    """Points ξ and their weights: Gauss–Hermite nodes in η, times two points on each axis of the law."""
+    in_eta, weights = np.polynomial.hermite_e.hermegauss(_ETA_NODES[min(parameters, len(_ETA_NODES) - 1)])
+    axes = np.sqrt(parameters) * np.eye(parameters)
+    in_law = np.vstack([axes, -axes]) if parameters else np.zeros((1, 0))
+    points = np.array([[0, x, *others] for others in in_law for x in in_eta])
+    return points, np.tile(weights / weights.sum() / len(in_law), len(in_law))
+
+
+def _products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", a, b)
+
+
+def _score(q: float, averaged: bool) -> float:
+    """A point estimate has a median and no other quantile."""
+    return float(special.ndtri(q)) if averaged or q == 0.5 else np.nan

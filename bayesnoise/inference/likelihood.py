@@ -1,0 +1,237 @@
+"""Each row's cost, −ln p(t | y, η), and its derivatives in the mean y, in η = ln β and in the law's θ.
+
+The dense pass, the sparse pass, screening and leave-one-out all take them from here. A cost is averaged over
+y ~ Normal(y, v), which is how the uncertainty of the mean reaches the noise, and counts by the row's weight.
+
+Each row also costs (βδ²)⁴/8, a wall that stops the noise's variance at its floor δ² and leaves it alone
+well above that.
+"""
+
+import itertools
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .law import Law
+from .shapes import Shape
+
+LOG_PRECISION_LIMIT = 200.0  # |ln β| is held below this, so that nothing overflows
+_WALL_LIMIT = 1e30
+_THETA_STEP = 1e-4  # of finite differences
+_LEAST_SPREAD = 1e-5  # in scales of the noise: keeps the two nodes of y apart
+_SIDES = np.array([[1.0], [-1.0]])
+
+
+class OnMean(NamedTuple):
+    cost: float
+    weight: np.ndarray  # twice the slope in v: the row's precision for y
+    pull: np.ndarray  # minus the slope in y
+
+
+class OnLaw(NamedTuple):
+    """Rows are on the last axis."""
+
+    slopes: np.ndarray  # in θ
+    curvature: np.ndarray  # summed over the rows
+    with_eta: np.ndarray  # the derivative of those slopes in η
+    cross: np.ndarray  # of the pull in θ
+
+
+class OnNoise(NamedTuple):
+    """Derivatives in η. The curvatures allow for the row's own effect on v, through its leverage h."""
+
+    cost: float
+    slope: np.ndarray
+    observed: np.ndarray
+    expected: np.ndarray  # never negative
+    cross: np.ndarray  # of the pull
+    law: OnLaw | None = None
+
+
+class Floor(NamedTuple):
+    least: float  # δ², in z
+    rounding: float = 0.0  # the variance that rounding gave the target, in its own units
+
+    def at(self, log_slope: Any) -> Any:
+        """δ² where the target map has this log Jacobian."""
+        return np.maximum(self.least, self.rounding * np.exp(2 * log_slope)) if self.rounding else self.least
+
+
+def wall(beta: np.ndarray, floor: Any) -> np.ndarray:
+    """The cost of the floor. Each derivative in η is four times the one before."""
+    return np.square(np.square(np.minimum(beta * floor, _WALL_LIMIT))) / 8
+
+
+@dataclass(frozen=True, eq=False)
+class Observations:
+    """Some rows' targets, in their own units."""
+
+    values: np.ndarray
+    counts: np.ndarray
+    censored: np.ndarray | None  # −1 where the truth is below the value, 1 where it is above, and else 0
+    floor: Floor
+
+    def under(self, law: Law) -> "GaussianRows | ShapedRows":
+        if law.is_normal and not law.learnt and self.censored is None:
+            return self.as_gaussian(law)
+        return ShapedRows(self, law)
+
+    def as_gaussian(self, law: Law) -> "GaussianRows":
+        z, log_slope = law.target_map.forward(self.values)
+        return GaussianRows(z, self.counts, self.floor.at(log_slope))
+
+
+@dataclass(frozen=True, eq=False)
+class GaussianRows:
+    """In closed form. Costs leave out the constants and ½βv, which ½ ln|A| accounts for."""
+
+    z: np.ndarray
+    counts: np.ndarray
+    floor: Any
+
+    def on_mean(self, y: np.ndarray, eta: np.ndarray, v: Any = 0.0) -> OnMean:
+        weight = self.counts * np.exp(eta)
+        return OnMean(np.nan, weight, weight * (self.z - y))  # the cost comes with `on_noise`
+
+    def on_noise(self, y: np.ndarray, eta: np.ndarray, v: Any) -> OnNoise:
+        beta, r, half = np.exp(eta), self.z - y, 0.5 * self.counts
+        pull, rest = beta * r, 1 - beta * v
+        squared = pull * r
+        cost, slope, observed, expected = squared - eta, squared - rest, squared + rest - rest**2, rest**2
+        if beta.max(initial=0) * np.max(self.floor) > 1e-5:  # otherwise the wall is below rounding error
+            floor = 2 * wall(beta, self.floor)
+            cost, slope = cost + floor, slope + 4 * floor
+            observed, expected = observed + 16 * floor, expected + 16 * floor
+        return OnNoise(half @ cost, half * slope, half * observed, half * expected, self.counts * pull)
+
+
+class _Nodes(NamedTuple):
+    """Each array but `own` has a row for each of the two nodes, y ± √v."""
+
+    e: np.ndarray
+    cost: np.ndarray
+    slope: np.ndarray  # of that cost in e
+    floor: np.ndarray  # the wall
+    own: np.ndarray  # the rest of the cost, which does not depend on y
+
+
+@dataclass(frozen=True, eq=False)
+class ShapedRows:
+    """Any law, with censoring. Two nodes average over y, which is exact for a cubic cost."""
+
+    rows: Observations
+    law: Law
+
+    @property
+    def counts(self) -> np.ndarray:
+        return self.rows.counts
+
+    def cost(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
+        """Of one copy of each row, at a known y."""
+        nodes = self._nodes(self.law, y, eta, np.exp(eta / 2), np.zeros((1, 1)))
+        return nodes.cost[0] + nodes.own
+
+    def on_mean(self, y: np.ndarray, eta: np.ndarray, v: Any) -> OnMean:
+        root, offsets = _offsets(eta, v)
+        nodes, counts = self._nodes(self.law, y, eta, root, offsets), self.counts
+        weight = _precision(nodes, offsets) * root**2
+        return OnMean(counts @ _total(nodes), counts * weight, counts * root * _mean(nodes.slope))
+
+    def on_noise(self, y: np.ndarray, eta: np.ndarray, v: Any) -> OnNoise:
+        root, offsets = _offsets(eta, v)
+        nodes, counts, shape = self._nodes(self.law, y, eta, root, offsets), self.counts, self.law.shape
+        e, slope, curvature = nodes.e, nodes.slope, shape.curvature(nodes.e)
+        if len(cut := self._cut):
+            curvature[:, cut] = slope[:, cut] * (slope[:, cut] - shape.slope(e[:, cut]))
+        leverage = np.clip(_precision(nodes, offsets) * offsets[0] ** 2, 0, 1)
+        change = slope + e * curvature  # twice the derivative in η of √β × slope, over √β
+        observed = _mean(e * change) / 4
+        expected = shape.information * (1 - leverage) ** 2
+        expected[cut] = np.maximum(observed[cut], 0)
+        return OnNoise(
+            counts @ _total(nodes),
+            counts * (_slope_in_eta(nodes) - 0.5 * self._exact),
+            counts * (observed - 0.5 * leverage**2 + 16 * nodes.floor),
+            counts * (expected + 16 * nodes.floor),
+            counts * root * _mean(change) / 2,
+            self._on_law(y, eta, root, offsets, _total(nodes)) if self.law.learnt else None,
+        )
+
+    def _on_law(
+        self, y: np.ndarray, eta: np.ndarray, root: np.ndarray, offsets: np.ndarray, cost: np.ndarray
+    ) -> OnLaw:
+        """By finite differences, so that a shape need not know its derivatives in its own parameters."""
+        theta, counts = self.law.theta, self.counts
+        steps = _THETA_STEP * np.eye(len(theta))
+
+        def moved(step: np.ndarray) -> np.ndarray:
+            nodes = self._nodes(self.law.at(theta + step), y, eta, root, offsets)
+            return np.array([_total(nodes) - cost, _slope_in_eta(nodes), _mean(nodes.slope)])
+
+        up, down = (np.stack([moved(sign * step) for step in steps], axis=1) for sign in (1, -1))
+        slopes, with_eta, cross = (up - down) * (counts / (2 * _THETA_STEP))
+        curvature = np.diag((up[0] + down[0]) @ counts)
+        for i, j in itertools.combinations(range(len(theta)), 2):
+            curvature[i, j] = curvature[j, i] = (moved(steps[i] + steps[j])[0] - up[0, i] - up[0, j]) @ counts
+        return OnLaw(slopes, curvature / _THETA_STEP**2, with_eta, cross * root)
+
+    def _nodes(
+        self, law: Law, y: np.ndarray, eta: np.ndarray, root: np.ndarray, offsets: np.ndarray
+    ) -> _Nodes:
+        z, log_slope = self._mapped if law.target_map is self.law.target_map else self._map(law)
+        e = root * (z - y) + offsets
+        cost, slope = -law.shape.log_density(e), law.shape.slope(e)
+        if len(cut := self._cut):
+            assert self.rows.censored is not None
+            cost[:, cut], slope[:, cut] = _censored(law.shape, e[:, cut], self.rows.censored[cut])
+        floor = self._exact * wall(root * root, self.rows.floor.at(log_slope))
+        return _Nodes(e, cost, slope, floor, floor - self._exact * (0.5 * eta + log_slope))
+
+    def _map(self, law: Law) -> tuple[np.ndarray, Any]:
+        return law.target_map.forward(self.rows.values)
+
+    @cached_property
+    def _mapped(self) -> tuple[np.ndarray, Any]:
+        return self._map(self.law)
+
+    @cached_property
+    def _cut(self) -> np.ndarray:
+        return np.empty(0, int) if self.rows.censored is None else np.flatnonzero(self.rows.censored)
+
+    @cached_property
+    def _exact(self) -> Any:
+        return 1.0 if self.rows.censored is None else (self.rows.censored == 0).astype(float)
+
+
+def _censored(shape: Shape, e: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The cost of lying beyond e, and its slope."""
+    log_tail = np.empty(e.shape)
+    for side in (-1, 1):
+        log_tail[:, sides == side] = shape.log_tail(e[:, sides == side], side)
+    with np.errstate(over="ignore"):
+        return -log_tail, sides * np.exp(shape.log_density(e) - log_tail)
+
+
+def _offsets(eta: np.ndarray, v: Any) -> tuple[np.ndarray, np.ndarray]:
+    """√β, and how far the two nodes lie from the residual, in scales of the noise."""
+    root = np.exp(eta / 2)
+    return root, _SIDES * np.maximum(root * np.sqrt(np.maximum(v, 0)), _LEAST_SPREAD)
+
+
+def _mean(pair: np.ndarray) -> np.ndarray:
+    return 0.5 * (pair[0] + pair[1])
+
+
+def _total(nodes: _Nodes) -> np.ndarray:
+    return _mean(nodes.cost) + nodes.own
+
+
+def _precision(nodes: _Nodes, offsets: np.ndarray) -> np.ndarray:
+    return (nodes.slope[0] - nodes.slope[1]) / (2 * offsets[0])
+
+
+def _slope_in_eta(nodes: _Nodes) -> np.ndarray:
+    """But for the −½ of a row that is not censored."""
+    return 0.5 * _mean(nodes.e * nodes.slope) + 4 * nodes.floor

@@ -1,0 +1,104 @@
+"""Φ or Ψ as a pass over the rows sees it: dense, which is the plain reference, or by each row's non-zeros.
+
+A view reads chunks of columns, and translates between the side's coefficients and those of its chunks.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesnoise.inference.factor import Factor
+from bayesnoise.inference.problem import Matrix
+
+
+class DenseColumns(NamedTuple):
+    matrix: np.ndarray
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        return self.matrix @ coefficients
+
+    def project(self, x: np.ndarray) -> np.ndarray:
+        return x @ self.matrix
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        if weights.min() < 0:
+            return self.cross(self, weights)
+        rows = self.matrix * np.sqrt(weights)[:, None]
+        return rows.T @ rows  # BLAS does half the work for this form
+
+    def cross(self, other: Any, weights: np.ndarray) -> np.ndarray:
+        return self.matrix.T @ (other.matrix * weights[:, None])
+
+    def variance(self, spread: Factor) -> np.ndarray:
+        return spread.row_variance(self.matrix)
+
+
+class SparseColumns(NamedTuple):
+    at: np.ndarray
+    values: np.ndarray
+    width: int
+
+    def times(self, coefficients: np.ndarray) -> np.ndarray:
+        return _kernels().times(self.at, self.values, coefficients)
+
+    def project(self, x: np.ndarray) -> np.ndarray:
+        return _kernels().project(*self, x)
+
+    def gram(self, weights: np.ndarray) -> np.ndarray:
+        return _kernels().half_gram(*self, weights)
+
+    def cross(self, other: Any, weights: np.ndarray) -> np.ndarray:
+        return _kernels().cross(*self, *other, weights)
+
+    def variance(self, spread: np.ndarray) -> np.ndarray:
+        return _kernels().variance(self.at, self.values, spread)
+
+
+class DenseView(NamedTuple):
+    matrix: Matrix
+
+    def read(self, rows: slice) -> DenseColumns:
+        return DenseColumns(self.matrix.dense(rows))
+
+    def inward(self, coefficients: np.ndarray) -> np.ndarray:
+        """For `times`."""
+        return coefficients
+
+    def spread(self, factor: Factor) -> Any:
+        """For `variance`."""
+        return factor
+
+    def outward(self, sums: np.ndarray) -> np.ndarray:
+        """From `project`, or along the first axis of `cross`."""
+        return sums
+
+    def gram(self, sums: np.ndarray) -> np.ndarray:
+        """From `gram`."""
+        return sums
+
+
+class SparseView(NamedTuple):
+    matrix: Matrix
+
+    def read(self, rows: slice) -> SparseColumns:
+        return SparseColumns(*self.matrix.sparse(rows), len(self.matrix.transform))
+
+    def inward(self, coefficients: np.ndarray) -> np.ndarray:
+        return self.matrix.transform @ coefficients
+
+    def spread(self, factor: Factor) -> Any:
+        loadings = factor.loadings(self.matrix.transform)
+        return loadings @ loadings.T
+
+    def outward(self, sums: np.ndarray) -> np.ndarray:
+        return self.matrix.transform.T @ sums
+
+    def gram(self, sums: np.ndarray) -> np.ndarray:
+        return self.outward(sums + sums.T - np.diag(sums.diagonal())) @ self.matrix.transform
+
+
+def _kernels() -> Any:
+    """Small fits never pay for loading numba."""
+    from . import sparse_kernels
+
+    return sparse_kernels

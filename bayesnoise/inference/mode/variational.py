@@ -1,0 +1,120 @@
+"""M(u, θ) where w is not Gaussian given u: under heavy tails, skew, a learnt transform or censoring.
+
+w is integrated out under the Gaussian Normal(m, S) that is nearest to its posterior, which minimises
+
+    F = Σ c E[cost] + ½ mᵀP_w m + ½ tr(P_w S) − ½ ln|S| − M/2
+
+For Gaussian noise that minimum is M(u) exactly. Otherwise it bounds M from above, and it removes the bias of
+maximum likelihood to first order under any shape. At the minimum S⁻¹ = Φᵀ diag(weight) Φ + P_w, where an
+outlier's weight may be negative, so steps toward that are shortened until F falls.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesnoise.inference.factor import Factor, IllConditioned
+from bayesnoise.inference.likelihood import ShapedRows
+
+from .marginal import Marginal, Point
+from .passes import log_precision
+from .quadratic import Quadratic, Solution
+
+_MAX_STEPS, _MAX_HALVINGS = 12, 12
+_SETTLED, _SHRINK = 1e-8, 0.02  # steps end below this promised gain, or below this share of the first one's
+
+
+class State(NamedTuple):
+    w: Solution
+    gram: np.ndarray  # the rows' share of S⁻¹
+    local: Quadratic  # what the rows ask for here
+    of_spread: float  # the terms of F in S alone
+    value: float
+
+
+class Variational(Marginal):
+    looseness = 10.0
+
+    @property
+    def constant(self) -> float:
+        return 0.0
+
+    def at(self, u: np.ndarray, near: np.ndarray, log_sd: np.ndarray, *, learn: bool = False) -> Point:
+        return self._finished(u, self._state(u, near, self.passes.gaussian_gram(u), log_sd), learn)
+
+    def moved(self, point: Point, step: np.ndarray, *, learn: bool = False) -> Point:
+        return self._finished(point.u + step, self._foreseen(point, step), learn)
+
+    def weighted_draw(self, point: Point, step: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, float]:
+        """The density is the exact one, so the weights also judge how well w was integrated out."""
+        problem, extended = self.problem, point.u + step
+        state = self._settle(extended, self._foreseen(point, step), learn=False)[0]
+        w = state.w.mean + state.w.factor.colour(z)
+        (phi, psi, rows), (u, law) = self.whole, problem.split(extended)
+        cost = rows.counts @ ShapedRows(rows, law).cost(phi @ w, log_precision(psi @ u))
+        cost += problem.w_prior.penalty(w, state.w.log_sd)[0] + problem.u_prior.linked_penalty(extended)[0]
+        return w, cost + state.w.factor.half_log_det - 0.5 * z @ z
+
+    def _finished(self, u: np.ndarray, state: State, learn: bool) -> Point:
+        state, unsettled = self._settle(u, state, learn)
+        point = self._point(u, state.w, state.of_spread, unsettled)
+        return replace(point, gram=state.gram)
+
+    def _foreseen(self, point: Point, step: np.ndarray) -> State:
+        assert point.gram is not None
+        mean = point.w.mean + point.w.factor.solve(point.sums.cross @ step)
+        return self._state(point.u + step, mean, point.gram, point.w.log_sd)
+
+    def _state(self, u: np.ndarray, mean: np.ndarray, gram: np.ndarray, log_sd: np.ndarray) -> State:
+        prior = self.problem.w_prior
+        precision = prior.precision_matrix(log_sd)
+        factor = Factor.of(gram + precision)
+        local = replace(self.passes.quadratic(u, mean, factor if self.integrate else None), least_pivot=0)
+        of_spread = 0.5 * (np.sum(factor.covariance * precision) - len(mean)) + factor.half_log_det
+        of_spread *= self.integrate
+        value = local.cost + prior.penalty(mean, log_sd)[0] + prior.scale_penalty(log_sd) + of_spread
+        return State(Solution(mean, factor, log_sd, value), gram, local, of_spread, value)
+
+    def _settle(self, u: np.ndarray, state: State, learn: bool) -> tuple[State, float]:
+        """Also return how much gain was left, in m and S and in the scales, which take one step."""
+        left, of_scales = self._promised(state), 0.0
+        goal = max(_SETTLED, _SHRINK * min(left, 1))
+        for count in range(_MAX_STEPS):
+            first = learn and not count and self.problem.w_prior.groups > 0
+            if not np.isfinite(left) or (left <= goal and not first):
+                break
+            better, promised = self._step(u, state, first)
+            of_scales += promised
+            if better is state:
+                break
+            state, left = better, self._promised(better)
+        return state, left + of_scales
+
+    def _promised(self, state: State) -> float:
+        """Twice the gain of a full step."""
+        w = state.w
+        gradient = w.factor.whiten(state.local.moment - self.problem.w_prior.penalty(w.mean, w.log_sd)[1])
+        change = w.factor.whiten(w.factor.whiten(state.local.gram - state.gram).T)
+        return float(gradient @ gradient + 0.5 * self.integrate * np.sum(change**2))
+
+    def _step(self, u: np.ndarray, state: State, learn: bool) -> tuple[State, float]:
+        prior, w, promised = self.problem.w_prior, state.w, 0.0
+        rounding = 1e-12 * (self.problem.total + abs(state.value))
+        for share in 0.5 ** np.arange(_MAX_HALVINGS):
+            local = replace(state.local, gram=state.gram + share * (state.local.gram - state.gram))
+            try:
+                if learn:
+                    goal, promised = local.improve_scales(prior, w.log_sd)
+                else:
+                    goal = local.solve(prior, w.log_sd)
+                mean, log_sd = (
+                    w.mean + share * (goal.mean - w.mean),
+                    w.log_sd + share * (goal.log_sd - w.log_sd),
+                )
+                trial = self._state(u, mean, local.gram, log_sd)
+            except IllConditioned:
+                continue
+            if trial.value <= state.value + rounding:
+                return trial, promised
+        return state, promised

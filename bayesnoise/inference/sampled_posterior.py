@@ -1,0 +1,83 @@
+"""A posterior as draws."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from . import psis
+from .law import Law
+from .likelihood import Observations, wall
+from .mixture import Mixture
+from .posterior import Coefficients, Gaussian, LeftOut, Moment, Posterior, Predictors
+
+
+@dataclass(frozen=True, eq=False)
+class SampledPosterior(Posterior):
+    """Each array is (chain, draw, ...), and so is each learnt value of the law."""
+
+    w: np.ndarray
+    u: np.ndarray
+    w_sd: np.ndarray
+    u_sd: np.ndarray
+    law: Law
+    stats: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+    averages_w = averages_u = True
+
+    @property
+    def chains(self) -> int:
+        return len(self.w)
+
+    @property
+    def components(self) -> int:
+        return self.w.shape[0] * self.w.shape[1]
+
+    @property
+    def sampler_stats(self) -> Mapping[str, np.ndarray]:
+        return self.stats
+
+    @property
+    def flat(self) -> Coefficients:
+        w, u = self.w.reshape(self.components, -1), self.u.reshape(self.components, -1)
+        return Coefficients(w, u, self.law.arranged(np.ravel))
+
+    @property
+    def centre(self) -> Coefficients:
+        w, u, law = self.flat
+        return Coefficients(w.mean(axis=0), u.mean(axis=0), law.arranged(np.median))
+
+    def mixture(self, rows: Predictors) -> Mixture:
+        return rows.mixture_of(self.flat)
+
+    def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
+        values = getattr(self.mixture(rows).affordable.by_component, moment)
+        return np.quantile(values, q, axis=1, method="linear" if np.isfinite(values).all() else "nearest")
+
+    def linear_quantile(self, side: str, matrix: np.ndarray, q: float) -> np.ndarray:
+        return np.quantile(matrix @ (self.flat.w if side == "mean" else self.flat.u).T, q, axis=1)
+
+    def draw(self, n: int, rng: np.random.Generator) -> Coefficients:
+        picks = rng.choice(self.components, n, replace=n > self.components)
+        w, u, law = self.flat
+        return Coefficients(w[picks], u[picks], law.arranged(lambda values: values[picks]))
+
+    def by_chain(self, n: int, rng: np.random.Generator) -> Coefficients:
+        return Coefficients(self.w, self.u, self.law)
+
+    def moments(self, *, given_law: bool = False) -> tuple[Gaussian, Gaussian]:
+        w, u, law = self.flat
+        if given_law and law.learnt:
+            offsets = law.theta - self.centre.law.theta
+            centred = offsets - offsets.mean(axis=0)
+            w, u = (each - offsets @ np.linalg.lstsq(centred, each)[0] for each in (w, u))
+        of_w, of_u = (Gaussian(each.mean(axis=0), np.atleast_2d(np.cov(each.T))) for each in (w, u))
+        return of_w, of_u
+
+    def left_out(self, rows: Predictors, observed: Observations) -> LeftOut:
+        full = self.mixture(rows)
+        own = full.components.log_likelihood(observed.values, observed.censored)
+        own -= wall(1 / full.noise, rows.floor)  # the floor's cost leaves with its row
+        by_chain = (observed.counts[:, None] * own).reshape(len(own), self.chains, -1)
+        log_weights, khat = psis.leave_one_out(by_chain)
+        return LeftOut(replace(full, weights=np.exp(log_weights), drawn=False), khat)

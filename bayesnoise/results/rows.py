@@ -1,0 +1,56 @@
+"""Work on many rows under a posterior, a chunk at a time. Memory is bounded, whatever the draws."""
+
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from bayesnoise._util.progress import progress_bar
+from bayesnoise._util.threads import in_threads, one_blas_thread, slices
+from bayesnoise.design.layout import Layout
+from bayesnoise.inference.mixture import Mixture
+from bayesnoise.inference.posterior import Posterior
+
+_CELLS_A_CHUNK = 250_000
+
+
+class Rows:
+    """A chunk of rows with no missing input."""
+
+    def __init__(self, layout: Layout, posterior: Posterior, positions: np.ndarray) -> None:
+        self.layout, self.posterior, self.positions = (
+            layout.on(layout.table.take(positions)),
+            posterior,
+            positions,
+        )
+        self.predictors = layout.predictors(self.layout.table)
+
+    @cached_property
+    def mixture(self) -> Mixture:
+        return self.posterior.mixture(self.predictors)
+
+
+def complete_positions(layout: Layout, rows: slice) -> np.ndarray:
+    """Those of the rows that have all their inputs."""
+    masks = layout.table.take(rows).missing()
+    lacking = [masks[column.name] for column in layout.inputs if column.name in masks]
+    return rows.start + np.flatnonzero(
+        ~np.logical_or.reduce([np.zeros(rows.stop - rows.start, bool), *lacking])
+    )
+
+
+def map_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], Any], *shape: int) -> np.ndarray:
+    """Gather `work`'s (*shape, rows) results over the layout's rows. One that lacks an input gets NaN."""
+    out = np.full((*shape, len(layout)), np.nan)
+    cells = posterior.components + layout.width + int(np.prod(shape))
+
+    def fill(rows: slice) -> int:
+        if len(positions := complete_positions(layout, rows)):
+            out[..., positions] = work(Rows(layout, posterior, positions))
+        return rows.stop - rows.start
+
+    with one_blas_thread(), progress_bar("predicting", len(layout), None) as report:
+        for count in in_threads(fill, slices(len(layout), _CELLS_A_CHUNK // cells)):
+            report(count)
+    return out
