@@ -178,6 +178,15 @@ def test_predict_takes_a_cell_of_two_lines_for_one(run, fit):
     assert run("predict fit.nc new.csv").err == ""
 
 
+def test_predictions_are_utf8_whatever_the_locale(run, monkeypatch):
+    pd.read_csv("data.csv").replace("south", "Zürich").to_csv("data.csv", index=False)
+    run("fit data.csv --out fit.nc --formula", "y ~ site")
+    written = io.BytesIO()
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(written, "ascii"))
+    assert run("predict fit.nc data.csv --inputs").status == 0
+    assert "Zürich" in written.getvalue().decode()
+
+
 WRITERS = {
     "csv": lambda data, path: data.to_csv(path, index=False),
     "semicolons": lambda data, path: data.to_csv(path, index=False, sep=";", decimal=",", encoding="cp1252"),

@@ -123,6 +123,7 @@ def test_others(read):
         ("x,y\n1,2024-01-31\n2,2024-02-30\n", "line 3.* not a valid date"),
         ("x,y\n1,2024-01-31\n2,today\n", "line 3.* not a date"),
         ("x,y\n1,2024-01-31 10:00+01:00\n2,2024-01-31 10:00\n", "line 3.* offset"),
+        ("x,y\n1,99999999999 days\n", "line 2.* too long a time"),
         (b"PK\x03\x04 cut short", "not a readable workbook"),
         ({"A": [["x", "y"], [1, 2]], "B": [["x", "y"], [3, 4]]}, "--sheet"),
         ({"A": [["x", "y"], [1.5, "1,234"]]}, "--decimal"),
@@ -237,6 +238,7 @@ def test_levels(read):
         ("g,x,y\na,1,2\nb,3,5\nMean,2,3.5\n", "Line 4 .* summary"),
         ("g,x,y\na,1,2\nb,3,5\nTotal,,\n", "Line 4 .* total"),
         ({"A": [["x", "y", None], [1, 2], [3, 5], [None, None, "checked"]]}, "Line 4 .* note"),
+        ({"A": [["x", "y"], [1, 2], [3, 5], [], ["Measured in spring"]]}, "Line 5 .* note"),
         ({"A": [["x", "y"], [1, 2], [3, 5], [], ["Total", 7]]}, "Line 5 .* total"),
     ],
 )
@@ -329,11 +331,15 @@ def test_levels_merge_across_unicode_forms_and_a_final_full_stop(read):
         (["01", "99", "100", "A7"], "leading zero", ["01", "99", "100", "A7"]),
         (["1", "05", "3", "12"], "'05' is read as a number.* factor", [1, 5, 3, 12]),
         (['"1"', '"2"'], "stored as text.* factor", [1, 2]),
-        (["06:00", "6:00:00 PM", "12:00 am", "36:00:00"], "as 0.25 days", [0.25, 0.75, 0, 1.5]),
+        (
+            ["06:00", "6:00:00 PM", "12:00 am", "36:00:00"],
+            "as 0.25 days",
+            pd.to_timedelta([6, 18, 0, 36], "h"),
+        ),
         (
             ["2 days", "1 days 06:00:00", "-1 days +18:00:00", "-6:00:00"],
             "as 2 days",
-            [2, 1.25, -0.25, -0.25],
+            pd.to_timedelta([48, 30, -6, -6], "h"),
         ),
         (["EU", "NA", "AS"], "'NA' is read as a code", ["EU", "NA", "AS"]),
         (["AA", "Aa", "aa", "AA"], "'Aa' is kept apart from 'AA'.* --as-typed", ["AA", "Aa", "aa", "AA"]),

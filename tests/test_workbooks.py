@@ -63,7 +63,7 @@ def test_names_merged_over_two_rows_are_one_header(book, read):
 def test_times_and_durations_are_days(read):
     with pytest.warns(UserWarning, match="is read as 0.25 days"):
         table = read([dt.time(6), dt.time(0), dt.timedelta(hours=36), dt.timedelta(hours=3)])
-    assert table.y.tolist() == [0.25, 0, 1.5, 0.125]
+    assert (table.y / dt.timedelta(days=1)).tolist() == [0.25, 0, 1.5, 0.125]
 
 
 @pytest.mark.parametrize(("stored", "value"), [(b"", float("nan")), (b"0", 0)])
@@ -71,6 +71,12 @@ def test_a_formula_that_was_never_calculated_is_named(read, stored, value):
     with pytest.warns(UserWarning, match="Line 3 of column 'y' holds a formula with no stored result"):
         table = read([1, "=A3*2"], lambda xml: re.sub(rb"<v ?/>|<v></v>", b"<v>%s</v>" % stored, xml))
     assert_array_equal(table.y, [1, value, 0.5, 1.25])
+
+
+def test_rows_of_nothing_but_such_formulas_are_named(book, read):
+    book.active["A2"] = "=1"
+    with pytest.warns(UserWarning, match="Line 2 of column '[xy]' holds a formula"):
+        assert len(read(["=2"])) == 3
 
 
 def test_a_formula_with_a_result_or_in_another_column_is_not(book, read):
@@ -108,7 +114,8 @@ def test_a_format_that_pads_with_zeros_makes_labels(book, read):
     [
         (["1", "2", "1", "3"], "'1' is stored as text", [1, 2, 1, 3]),
         ([1.234, "2,5", "1.234", 3], "'2,5' is stored as text", [1.234, 2.5, 1234, 3]),
-        (["a", 1, "b", "c"], "'1' is a number among text", ["a", "1", "b", "c"]),
+        (["a", 1, "b", "c"], "'1' is not stored as text", ["a", "1", "b", "c"]),
+        (["a", dt.date(2024, 9, 2), "b", True], "mixed types", ["a", "2024-09-02", "b", "TRUE"]),
     ],
 )
 def test_mixed_cell_types_are_named(read, cells, message, expected):

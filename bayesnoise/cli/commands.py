@@ -1,5 +1,6 @@
 """What each command does. Results go to standard output, and everything else to standard error."""
 
+import io
 import sys
 import textwrap
 from argparse import Namespace
@@ -78,6 +79,8 @@ def predict(arguments: Namespace) -> None:
     if arguments.inputs:
         frame = data[[column.name for column in fitted.layout.inputs]].join(frame, lsuffix=" (input)")
     if arguments.out is None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as in a file, whatever the locale
+            sys.stdout.reconfigure(encoding="utf-8")
         write_csv(frame, sys.stdout, index=arguments.lines)
         return
     with replacing(arguments.out) as path:

@@ -93,10 +93,10 @@ def _read(
     grid, style, sides = header.grid, _style(header, options), None
     known = {level for each in levels.values() for level in each}
     table, skipped = read_rows(header, list(names), style.marks.settled or ".", known, options.as_typed)
+    if isinstance(grid, Sheet):
+        grid.mention(header.line, table.index, names)
     if table.index.empty:
         raise ValueError(f"there are no rows of data below the column names on line {header.line}.")
-    if isinstance(grid, Sheet):
-        grid.mention(table.index, names)
     quoted = grid.quoted_digits(table.index[0]) if isinstance(grid, Delimited) else []
     values = {}
     for i, name in names.items():

@@ -20,7 +20,13 @@ MISSING |= {"#div/0!", "#value!", "#ref!", "#num!", "#name?", "#null!", "#nv"}
 AS_DATA = "if that is data, give --as-typed"
 
 
-class Stored(str):
+class NotText(str):
+    """The spelling of a workbook's cell of another type: a number, a time, or TRUE or FALSE."""
+
+    __slots__ = ()
+
+
+class Stored(NotText):
     """A number that a workbook stores as one, so that its point is a decimal point."""
 
     __slots__ = ()

@@ -8,7 +8,7 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from .cells import BY_HAND, MISSING, mention, refuse, tidy
+from .cells import BY_HAND, MISSING, NotText, mention, refuse, tidy
 from .labels import read_labels
 from .numbers import Marks, are_numbers, are_stored, plain_numbers, read_numbers
 from .times import DATE, are_durations, read_dates, read_durations
@@ -72,7 +72,8 @@ def _parse(
         found = "date" if kind == "date" else _infer(present, counts[present.index], kind)
     if found in ("text", "code"):
         if (found, kind) == ("text", "any"):
-            mention(text, stored, "is a number among text, so the whole column is read as labels")
+            odd = cells.map(lambda cell: isinstance(cell, NotText))
+            mention(text, odd, "is not stored as text, but its column of mixed types is read as labels")
         as_typed = cells[text != ""].astype("str").str.strip()
         labels = as_typed if style.as_typed else read_labels(text, counts, levels)
         return labels.astype("category") if found == "code" else labels  # or a model takes them for numbers

@@ -22,6 +22,31 @@ def read_rows(
 
     `mark` is the file's likely decimal mark. A cell among `levels` is never taken for a note or a total.
     """
+    table, labels, found = _scan(header, used, levels, as_typed)
+    if len(header.cells) == 1 and len(table):  # A lone column writes a missing value as a blank line.
+        inner = [line for line in found.pop("blank", []) if line < table.index[-1]]
+        table = table.reindex(table.index.union(inner), fill_value="")
+    totals, doubtful = find_totals(header, table, labels, mark)
+    if as_typed:
+        doubtful = totals
+    else:
+        found["units"] = [line for line in _units(header) if line in table.index and line not in totals]
+        found["a total or summary"] = totals
+        table = table.drop(found["units"] + totals)
+    skipped = found["blank"]
+    for what in ("units", "a note", "a repeated header", "a total or summary"):
+        mention_lines(found[what], f"skipped as {what}; {AS_DATA}")
+        skipped += found[what]
+    mention_lines(doubtful, DOUBTFUL)
+    mention_lines(found["ragged"], f"does not have {len(header.cells)} cells; check that none has shifted")
+    mention_lines(found["runs on"], 'runs on over lines that look like rows; check its quotes (")')
+    return table.rename_axis("line"), sorted(skipped)
+
+
+def _scan(
+    header: Header, used: list[int], levels: Collection[str], as_typed: bool
+) -> tuple[pd.DataFrame, dict[int, Label], dict[str, list[int]]]:
+    """Return the cells of the rows that may be data, the labels of possible totals, and odd lines by kind."""
     grid, names, width = header.grid, header.cells, extent(header.cells)
     usual = max(width, mode([len(cells) for _, cells in header.below] or [0]))
     values = {tidy(cell) for _, cells in header.below if extent(cells) > 1 for cell in cells[:1]} | {*levels}
@@ -32,14 +57,14 @@ def read_rows(
     lines: list[int] = []
     picked: list[str] = []
     for line, cells in grid.rows():
-        if "\n" in "".join(cells) and isinstance(grid, Delimited) and grid.swallows_rows(cells, width):
-            found["runs on"].append(line)
         if line <= header.line:
             continue
+        if "\n" in "".join(cells) and isinstance(grid, Delimited) and grid.swallows_rows(cells, width):
+            found["runs on"].append(line)
         plain = len(cells) == regular and telling.isdisjoint(cells)
         if not plain or cells[0][0] in "#` \t\xa0" or "total" in cells[0].lower():
-            what = _decoration(cells, names, width, usual, values)
-            if what == "blank" or (what and not as_typed):
+            what = _decoration(cells, names, width, usual, values, apart=line - 1 in found["blank"][-1:])
+            if what and (what == "blank" or not as_typed):
                 found[what].append(line)
                 continue
             if "".join(cells[len(names) :]).strip():
@@ -55,28 +80,13 @@ def read_rows(
         lines.append(line)
         picked.extend(map(cells.__getitem__, used))
     table = pd.DataFrame(np.array(picked, "O").reshape(len(lines), len(used)), lines, used, dtype=object)
-    if len(names) == 1 and lines:  # A lone column writes a missing value as a blank line.
-        inner = [line for line in found.pop("blank", []) if line < lines[-1]]
-        table = table.reindex(sorted(lines + inner), fill_value="")
-    totals, doubtful = find_totals(header, table, labels, mark)
-    if as_typed:
-        doubtful = totals
-    else:
-        found["units"] = [line for line in _units(header) if line in table.index and line not in totals]
-        found["a total or summary"] = totals
-        table = table.drop(found["units"] + totals)
-    skipped = found["blank"]
-    for what in ("units", "a note", "a repeated header", "a total or summary"):
-        mention_lines(found[what], f"skipped as {what}; {AS_DATA}")
-        skipped += found[what]
-    mention_lines(doubtful, DOUBTFUL)
-    mention_lines(found["ragged"], f"does not have {len(names)} cells; check that none has shifted")
-    mention_lines(found["runs on"], 'runs on over lines that look like rows; check its quotes (")')
-    return table.rename_axis("line"), sorted(skipped)
+    return table, labels, found
 
 
-def _decoration(cells: list[str], names: list[str], width: int, usual: int, values: set[str]) -> str | None:
-    """Say what a row is, if it is no data. `values` are known to be data in the first column."""
+def _decoration(
+    cells: list[str], names: list[str], width: int, usual: int, values: set[str], apart: bool
+) -> str | None:
+    """Say what a row is, if it is no data. `values` are known to be data; `apart` is below a blank row."""
     filled = [cell for cell in cells if cell.strip()]
     if not filled:
         return "blank"
@@ -84,11 +94,11 @@ def _decoration(cells: list[str], names: list[str], width: int, usual: int, valu
         return "a repeated header"
     first, short = filled[0], len(cells) < width
     comment = first.startswith(("# ", "```")) or (first[0] == "#" and short)
-    if len(filled) > 1:
-        return "a note" if comment and len(cells) != usual else None
-    prose = width > 1 and first[0].isalpha() and (short or ": " in first)
-    aside = width < extent(cells) <= len(names)
-    return "a note" if (comment or prose or aside) and tidy(first) not in values else None
+    aside = len(cells) <= len(names) and not "".join(cells[:width]).strip()
+    if aside or (comment and len(filled) > 1 and len(cells) != usual):
+        return "a note"
+    prose = width > 1 and first[0].isalpha() and (short or apart or ": " in first)
+    return "a note" if (comment or prose) and len(filled) == 1 and tidy(first) not in values else None
 
 
 def _units(header: Header) -> list[int]:

@@ -77,18 +77,18 @@ def read_dates(text: pd.Series, given: str | None, seen: Collection[str]) -> pd.
 
 
 def read_durations(text: pd.Series) -> pd.Series:
-    """Return durations, and times since midnight, in days, as a spreadsheet stores them."""
+    """Return durations. A time of day is the duration since midnight, as a spreadsheet stores it."""
     lower = text.str.lower()
     refuse(text, ~lower.str.match(_DURATION), "is not a time; write it like 13:05:00")
     days, minus, hours, minutes, seconds, half = (part for _, part in lower.str.extract(_DURATION).items())
     days, hours, minutes, seconds = (part.astype(float).fillna(0) for part in (days, hours, minutes, seconds))
     hours = hours.where(~half.isin(["a", "p"]), hours % 12 + 12 * half.isin(["p"]))
     clock = (hours * 3600 + minutes * 60 + seconds) * (1 - 2 * minus.isin(["-"]))
-    values = (days * 86_400 + clock) / 86_400
-    mention(
-        text, values.notna(), f"is read as {values.iloc[0]:.4g} days; write factor() if such times are labels"
-    )
-    return values
+    seconds = days * 86_400 + clock
+    refuse(text, seconds.abs() > pd.Timedelta.max.total_seconds(), "is too long a time; write it as a number")
+    first = f"{seconds.iloc[0] / 86_400:.4g} days"
+    mention(text, seconds.notna(), f"is read as {first}; write factor() if such times are labels")
+    return pd.to_timedelta(seconds, unit="s")
 
 
 def _order(text: pd.Series, seen: Collection[str]) -> str:

@@ -79,7 +79,7 @@ def find_totals(
 
 def drop_unlabelled_total(table: pd.DataFrame, as_typed: bool) -> pd.DataFrame:
     """Drop a last row that adds up the rows above too well for chance, and name one that may."""
-    numbers = table.select_dtypes("number")
+    numbers = table.select_dtypes(float)
     above, last = numbers.iloc[:-1], numbers.iloc[-1]
     terms = (above.abs() > 0).sum()
     summed = np.isclose(above.sum(), last, rtol=1e-9, atol=0) & (last != 0) & (terms >= 3)

@@ -13,7 +13,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from bayesnoise._util.warnings import warn
 
 from . import xlsx
-from .cells import Row, Stored, mention_lines
+from .cells import NotText, Row, Stored, mention_lines
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 SIGNATURES = (ZIP_SIGNATURE, b"\xd0\xcf\x11\xe0")
@@ -31,8 +31,8 @@ class Sheet:
     def rows(self) -> Iterator[Row]:
         return ((line, self.cells.get(line, [])) for line in range(1, max(self.cells, default=0) + 1))
 
-    def mention(self, lines: pd.Index, names: Mapping[int, str]) -> None:
-        """Warn of whatever the user can't see in the part that was read."""
+    def mention(self, header: int, lines: pd.Index, names: Mapping[int, str]) -> None:
+        """Warn of whatever the user can't see in these lines and columns, below the `header` line."""
         if self.hidden:
             warn([f"The sheet {self.name!r} is read although it is hidden."])
         mention_lines(
@@ -42,7 +42,7 @@ class Sheet:
             if any(position in columns for columns in self.hidden_columns):
                 warn([f"Column {name!r} is read although it is hidden."])
             for what, places in self.remarks.items():
-                used = sorted(line for line, column in places if column == position and line >= lines[0])
+                used = sorted(line for line, column in places if column == position and line > header)
                 mention_lines(used, f"of column {name!r} {what}")
 
 
@@ -95,8 +95,10 @@ def _sheet(sheet: CalamineSheet, hidden: bool, parts: xlsx.Parts | None, xml: by
 
 
 def _as_text(value: object) -> str:
+    if isinstance(value, str):
+        return value
     if isinstance(value, bool):
-        return str(value).upper()
+        return NotText(str(value).upper())
     if isinstance(value, int | float):
         return Stored(str(value).removesuffix(".0"))
-    return str(value)
+    return NotText(value)
