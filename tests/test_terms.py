@@ -16,7 +16,7 @@ from bayesnoise.design import bspline, limits
     ("formula", "message"),
     [
         ("y", "target ~ terms"),
-        ("log(y) ~ x", "one bare column"),
+        ("sqrt(y) ~ x", "one bare column"),
         ("y ~ x^2", r"poly\(x, 2\)"),
         ("y ~ x - 1", "intercept"),
         ("y ~ .", "Model.auto"),

@@ -1,8 +1,8 @@
 """Densities so far out that few draws, or none, reach them.
 
-There the average over the draws falls off as its widest Gaussian does, and is too low by many nats. For constant
-noise under a wide prior the posterior is near a Normal–Gamma, so one is fitted to each such row's draws of y
-and β, and its predictive Student-t takes over. Any other such row is marked as rough.
+There the average over the draws falls off as its widest Gaussian does, and is too low by many nats. For
+constant noise under a wide prior the posterior is near a Normal–Gamma, so one is fitted to each such row's
+draws of y and β, and its predictive Student-t takes over. Any other such row is marked as rough.
 """
 
 from typing import NamedTuple
