@@ -48,6 +48,10 @@ USES = {
     "mapping": lambda d: mean(MODEL.fit({"x": DATA.x, "y": d.y, "w": d.w}, weights="w")),
     "matrix": lambda d: bn.Model("y ~ basis(m)").design({"y": DATA.y, "m": d[["x", "w"]]}).phi,
     "update": lambda d: mean(FIT.update(DATA, weights=d.w)),
+    "log_density": lambda d: FIT.predict(DATA).log_density(d.y),
+    "cdf": lambda d: FIT.predict({"x": DATA.x}).cdf(d.y),
+    "z_score": lambda d: FIT.predict(DATA).z_score(d.y),
+    "censored": lambda d: FIT.predict(DATA).log_density(0, censored=d.g),
     "folds": lambda d: scored(bn.compare(MODEL, GAPPY, methods=["ml"], folds=d.g, weights=d.w)),
     "folds of a mapping": lambda d: scored(bn.compare(MODEL, {**GAPPY, "x": d.x}, methods=["ml"], folds=d.g)),
     "test_weights": lambda d: scored(bn.compare_fits({"a": FIT, "b": FIT}, test=DATA, test_weights=d.w)),
@@ -84,6 +88,7 @@ def test_unrelated_labels_and_rows_without_labels_go_by_position():
         assert_allclose(
             known_errors.build(MODEL.design(data), errors=weights)["errors"].get_value()[:, 0], DATA.w
         )
+    assert_allclose(FIT.predict(arrays).cdf(DATA.y), FIT.predict(DATA).cdf(DATA.y))
 
 
 def test_labels_that_cannot_settle_the_order_are_named():

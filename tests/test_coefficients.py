@@ -124,3 +124,16 @@ def test_a_polynomial_beside_a_product_and_a_matrix():
 def test_a_curve_with_no_line_leaves_a_product_as_written(curve):
     product = bn.Model(f"y ~ {curve} + x:z").design(DATA).phi[:, -1]
     assert np.ptp(product / (DATA.x * DATA.z)) < 1e-12
+
+
+def test_every_row_states_its_unit():
+    data = DATA.assign(t=pd.Timestamp("2024") + pd.to_timedelta(DATA.v, unit="D"))
+    fit = bn.Model("y ~ x * g + s(t)", "log(v)").fit(data)
+    units = fit.summary()["unit"]
+    assert (units != "").all()
+    assert units["mean.x:g[p]"] == "y per x"
+    assert units["mean.s(t).line"] == "y per day of t"
+    assert units["noise.log(v)"] == "log precision per log(v)"
+    assert (
+        units["mean.g.sd"] == f"standardised: 1 is {DATA.y.std(ddof=0):.4g} × y, at x = {DATA.x.mean():.6g}"
+    )

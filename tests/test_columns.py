@@ -45,9 +45,7 @@ def test_a_time_without_a_zone_is_on_the_training_clock(kind, tmp_path):
 
 
 def test_plots_show_the_training_clock():
-    ax = bn.plots.predictive(
-        CYCLE.fit({"x": HOURS, "y": DAILY}), span=(NOON, NOON + pd.Timedelta("6h"))
-    ).axes[0]
+    ax = bn.plots.predictive(CYCLE.fit({"x": HOURS, "y": DAILY}), span=(HOURS[12], HOURS[18])).axes[0]
     assert ax.get_xticklabels()[0].get_text() == "12:00"
 
 
@@ -106,10 +104,17 @@ def test_an_arrow_table_is_a_frame(wavy):
     assert_allclose(LINE.design(pa.table(wavy)).phi, LINE.design(wavy).phi)
 
 
+def test_a_target_of_durations_is_scored_in_days():
+    found = LINE.fit({"x": NOISE, "y": SPANS}).predict({"x": NOISE})
+    assert_allclose(found.cdf(SPANS), found.cdf(np.arange(N) / 1440))
+    assert_allclose(found.cdf(pd.Timedelta("1h")), found.cdf(1 / 24))
+
+
 def test_what_is_masked_is_missing(wavy):
     masked = np.ma.array(wavy.x, mask=wavy.index == 0)
     with pytest.warns(bn.FitWarning, match="Dropped 1 of"):
         bn.Model("y ~ basis(m)").fit({"m": masked[:, None], "y": wavy.y})
+    assert np.isnan(LINE.fit(wavy).predict(wavy).log_density(masked)).sum() == 1
     x, y, regressor = wavy[["x"]].to_numpy(), wavy.y, bn.NoiseRegressor("x0")
     for arguments in ((masked[:, None], y), (x, masked), (x, y, masked)):
         with pytest.raises(ValueError, match=r"NaN|finite"):

@@ -54,7 +54,7 @@ def test_text_categories_and_dates_from_pandas_and_polars(mixed):
     polars = pl.DataFrame({name: X[name].to_list() for name in X}).cast(
         {"grade": pl.Categorical, "day": pl.Date}
     )
-    from_pandas = bn.NoiseRegressor().fit(X.set_axis([7] * 200), y)
+    from_pandas = bn.NoiseRegressor().fit(X.set_axis([7] * 200), y.set_axis([7] * 200))
     from_polars = bn.NoiseRegressor().fit(polars, pl.Series("y", y.to_numpy()))
     assert list(from_polars.feature_names_in_) == ["x", "site", "grade", "day"]
     assert_allclose(from_polars.predict(polars), from_pandas.predict(X), atol=1e-6)

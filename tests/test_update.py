@@ -1,5 +1,7 @@
 """Incremental learning: the old posterior as the prior."""
 
+import warnings
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
@@ -62,3 +64,32 @@ def test_a_line_has_no_outside(wavy):
 def test_rows_outside_the_bases_are_counted(wavy):
     with pytest.warns(bn.FitWarning, match="2 of the 3 new rows lie outside"):
         bn.Model("y ~ s(x)").fit(wavy).update({"x": [0.5, 1.5, -1], "y": [0, 0, 0]})
+
+
+@pytest.mark.parametrize(
+    ("terms", "first", "message"),
+    [
+        ("z", [1], "was constant"),
+        ("x:log(z)", [1], "was constant"),
+        ("poly(z, 2)", [1, 3], "had too few values"),
+        ("s(z)", [1, 3], "had too few values"),
+    ],
+)
+def test_an_input_that_the_first_fit_could_not_learn_is_named(terms, first, message, wavy):
+    data = wavy.assign(z=np.resize(first, 200))
+    with warnings.catch_warnings(action="ignore", category=bn.FitWarning):
+        fit = bn.Model(f"y ~ s(x) + {terms}", "x").fit(data)
+    assert not fit.update(data).warnings
+    with pytest.warns(bn.FitWarning, match=f"'z' {message}"):
+        fit.update(data.assign(z=np.resize([1, 2, 3], 200)))
+
+
+@pytest.mark.parametrize(
+    ("shift", "noise", "message"),
+    [(3, 1, "above"), (-0.4, 1, "below"), (0, 3, "further from"), (0, 0.1, "closer to")],
+)
+def test_new_rows_that_the_fit_did_not_predict_are_named(shift, noise, message, wavy):
+    curve = np.sin(6 * wavy.x)
+    fit = bn.Model("y ~ s(x)", "x").fit(wavy)
+    with pytest.warns(bn.FitWarning, match=f"'y' lie {message}"):
+        fit.update(wavy.assign(y=curve + shift + noise * (wavy.y - curve)))

@@ -39,17 +39,20 @@ class Table:
             return values if order is None else values.iloc[order]
         return unmasked(aligned(values, self.index if self.labelled else None, name))
 
-    def numbers(self, values: Any, name: str) -> np.ndarray:
-        """One number a row, from an argument that has one a row or one for all."""
+    def by_row(self, values: Any, name: str) -> pd.Series:
+        """An argument that has one value a row, or one for all."""
         if np.shape(values) not in ((), (len(self),)):
             raise ValueError(
                 f"{name} has shape {np.shape(values)} but there are {len(self):,} rows; give one value a row."
             )
-        values = self.align(values, name) if np.ndim(values) else [np.asarray(unmasked(values))[()]]
-        series = Source({name: values}).series(name)
-        is_float = series.dtype.kind == "f"  # and so may be infinite
-        found = series.to_numpy(float, na_value=np.nan) if is_float else numbers(series)
-        return np.broadcast_to(found, len(self))
+        if not np.ndim(values):
+            return pd.Series([np.asarray(unmasked(values))[()]], name=name).repeat(len(self))
+        return Source({name: self.align(values, name)}).series(name)
+
+    def numbers(self, values: Any, name: str) -> np.ndarray:
+        """`by_row`, as numbers. Unlike a column of the data, floats may be infinite."""
+        series = self.by_row(values, name)
+        return series.to_numpy(float, na_value=np.nan) if series.dtype.kind == "f" else numbers(series)
 
     def without(self, rows: np.ndarray) -> "Table":
         """Take away one copy of each of these rows, or all of one that weighs less."""
@@ -57,7 +60,7 @@ class Table:
             return self.take(np.delete(np.arange(len(self)), rows))
         weights = self.weights.copy()
         weights[rows] -= 1
-        return Table(self.values, self.index, weights).take(weights > 0)
+        return replace(self, weights=weights).take(weights > 0)
 
     def of(self, each: Input) -> np.ndarray:
         """An input's values, with its log taken where the formula asks for it."""

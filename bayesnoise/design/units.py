@@ -15,7 +15,7 @@ from .times import DURATION
 
 def units_of(layout: Layout) -> dict[str, str]:
     """By the names in a summary."""
-    target = _amount(layout, Input(layout.spec.target))
+    target = _amount(layout, Input(layout.spec.target)) if layout.law.is_affine else layout.subject
     units = dict(_of_side(layout, layout.mean, target)) | dict(
         _of_side(layout, layout.noise, "log precision")
     )

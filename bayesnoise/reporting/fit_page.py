@@ -30,6 +30,7 @@ _PARAMETER_COLUMNS = {
     "r_hat": "Whether the sampler's chains agree. It should be at most 1.01.",
     "ess_bulk": "How many independent draws they are worth. It should be at least 400.",
     "measures": "What the parameter acts on. A higher log precision means less noise.",
+    "unit": "The unit of the numbers in its row.",
 }
 
 

@@ -57,6 +57,7 @@ class Fit:
         """Each parameter's posterior `mean`, `sd` and interval (`lower`, `upper`), in the units of the data.
 
         The column `measures` says what a row is a coefficient of: the noise's are of the log precision.
+        `unit` gives its unit. A coefficient applies where the other linear inputs are 0.
         Draws also get `r_hat` and `ess_bulk`. What a method does not average over has NaN for its spread.
         """
         from .summary import summarise

@@ -9,6 +9,7 @@ import numpy as np
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table, read_table, usable_rows
 from bayesnoise.design.target import check_targets
+from bayesnoise.design.updating import ROWS_CHECKED, beyond_the_terms, changed_process
 from bayesnoise.fitting.assembly import Carried, problem_of
 from bayesnoise.fitting.methods import METHODS, Options, infer
 from bayesnoise.inference.posterior import Posterior
@@ -63,15 +64,18 @@ class Fitted:
         table, notes = usable_rows(read_table(data, self.layout.columns.values(), weights), missing)
         if not len(table):
             raise ValueError("There are no complete rows to update with.")
-        if outside := self.layout.outside_bases(table).sum():
-            notes.append(
-                f"{outside:,} of the {len(table):,} new rows lie outside the bases, which stay as first "
-                "fitted; fit all the rows together to follow the data there."
-            )
         check_targets(self.layout.spec, table)
+        notes += beyond_the_terms(self.layout, table) + self._changes(table)
         held = replace(self.posterior.centre.law, held=True)
         layout = replace(self.layout.on(table), law=held, notes=tuple(notes))
         return fit_layout(layout, self.options, Carried.of(self.posterior, self.rows), progress)
+
+    def _changes(self, table: Table) -> list[str]:
+        table = table.take(slice(None, None, len(table) // ROWS_CHECKED + 1))
+        layout, found = self.layout.on(table), self.predict(table)
+        with np.errstate(invalid="ignore"):  # a Student-t's variance can be infinite
+            model_share = found.model_variance / found.variance
+        return changed_process(layout, found.cdf(layout.target), model_share, self.rows)
 
     def check_own(self, action: str) -> None:
         if self.method not in METHODS:

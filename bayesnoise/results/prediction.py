@@ -106,9 +106,9 @@ class Prediction:
 
         Where `censored` is "left" or "right", or −1 or 1, a row gets the log probability below or above `t`.
         """
-        values, sides = self._by_row("t", t).astype(float), None
+        values, sides = self._layout.table.numbers(t, "t"), None
         if censored is not None:
-            sides = read_sides(pd.Series(self._by_row("censored", censored), name="censored"))
+            sides = read_sides(self._layout.table.by_row(censored, "censored"))
             values, sides = np.where(np.isnan(sides), np.nan, values), np.nan_to_num(sides)
 
         def work(rows: Rows) -> Any:
@@ -128,12 +128,12 @@ class Prediction:
 
     def cdf(self, t: ArrayLike) -> np.ndarray:
         """The probability that a new target is at most `t`."""
-        values = self._by_row("t", t).astype(float)
+        values = self._layout.table.numbers(t, "t")
         return self._map(lambda rows: rows.mixture.cdf(values[rows.positions]))
 
     def z_score(self, t: ArrayLike) -> np.ndarray:
         """The standard normal quantile of `cdf(t)`, as on a growth chart. It is accurate in far tails."""
-        values = self._by_row("t", t).astype(float)
+        values = self._layout.table.numbers(t, "t")
         return self._map(lambda rows: rows.mixture.z_score(values[rows.positions]))
 
     def sample(self, n: int, *, seed: Seed = 0) -> np.ndarray:
@@ -196,14 +196,6 @@ class Prediction:
 
     def _moment_quantiles(self, moment: Moment, q: ArrayLike) -> np.ndarray:
         return self._quantiles(q, lambda rows, p: rows.posterior.moment_quantile(rows.predictors, moment, p))
-
-    def _by_row(self, name: str, given: ArrayLike) -> np.ndarray:
-        values = np.asarray(given)
-        if values.shape not in ((), (len(self),)):
-            raise ValueError(
-                f"{name} has shape {values.shape} but there are {len(self):,} rows; give one value a row."
-            )
-        return np.broadcast_to(values, len(self))
 
 
 def _tails(level: float) -> list[float]:

@@ -7,6 +7,7 @@ from scipy import special
 from bayesnoise._util import checks
 from bayesnoise.design.side import Side
 from bayesnoise.design.spec import Spec, describe_prior
+from bayesnoise.design.units import units_of
 from bayesnoise.fitting import health
 from bayesnoise.fitting.assembly import learnt_blocks
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
@@ -59,7 +60,8 @@ def summarise(fit: Fitted, level: float) -> pd.DataFrame:
     table = table.set_axis(pd.Index(list(described), name="parameter"))
     if posterior.law.held:
         table.loc[list(posterior.law.values), table.columns[1:]] = np.nan
-    return table.assign(measures=list(described.values()))
+    units = units_of(fit.layout) | dict.fromkeys(posterior.law.values, "pure number")
+    return table.assign(measures=list(described.values()), unit=[units[name] for name in described])
 
 
 def _from_draws(draws: np.ndarray, tails: np.ndarray) -> pd.DataFrame:
