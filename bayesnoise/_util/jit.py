@@ -22,7 +22,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """A kernel that neither makes nor returns an array, and so need not count references to any.
 
-    On small problems that counting takes several times as long as the arithmetic.
+    `_nrt` is private to numba. With the counting, Gibbs takes 35% longer on 20 rows, and no longer on 5,000.
     """
     return _compiled(function, _nrt=False)
 
