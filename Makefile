@@ -1,7 +1,11 @@
 # Each target sets up .venv on first use. PYTHON chooses the interpreter, and VENV the folder.
+# UV, the path of uv, installs much faster than pip. WORKERS is the number of test processes.
 PYTHON ?= python3
 VENV ?= .venv
+WORKERS ?= auto
 BIN := $(VENV)/bin
+INSTALL := $(if $(UV),$(UV) pip install --python $(BIN)/python,$(BIN)/pip install)
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --maxprocesses 4
 
 .PHONY: demo test lint docs release-test
 
@@ -9,7 +13,7 @@ demo: $(VENV)/.has-package
 	$(BIN)/bayesnoise compare
 
 test: $(VENV)/.has-test
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	$(PYTEST) --dist loadfile
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .
@@ -22,12 +26,12 @@ docs: $(VENV)/.has-dev
 
 # The notebooks, the code in the docs, the report in Chromium, clean installs and the long recoveries.
 release-test: $(VENV)/.has-dev
-	OMP_NUM_THREADS=1 $(BIN)/pytest -m release --numprocesses auto --maxprocesses 4
+	$(PYTEST) --dist loadgroup -m release
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.has-%: pyproject.toml | $(BIN)/pip
-	@echo "Installing into $(VENV); the first time takes a few minutes."
-	$(BIN)/pip install --quiet --editable '.$(if $(filter package,$*),,[$*])'
+	@echo "Installing into $(VENV); the first time can take a few minutes."
+	$(INSTALL) --quiet --editable '.$(if $(filter package,$*),,[$*])'
 	@touch $@

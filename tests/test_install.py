@@ -33,6 +33,11 @@ def repository(folder):
     return folder
 
 
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
+    return {path.relative_to(folder): path.read_bytes() for path in files}
+
+
 @pytest.mark.parametrize("source", ["wheel", "git", "wheel, lowest versions"])
 def test_a_clean_install_compares_and_has_the_models(source, tmp_path):
     environment = tmp_path / "environment"
@@ -46,7 +51,9 @@ def test_a_clean_install_compares_and_has_the_models(source, tmp_path):
     uv("venv", "--python", sys.executable, environment)
     uv("pip", "install", "--python", environment, *requirement)
     (packages,) = environment.glob("lib/*/site-packages")
-    assert all((packages / name / "py.typed").exists() for name in ("bayesnoise", "models"))
+    for name in ("bayesnoise", "models"):
+        assert (packages / name / "py.typed").exists()
+        assert contents(packages / name) == contents(ROOT / name)
 
     # A file in a folder's place makes it unwritable, for root too. numba is left nowhere to cache. The rest
     # of the user's cache stays open, because ArviZ 0.23 can't be imported without writing there.
@@ -59,7 +66,9 @@ def test_a_clean_install_compares_and_has_the_models(source, tmp_path):
     def run(program, *arguments):
         subprocess.run([environment / "bin" / program, *arguments], cwd=tmp_path, env=settings, check=True)
 
-    run("bayesnoise", "compare", "--folds", "2", "--draws", "100")
+    # git gives the wheel's files and versions, so compiling the samplers again would show nothing more.
+    methods = ["--methods", "ml,type2,laplace"] if source == "git" else []
+    run("bayesnoise", "compare", "--folds", "2", "--draws", "100", "--tune", "100", *methods)
     run("python", "-c", "from models import heteroscedastic")
-    assert pd.read_csv(tmp_path / "out" / "table.csv")["log_density"].notna().sum() == 5
+    assert pd.read_csv(tmp_path / "out" / "table.csv")["log_density"].notna().sum() == (3 if methods else 5)
     assert "data:image/" in (tmp_path / "out" / "report.html").read_text(encoding="utf-8")

@@ -227,6 +227,8 @@ def test_stated_errors_follow_their_rows():
 
 # Runs
 
+ONE_PROCESS = pytest.mark.xdist_group("runs")  # or each process would sample every model again
+
 
 def sample(model, **options):
     settings = {"tune": 500, "chains": 2, "cores": 1, "nuts_sampler": "pymc", "random_seed": 0}
@@ -248,6 +250,7 @@ def run(name):
 
 
 @pytest.mark.release
+@ONE_PROCESS
 @pytest.mark.parametrize("name", ON_A_DESIGN)
 def test_recovers_known_parameters(name):
     summary = run(name)[1].summary()
@@ -258,6 +261,7 @@ def test_recovers_known_parameters(name):
 
 
 @pytest.mark.release
+@ONE_PROCESS
 @pytest.mark.parametrize("name", ["heteroscedastic", "collapsed"])
 def test_the_run_agrees_with_gibbs(name):
     data, fit = run(name)
@@ -268,6 +272,7 @@ def test_the_run_agrees_with_gibbs(name):
 
 
 @pytest.mark.release
+@ONE_PROCESS
 def test_the_horseshoe_shrinks_the_inputs_that_do_not_matter():
     (data, fit), idle = run("sparse"), [f"mean.{name}" for name in IDLE]
     plain = bn.Model(fit.formula, noise="x", precision=1e-6).fit(data)
@@ -276,6 +281,7 @@ def test_the_horseshoe_shrinks_the_inputs_that_do_not_matter():
 
 
 @pytest.mark.release
+@ONE_PROCESS
 @pytest.mark.parametrize("name", ON_A_DESIGN)
 def test_each_run_is_compared_beside_our_own_fits(name):
     data, fit = run(name)
@@ -284,6 +290,7 @@ def test_each_run_is_compared_beside_our_own_fits(name):
 
 
 @pytest.mark.release
+@ONE_PROCESS
 @pytest.mark.parametrize("name", ON_A_DESIGN)
 def test_advi_is_compared_as_an_unchecked_approximation(name):
     data, exact = run(name)
@@ -310,6 +317,7 @@ def assert_compared(model, trace, others):
 
 
 @pytest.mark.release
+@ONE_PROCESS
 def test_linear_recovers_its_line_and_is_compared_and_predicts():
     data = simulate()
     data["y"] = 0.5 + 2 * data["x"] + 0.7 * data["z1"]
@@ -321,6 +329,7 @@ def test_linear_recovers_its_line_and_is_compared_and_predicts():
 
 
 @pytest.mark.release
+@ONE_PROCESS
 def test_logistic_recovers_its_line_and_is_compared_and_predicts():
     data = simulate()
     outcome = special.ndtr(data["z1"]) < special.expit(0.5 + 2 * data["x"])
@@ -333,6 +342,7 @@ def test_logistic_recovers_its_line_and_is_compared_and_predicts():
 
 
 @pytest.mark.release
+@ONE_PROCESS
 def test_student_t_wins_with_gross_outliers(wavy):
     wavy.loc[::20, "y"] += 6 * np.random.default_rng(0).choice([-1, 1], 10)
     model = bn.Model("y ~ s(x, k=10)", noise="s(x, k=5)")

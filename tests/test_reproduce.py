@@ -50,9 +50,9 @@ def test_the_noise_curve_of_type2_is_the_published_one():
 
 
 @pytest.mark.release
-@pytest.mark.parametrize("seed", range(3))
-def test_the_papers_ordering_holds_with_no_run_dropped(seed):
-    table = paper.scores(paper.experiment(seed, 100, None, ["ml", "type2", "laplace", "gibbs"]))
+def test_the_papers_ordering_holds_with_no_run_dropped():
+    """With the command's long chains. test_study.py checks the same on eight seeds, with short ones."""
+    table = paper.scores(paper.experiment(0, 100, None, ["ml", "type2", "laplace", "gibbs"]))
     assert not table["failed_runs"].any()
     assert table.loc["ml", "median"] < table.loc["type2", "median"] - 5
     assert table.loc["ml", "log_density"] < table.loc["type2", "log_density"] - 5
