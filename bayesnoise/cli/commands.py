@@ -8,6 +8,7 @@ from argparse import Namespace
 import pandas as pd
 
 from bayesnoise._util import checks
+from bayesnoise._util.files import replacing
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import listing
 from bayesnoise.reporting.spreadsheet import write_csv
@@ -17,7 +18,7 @@ from bayesnoise.results.summary import facts
 
 from .arguments import METHODS
 from .inputs import model_and_rows, rows_to_predict
-from .outputs import check_outputs, replacing
+from .outputs import check_outputs, with_folder
 
 _MANY_ROWS = 2_000  # beyond which the samplers take many minutes over all the folds
 _KEY = (
@@ -46,10 +47,9 @@ def compare(arguments: Namespace) -> None:
     if result.table["log_density"].isna().all():
         raise ValueError("No method could be scored, so nothing was written; the warnings above say why.")
     try:
-        with replacing(table) as path:
+        with replacing(with_folder(table)) as path:
             write_csv(result.table, path)
-        with replacing(page) as path:
-            report(result, path)
+        report(result, page)
     finally:  # Last, so that a closed pipe loses no file; and always, so that a full disk loses no result.
         rows = f"{len(result.scores):,} rows of {arguments.file or 'mcycle'}, in {arguments.folds} folds"
         heading = _fields({"mean": model.formula, "noise": model.noise, "data": rows})
@@ -62,8 +62,7 @@ def fit(arguments: Namespace) -> None:
     check_outputs([arguments.out], [arguments.file])
     model, data = model_and_rows(arguments)
     fitted = model.fit(data, arguments.method, **_sampling(arguments))
-    with replacing(arguments.out) as path:
-        fitted.save(path)
+    fitted.save(with_folder(arguments.out))
     print(_fields(facts(fitted_of(fitted))), f"Wrote {arguments.out}", sep="\n\n")
 
 
@@ -83,7 +82,7 @@ def predict(arguments: Namespace) -> None:
             sys.stdout.reconfigure(encoding="utf-8")
         write_csv(frame, sys.stdout, index=arguments.lines)
         return
-    with replacing(arguments.out) as path:
+    with replacing(with_folder(arguments.out)) as path:
         write_csv(frame, path, index=arguments.lines)
 
 
@@ -94,7 +93,7 @@ def reproduce(arguments: Namespace) -> None:
     for name, result in experiments.run(
         seed=arguments.seed, repeats=arguments.repeats, n_jobs=arguments.jobs
     ):
-        with replacing(arguments.out / name) as path:
+        with replacing(with_folder(arguments.out / name)) as path:
             if isinstance(result, pd.DataFrame):
                 write_csv(result, path)
             else:

@@ -1,12 +1,11 @@
-"""Files that a command writes: checked before the long work, and replaced only by a complete one."""
+"""Files that a command writes: checked before the long work, and given a folder after it."""
 
 import os
-import secrets
-import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from pathlib import Path
+
+from bayesnoise._util.files import is_stream
 
 
 def check_outputs(
@@ -19,7 +18,7 @@ def check_outputs(
         for source in sources:
             if real.is_file() and real.samefile(source):
                 raise ValueError(f"Writing {path} would overwrite the input {source}; give another --out.")
-        if stream and _is_stream(path):
+        if stream and is_stream(path):
             continue
         if real.exists() and not real.is_file():
             raise ValueError(f"{path} is a folder or a device, not a file; give another --out.")
@@ -34,25 +33,7 @@ def check_outputs(
             ) from None
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield the name to write to. It becomes `path` when the block ends, so a failure keeps the old file."""
-    if _is_stream(path):
-        yield path
-        return
-    real = Path(os.path.realpath(path))
-    real.parent.mkdir(parents=True, exist_ok=True)
-    temporary = real.with_name(f".{secrets.token_hex(8)}{path.suffix}")
-    try:
-        yield temporary
-        if real.exists():
-            shutil.copymode(real, temporary)
-        temporary.replace(real)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror or str(error), str(path)) from error
-    finally:
-        temporary.unlink(missing_ok=True)
-
-
-def _is_stream(path: Path) -> bool:
-    return path.is_fifo() or path.is_char_device()
+def with_folder(path: Path) -> Path:
+    """Make the folder of an output, once there is something to write."""
+    Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
+    return path

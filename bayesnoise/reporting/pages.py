@@ -3,6 +3,7 @@
 import os
 from pathlib import Path
 
+from bayesnoise._util.files import check_destination, replacing
 from bayesnoise.comparison.cross_validation import Comparison
 from bayesnoise.comparison.fits import FitComparison
 from bayesnoise.comparison.simulation import Study
@@ -33,12 +34,12 @@ def report(result: Fit | Comparison | FitComparison | Study, path: str | os.Path
             "or study."
         )
     path = Path(path)
-    if path.is_dir() or not path.parent.is_dir():
-        raise FileNotFoundError(f"Can't write {path}; give a file name inside a folder that exists.")
+    check_destination(path)
     if isinstance(result, Fit):
         page = fit_page(fitted_of(result))
     else:
         page = study_page(result) if isinstance(result, Study) else comparison_page(result)
     text = render("report.html", page=page, versions=recipe.versions())
-    path.write_bytes(text.encode(errors="xmlcharrefreplace"))
+    with replacing(path) as temporary:
+        temporary.write_bytes(text.encode(errors="xmlcharrefreplace"))
     return path

@@ -1,0 +1,161 @@
+"""The file format: the kinds of object that a saved fit may hold, and the fields of each.
+
+- A new class is a new line of `_KINDS`. A noise shape needs none: it is saved under its family's name.
+- A new field is one more word. Files that lack it get the class's default, which must then never change.
+- To rename a class, change only the class on its line. To rename a field, write `saved=attribute`.
+- Any other change to a released format raises `FORMAT_VERSION`, and adds a step to `upgrades`.
+"""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from bayesnoise.design import bases, support
+from bayesnoise.design.columns import Column
+from bayesnoise.design.distribution import Squash
+from bayesnoise.design.layout import Layout
+from bayesnoise.design.side import Block, Side
+from bayesnoise.design.spec import Described, Normal, Spec, describe_prior
+from bayesnoise.design.syntax import Input, TermSpec
+from bayesnoise.design.table import Table
+from bayesnoise.design.term import Part, Term
+from bayesnoise.fitting.assembly import Carried
+from bayesnoise.fitting.methods import Options
+from bayesnoise.inference import target_map
+from bayesnoise.inference.factor import Factor
+from bayesnoise.inference.gaussian_posterior import GaussianPosterior, LawSpread
+from bayesnoise.inference.law import Law
+from bayesnoise.inference.likelihood import Floor
+from bayesnoise.inference.posterior import Gaussian
+from bayesnoise.inference.sampled_posterior import SampledPosterior
+from bayesnoise.inference.shapes import SHAPES
+from bayesnoise.results.fitted import Fitted
+
+from .tree import Node, map_nodes
+
+FORMAT_VERSION = 2
+
+# The kind's name in the file: (its class, its fields' names in the file).
+_KINDS: dict[str, tuple[type, str]] = {
+    "Fit": (Fitted, "design=layout posterior converged warnings options carried"),
+    "Options": (Options, "method seed draws tune chains optimizer"),
+    "Carried": (Carried, "w u rows"),
+    # Posteriors
+    "Gaussian": (Gaussian, "mean covariance"),
+    "GaussianPosterior": (
+        GaussianPosterior,
+        "w u w_factor u_factor coupling w_sd u_sd averages_w averages_u law law_spread",
+    ),
+    "SampledPosterior": (SampledPosterior, "w u w_sd u_sd law stats"),
+    "LawSpread": (LawSpread, "w u theta"),
+    "Factor": (Factor, "root"),
+    # The target and its noise
+    "Law": (Law, "shape target_map held"),
+    "Floor": (Floor, "least rounding"),
+    "Affine": (target_map.Affine, "offset scale"),
+    "Log": (target_map.Log, "offset scale ceiling"),
+    "BoxCox": (target_map.BoxCox, "offset scale lo hi exponent"),
+    "YeoJohnson": (target_map.YeoJohnson, "offset scale lo hi exponent"),
+    # The model and its rows
+    "Design": (Layout, "law floor raw spec columns mean noise supports table notes errors"),
+    "Spec": (Spec, "formula noise precision standardize priors family transform censored"),
+    "Normal": (Normal, "mean sd"),
+    "Described": (Described, "text"),
+    "Column": (Column, "name kind levels width clock"),
+    "Table": (Table, "values index weights labelled"),
+    # Terms
+    "Side": (Side, "terms blocks"),
+    "Block": (Block, "name side start labels mean sd rate unit offset"),
+    "Term": (Term, "spec bases parts transform shift"),
+    "Part": (Part, "label names unit origin rate"),
+    "TermSpec": (TermSpec, "kind inputs by k period lo hi"),
+    "Input": (Input, "column wrapper"),
+    # Bases
+    "Squash": (Squash, "lower upper reach"),
+    "Axis": (bases.Axis, "input lo hi squash"),
+    "Line": (bases.Line, "input centre scale"),
+    "Levels": (bases.Levels, "column values labels"),
+    "Spline": (bases.Spline, "axis knots extend"),
+    "Cycle": (bases.Cycle, "input origin period width"),
+    "Surface": (bases.Surface, "axes orders means"),
+    "Gaussians": (bases.Gaussians, "input lo hi width"),
+    "Polynomials": (bases.Polynomials, "input lo hi width"),
+    "Matrix": (bases.Matrix, "column centre scale"),
+    # Where the training rows lie
+    "Range": (support.Range, "input lo hi gaps period"),
+    "Box": (support.Box, "column lo hi"),
+    "RangeByLevel": (support.RangeByLevel, "input levels lo hi"),
+    "Cells": (support.Cells, "axes empty"),
+}
+
+
+class Kind(NamedTuple):
+    name: str
+    cls: type
+    attributes: dict[str, str]  # by their names in the file
+
+
+def kinds() -> list[Kind]:
+    shapes = {f"shape.{name}": (cls, " ".join(_fields_of(cls))) for name, cls in SHAPES.items()}
+    return [
+        Kind(name, cls, {word.split("=")[0]: word.split("=")[-1] for word in fields.split()})
+        for name, (cls, fields) in (_KINDS | shapes).items()
+    ]
+
+
+def kind_of(cls: type, known: Mapping[type, Kind]) -> Kind:
+    """Refuses a class that would not come back whole."""
+    if cls not in known:
+        raise TypeError(
+            f"A fit holds a {cls.__qualname__}, which the file format lacks; add it to {__name__}."
+        )
+    kind = known[cls]
+    if differing := set(_fields_of(cls)) ^ set(kind.attributes.values()):
+        raise TypeError(
+            f"{cls.__qualname__} and the file format differ in the fields {sorted(differing)}; "
+            f"mend the line of {kind.name!r} in {__name__}."
+        )
+    return kind
+
+
+def to_tree(fit: Fitted) -> Node:
+    known = {kind.cls: kind for kind in kinds()}
+
+    def branch(value: Any) -> Any:
+        if isinstance(value, np.ndarray | np.generic):
+            return value if value.ndim else value.item()
+        if value is None or isinstance(value, str | int | float | pd.Index):
+            return value
+        if type(value) in (tuple, list):  # and not a named tuple
+            return tuple(map(branch, value))
+        if isinstance(value, Mapping):
+            return {key: branch(each) for key, each in value.items()}
+        if isinstance(value, Spec):
+            value = _with_described_priors(value)
+        kind = kind_of(type(value), known)
+        return Node(kind.name, {name: branch(getattr(value, own)) for name, own in kind.attributes.items()})
+
+    return branch(fit)
+
+
+def from_tree(tree: Node) -> Fitted:
+    known = {kind.name: kind for kind in kinds()}
+
+    def build(node: Node) -> Any:
+        kind = known[node.kind]
+        return kind.cls(**{kind.attributes[name]: each for name, each in node.fields.items()})
+
+    return map_nodes(build, tree)
+
+
+def _fields_of(cls: Any) -> list[str]:
+    return [each.name for each in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else cls._fields
+
+
+def _with_described_priors(spec: Spec) -> Spec:
+    """A PyMC prior is code, so only its description is kept."""
+    described = {name: Described(describe_prior(prior)) for name, prior in spec.pymc_priors.items()}
+    return dataclasses.replace(spec, priors={**spec.priors, **described})

@@ -1,0 +1,42 @@
+"""From each released format to the next. A step knows only trees, so no change to a class can break it."""
+
+import numpy as np
+
+from .format1 import check_format_1
+from .schema import FORMAT_VERSION
+from .tree import Node, map_nodes
+
+
+def upgrade(tree: Node, version: int) -> Node:
+    """The tree of a file of that format, as the present format has it."""
+    for each in range(version, FORMAT_VERSION):
+        tree = _STEPS[each](tree)
+    return tree
+
+
+def _from_format_1(fit: Node) -> Node:
+    """Format 1 had Gaussian noise on the target as it is, or Student-t noise in a user's own draws."""
+    fit = map_nodes(_without_underscores, fit)
+    check_format_1(fit)
+    design, posterior = fit["design"], fit["posterior"]
+    raw = Node("Affine", {"offset": design["offset"], "scale": design["scale"]})
+    law = Node("Law", {"shape": Node("shape.normal", {}), "target_map": raw})
+    floor = Node("Floor", {"least": design["floor"]})
+    design = design.without("offset", "scale").having(law=law, raw=raw, floor=floor)
+    if posterior.kind == "GaussianPosterior":
+        sizes = {"w": len(posterior["w"]), "u": len(posterior["u"]), "theta": 0}
+        posterior = posterior.having(
+            w_factor=Node("Factor", {"root": posterior["w_factor"]}),
+            u_factor=Node("Factor", {"root": posterior["u_factor"]}),
+            law_spread=Node("LawSpread", {name: np.empty((size, 0)) for name, size in sizes.items()}),
+        )
+    elif posterior["nu"] is not None:
+        law = law.having(shape=Node("shape.student_t", {"nu": posterior["nu"]}))
+    return fit.having(design=design, posterior=posterior.without("nu").having(law=law))
+
+
+def _without_underscores(node: Node) -> Node:
+    return Node(node.kind, {name.lstrip("_"): each for name, each in node.fields.items()})
+
+
+_STEPS = {1: _from_format_1}
