@@ -16,7 +16,6 @@ from pandas.testing import assert_frame_equal
 import bayesnoise as bn
 from bayesnoise.cli import arguments, commands, main
 from bayesnoise.comparison import cross_validation
-from bayesnoise.fitting import methods
 
 
 class Run(NamedTuple):
@@ -68,7 +67,7 @@ def test_compare_without_a_file_scores_mcycle_as_the_library_does(run, mcycle):
 
 
 def test_compare_runs_every_method_by_default():
-    assert arguments.parse(["compare"]).methods == methods.METHODS
+    assert arguments.parse(["compare"]).methods == ("ml", "type2", "laplace", "gibbs", "nuts")
 
 
 @pytest.mark.usefixtures("no_report")

@@ -143,8 +143,8 @@ def test_an_auto_model_chooses_on_training_rows_only(wavy, monkeypatch):
 def test_the_verdict_reads_the_gap(gaps, reading):
     best = Scores(*np.zeros((3, 100)))
     table = score_table({"b": best._replace(log_density=-np.array(gaps, float)), "a": best}, None, "name")
-    assert verdict(table, {}).startswith("'a' predicts held-out rows best")
-    assert reading in verdict(table, {})
+    assert verdict(table, {})[0].text.startswith("'a' predicts held-out rows best")
+    assert reading in verdict(table, {})[1].text
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The commands and their flags. This file imports only the standard library, so that --help is instant."""
+"""The commands and their flags. This file imports no heavy library, so that --help is instant."""
 
 import argparse
 import sys
@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from bayesnoise._version import __version__
+from bayesnoise.fitting.registry import COMPARED, METHODS
 
-METHODS = ("ml", "type2", "laplace", "gibbs", "nuts")
 _FILE = "a CSV, TSV or xlsx file"
 
 
@@ -59,7 +59,7 @@ def _compare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", nargs="?", type=_path, help=f"{_FILE} (default: the motorcycle data, mcycle)")
     _model(parser)
-    add("--methods", metavar="A,B", type=_methods, default=METHODS, help=f"default: {','.join(METHODS)}")
+    add("--methods", metavar="A,B", type=_methods, default=COMPARED, help=f"default: {','.join(COMPARED)}")
     add("--folds", metavar="K", type=_whole(2), default=10, help="of cross-validation (default: 10)")
     add(
         "--out", metavar="DIR", type=_path, default="out", help="for table.csv and report.html (default: out)"
@@ -73,7 +73,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", type=_path, help=_FILE)
     _model(parser)
-    add("--method", choices=METHODS, default="laplace", help="default: laplace")
+    add("--method", choices=list(METHODS), default="laplace", help="default: laplace")
     add("--out", metavar="FIT", type=_path, required=True, help="the file to save the fit in, such as fit.nc")
     _sampling(parser)
     _reading(parser)

@@ -11,12 +11,12 @@ from bayesnoise._util import checks
 from bayesnoise._util.files import replacing
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import listing
+from bayesnoise.fitting.registry import COMPARED
 from bayesnoise.reporting.spreadsheet import write_csv
 from bayesnoise.results.fit import fitted_of
 from bayesnoise.results.storage import load
 from bayesnoise.results.summary import facts
 
-from .arguments import METHODS
 from .inputs import model_and_rows, rows_to_predict
 from .outputs import check_outputs, with_folder
 
@@ -34,7 +34,7 @@ def compare(arguments: Namespace) -> None:
     table, page = arguments.out / "table.csv", arguments.out / "report.html"
     check_outputs([table, page], [arguments.file])
     model, data = model_and_rows(arguments)
-    if arguments.methods is METHODS and len(data) > _MANY_ROWS:
+    if arguments.methods is COMPARED and len(data) > _MANY_ROWS:
         warn([f"gibbs and nuts are slow on {len(data):,} rows; --methods ml,type2,laplace leaves them out."])
     result = cross_validation.compare(
         model,

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesnoise._util.findings import Finding, as_warnings, texts
 from bayesnoise._util.parallel import Failure, Workers, seed_for
 from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.threads import one_blas_thread
@@ -16,7 +17,8 @@ from bayesnoise.design.columns import Source
 from bayesnoise.design.layout import Layout, build_layout, read_training
 from bayesnoise.design.table import Table
 from bayesnoise.design.terms import Training
-from bayesnoise.fitting.methods import METHODS, Options
+from bayesnoise.fitting.methods import Options
+from bayesnoise.fitting.registry import COMPARED
 from bayesnoise.model import Model
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
@@ -55,6 +57,7 @@ class Comparison:
     truth: Any
     settings: Mapping[str, Any]
     _model: Model
+    _findings: tuple[Finding, ...]  # the verdict, then the warnings
 
     def __repr__(self) -> str:
         return as_text(self.table, self.verdict, "\n".join(self.warnings))
@@ -99,7 +102,7 @@ def compare(
     model: Model,
     data: Any,
     *,
-    methods: Iterable[str] = METHODS,
+    methods: Iterable[str] = COMPARED,
     folds: Any = 10,
     test: Any = None,
     truth: Any = None,
@@ -164,16 +167,19 @@ def compare(
     if true and estimates:
         found_errors = {m: errors(each, true, training.table.weights) for m, each in estimates.items()}
         table = table.join(pd.DataFrame.from_dict(found_errors, orient="index"))
+    said = verdict(table, {m: "not all its fits converged" for m, each in trials.items() if each.unconverged})
+    warnings = (*layout.notes, *notes, *_warnings(trials, on_folds=test is None))
     result = Comparison(
         table,
         pd.DataFrame({method: each.noise_variance for method, each in estimates.items()}, layout.index),
         {method: Fit(each.fit) for method, each in whole.items() if each.fit},
         scores,
-        verdict(table, {m: "not all its fits converged" for m, each in trials.items() if each.unconverged}),
-        (*layout.notes, *notes, *_warnings(trials, layout, on_folds=test is None)),
+        " ".join(texts(said)),
+        warnings,
         truth,
         settings,
         model,
+        (*said, *as_warnings("comparison", warnings)),
     )
     warn(result.warnings)
     return result
@@ -252,16 +258,16 @@ def _tabulate(
     return table, pd.DataFrame({method: each.log_density for method, each in pooled.items()}, scored.index)
 
 
-def _warnings(trials: Mapping[str, Trials], layout: Layout, *, on_folds: bool) -> Iterator[str]:
-    methods_of: dict[str, list[str]] = {}
+def _warnings(trials: Mapping[str, Trials], *, on_folds: bool) -> Iterator[str]:
+    methods_of: dict[Finding, list[str]] = {}
     for method, each in trials.items():
         if isinstance(each.whole, Failure):
             yield f"{method!r} failed on the whole data: {each.whole.reason}"
         elif each.whole.fit:
-            for sentence in each.whole.fit.warnings:
-                methods_of.setdefault(sentence, []).append(method)
+            for finding in each.whole.fit.findings:
+                methods_of.setdefault(finding, []).append(method)
         if on_folds:
             yield from trouble(method, each.failures, each.unconverged, len(each.held_out), "folds")
-    for sentence, methods in methods_of.items():
-        if sentence not in layout.notes:
-            yield f"{', '.join(map(repr, methods))}: {sentence}"
+    for finding, methods in methods_of.items():
+        if finding.code != "data":
+            yield f"{', '.join(map(repr, methods))}: {finding.text}"

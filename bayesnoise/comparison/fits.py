@@ -8,17 +8,18 @@ import numpy as np
 import pandas as pd
 
 from bayesnoise._util import checks
+from bayesnoise._util.findings import Finding, as_warnings, texts
 from bayesnoise._util.parallel import Failure, Workers, seed_for
 from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.warnings import warn
-from bayesnoise.fitting.methods import METHODS
+from bayesnoise.fitting.registry import METHODS
 from bayesnoise.results.fit import Fit, fitted_of
 from bayesnoise.results.fitted import Fitted
 
 from .folds import random_folds, read_test
 from .importance import Smoothed, Trace, smooth_fit
 from .same_rows import Observed, difference
-from .scores import Scores, as_text, score, score_table, verdict
+from .scores import Scores, as_text, score, score_table, unreliable, verdict
 
 _EXACT_UP_TO, _FOLDS = 200, 20  # rows that are each left out in turn; folds for more rows than that
 _BY_FOLDS = f"{_FOLDS} folds"
@@ -53,10 +54,10 @@ class FitComparison:
     verdict: str
     warnings: tuple[str, ...]
     _settings: Mapping[str, Any]
+    _findings: tuple[Finding, ...]  # the verdict, then the warnings that it leaves unsaid
 
     def __repr__(self) -> str:
-        unsaid = (sentence for sentence in self.warnings if sentence not in self.verdict)
-        return as_text(self.table, self.verdict, "\n".join(unsaid))
+        return as_text(self.table, self.verdict, "\n".join(texts(self._findings, "warning")))
 
     def _repr_html_(self) -> str:
         from bayesnoise.reporting.notebook import comparison_html
@@ -131,16 +132,20 @@ def compare_fits(
         high_khat=[each.high_khat for each in found.values()],
         reliable=[name not in doubts for name in found],
     )
-    notes += [f"The score of {name!r} is unreliable: {why}." for name, why in doubts.items()]
+    said = [*verdict(table, doubts), Finding("scoring", "note", _how(found))]
+    unscored = table["log_density"].isna()
+    unsaid = [*notes, *(unreliable(name, why) for name, why in doubts.items() if unscored[name])]
+    notes += [unreliable(name, why) for name, why in doubts.items()]
     warn(notes)
     return FitComparison(
         table,
         pd.DataFrame({name: each.scores.log_density for name, each in found.items()}, rows.index),
         pd.DataFrame({name: each.khat for name, each in found.items() if each.khat is not None}, rows.index),
         {name: Fit(each) for name, each in own.items()},
-        f"{verdict(table, doubts)} {_how(found)}",
+        " ".join(texts(said)),
         tuple(notes),
         {"max_refits": max_refits, "seed": seed},
+        (*said, *as_warnings("comparison", unsaid)),
     )
 
 

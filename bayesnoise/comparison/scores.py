@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesnoise._util.findings import Finding
 from bayesnoise.design.table import Table
 from bayesnoise.inference.components import Components
 from bayesnoise.inference.law import Law
@@ -83,7 +84,7 @@ def standard_error(values: np.ndarray, weights: np.ndarray) -> float:
     return float(np.sqrt(np.average(deviations**2, weights=weights) / (weights.sum() - 1)))
 
 
-def verdict(table: pd.DataFrame, doubts: Mapping[str, str]) -> str:
+def verdict(table: pd.DataFrame, doubts: Mapping[str, str]) -> list[Finding]:
     """Who leads, and whether the gaps matter. `doubts` says, by name, why a score is not to be relied on."""
     ranked = table.dropna(subset="log_density").sort_values("log_density", ascending=False, kind="stable")
     sentences = []
@@ -92,11 +93,20 @@ def verdict(table: pd.DataFrame, doubts: Mapping[str, str]) -> str:
         claim = "predicts held-out rows best, with" if len(ranked) > 1 else "has"
         sentences.append(f"{best!r} {claim} a log density of {value:.4g} a row.")
         sentences += [_gap(name, line, ranked.iloc[0]) for name, line in ranked.iloc[1:].iterrows()]
-    sentences += [f"{name!r} failed, and has no score." for name in table.index if name not in ranked.index]
-    sentences += [
-        f"The score of {name!r} is unreliable: {why}." for name, why in doubts.items() if name in ranked.index
+    failures = [f"{name!r} failed, and has no score." for name in table.index if name not in ranked.index]
+    return [
+        *(Finding("ranking", "note", each) for each in sentences),
+        *(Finding("failure", "problem", each) for each in failures),
+        *(
+            Finding("unreliable", "problem", unreliable(name, why))
+            for name, why in doubts.items()
+            if name in ranked.index
+        ),
     ]
-    return " ".join(sentences)
+
+
+def unreliable(name: str, why: str) -> str:
+    return f"The score of {name!r} is unreliable: {why}."
 
 
 def _gap(name: object, line: pd.Series, best: pd.Series) -> str:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from bayesnoise._util.parallel import Failure
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.spec import Spec
-from bayesnoise.fitting.methods import METHODS, Options, check_priors
+from bayesnoise.fitting.methods import Options, check_priors
+from bayesnoise.fitting.registry import METHODS
 from bayesnoise.model import Model
 from bayesnoise.results.fitted import Fitted, fit_layout
 
@@ -41,7 +42,7 @@ def method_options(
 def timed_fit(layout: Layout, options: Options) -> Timed:
     """The first fit of its kind in a process follows a short untimed one, which pays for compilation."""
     spec = layout.spec
-    kind = (options.method, spec.formula, spec.noise) if options.method == "nuts" else (options.method,)
+    kind = (options.method, *((spec.formula, spec.noise) if METHODS[options.method].uses_pymc else ()))
     if kind not in _warmed:
         with contextlib.suppress(Exception):  # the real fit reports any fault
             fit_layout(layout, replace(options, draws=4, tune=4, chains=1))
@@ -59,9 +60,8 @@ def trouble(method: str, failures: Sequence[Failure], unconverged: int, total: i
             f"{failures[0].reason}"
         )
     if unconverged:
-        remedy = "Raise draws and tune." if method in ("gibbs", "nuts") else "Use fewer terms or a smaller k."
         found.append(
             f"{method!r} did not converge on {unconverged:,} of {total:,} {unit}, which still count in its "
-            f"score. {remedy}"
+            f"score. {METHODS[method].remedy}"
         )
     return found

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from bayesnoise._util.findings import Finding, texts
 from bayesnoise._util.progress import hushed
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.fitting import health
@@ -15,7 +16,6 @@ from bayesnoise.results.fitted import Fitted
 
 from . import residuals, rows, trust, variation
 from .leave_one_out import coverage_by_region, effective_rows, leave_one_out
-from .residuals import Check
 
 _MARKS = {False: ("ok", "#009E73"), True: ("fix", "#E69F00")}
 
@@ -51,26 +51,27 @@ class Diagnosis:
     worst_rows: pd.DataFrame
     findings: tuple[str, ...]
     problems: tuple[str, ...]
+    _findings: tuple[Finding, ...] = ()
 
     def __repr__(self) -> str:
         return "\n".join(
             textwrap.fill(
-                each,
+                each.text,
                 100,
-                initial_indent=f"{_MARKS[each in self.problems][0]:5}",
+                initial_indent=f"{_MARKS[each.is_problem][0]:5}",
                 subsequent_indent=" " * 5,
                 break_long_words=False,
                 break_on_hyphens=False,
             )
-            for each in self.findings
+            for each in self._findings
         )
 
     def _repr_html_(self) -> str:
         paragraphs = "".join(
             f'<p style="border-left: 3px solid {colour}; padding-left: 0.6em">'
-            f"<strong>{mark}</strong> {html.escape(each)}</p>"
-            for each in self.findings
-            for mark, colour in [_MARKS[each in self.problems]]
+            f"<strong>{mark}</strong> {html.escape(each.text)}</p>"
+            for each in self._findings
+            for mark, colour in [_MARKS[each.is_problem]]
         )
         # These classes stop a notebook from typesetting what stands between a user's dollar signs.
         return f'<div class="bayesnoise tex2jax_ignore mathjax_ignore">{paragraphs}</div>'
@@ -103,10 +104,10 @@ def diagnosis_of(fit: Fitted, progress: bool | None = None) -> Diagnosis:
     collapse = [] if layout.errors else health.collapse(layout, fit.posterior)
     shape = residuals.shape(fit, loo)
     checks = [
-        Check(verdict.sentence, bool(verdict.reasons)),
+        verdict.finding,
         *_scope(fit, len(loo.positions)),
-        Check(varies.sentence, varies.is_problem),
-        *(Check(each, True) for each in collapse),
+        Finding.of_check("variation", varies.sentence, failed=varies.is_problem),
+        *(each._replace(severity="problem") for each in collapse),
         *residuals.patterns(fit, loo, misshapen=shape.is_problem),
         residuals.coverage(share, effective_rows(weights), regions, misshapen=shape.is_problem),
         shape,
@@ -120,12 +121,13 @@ def diagnosis_of(fit: Fitted, progress: bool | None = None) -> Diagnosis:
         share,
         regions,
         worst_rows,
-        tuple(each.sentence for each in checks),
-        tuple(each.sentence for each in checks if each.is_problem),
+        texts(checks),
+        texts(checks, "problem"),
+        tuple(checks),
     )
 
 
-def _scope(fit: Fitted, examined: int) -> list[Check]:
+def _scope(fit: Fitted, examined: int) -> list[Finding]:
     notes = []
     if fit.carried:
         notes.append(
@@ -136,4 +138,4 @@ def _scope(fit: Fitted, examined: int) -> list[Check]:
         notes.append(
             f"Intervals and residuals were checked on a random {examined:,} of {len(fit.layout):,} rows."
         )
-    return [Check(each, False) for each in notes]
+    return [Finding("scope", "ok", each) for each in notes]

@@ -4,12 +4,11 @@ A fault must be both beyond chance, allowing for the number of places searched, 
 So neither many inputs nor many rows set off false alarms.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 from scipy import stats
 
+from bayesnoise._util.findings import Finding
 from bayesnoise.design.limits import MAX_K
 from bayesnoise.design.side import Side
 from bayesnoise.design.syntax import quote
@@ -29,12 +28,7 @@ _MOST_NAMED = 3
 _SHAPE_FIRST = "Skew or heavy tails can cause this, so mend those first."
 
 
-class Check(NamedTuple):
-    sentence: str
-    is_problem: bool
-
-
-def coverage(share: float, rows: int, regions: pd.DataFrame, *, misshapen: bool) -> Check:
+def coverage(share: float, rows: int, regions: pd.DataFrame, *, misshapen: bool) -> Finding:
     sentence = f"The {LEVEL:.0%} intervals hold {share:.0%} of left-out rows"
     faulty = _is_off(np.array([share]), np.array([rows]), _OFF_OVERALL)[0]
     if faulty:
@@ -49,15 +43,16 @@ def coverage(share: float, rows: int, regions: pd.DataFrame, *, misshapen: bool)
     ]
     if not len(off):
         in_regions = ", and no region is off by more than chance" if len(regions) else ""
-        return Check(sentence if faulty else f"{sentence}{in_regions}.", faulty)
+        return Finding.of_check("coverage", sentence if faulty else f"{sentence}{in_regions}.", failed=faulty)
     worst = off.loc[(off["coverage"] - LEVEL).abs().sort_values(ascending=False, kind="stable").index]
     places = ", and ".join(
         f"{row.coverage:.0%} where {row.input!r} is {row.region}" for row in worst[:_MOST_NAMED].itertuples()
     )
     remedy = f"Give the noise a term in {worst['input'].iloc[0]!r}, or a larger k if it has one."
-    return Check(
+    return Finding(
+        "coverage",
+        "problem",
         f"{sentence}{' They hold' if faulty else ', but'} {places}. {_SHAPE_FIRST if misshapen else remedy}",
-        True,
     )
 
 
@@ -67,29 +62,31 @@ def _is_off(share: np.ndarray, rows: np.ndarray, least: float) -> np.ndarray:
     return (chance * len(rows) < FALSE_ALARM) & (np.abs(share - LEVEL) > least)
 
 
-def shape(fit: Fitted, loo: LeaveOneOut) -> Check:
+def shape(fit: Fitted, loo: LeaveOneOut) -> Finding:
     """Skew and kurtosis. The worst row is left out, and far ones pulled in, so that no few rows decide."""
     kept = np.argsort(np.abs(loo.residual))[:-1]
     z, weights = loo.residual[kept], fit.layout.weights[loo.positions[kept]]
     if len(z) < _LEAST_ROWS or (rows := effective_rows(weights)) < _LEAST_ROWS:
-        return Check("There are too few rows to judge the shape of the noise.", False)
+        return Finding("shape", "ok", "There are too few rows to judge the shape of the noise.")
     skew, kurtosis = _moment(np.clip(z, -3, 3), weights, 3), _moment(np.clip(z, -6, 6), weights, 4) - 3
     if abs(skew) > max(_SKEW, 3 * np.sqrt(6 / rows)):
         positive = skew > 0 and fit.layout.target.min() > 0
         transform = "its log or square root" if positive else "a transform of it, such as Yeo-Johnson's"
-        return Check(
+        return Finding(
+            "shape",
+            "problem",
             f"The residuals are skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f}), so "
             f"the intervals sit off centre. In place of {fit.layout.spec.target!r}, model a new column "
             f"that holds {transform}.",
-            True,
         )
     if kurtosis > max(_KURTOSIS, 4 * np.sqrt(24 / rows)):
-        return Check(
+        return Finding(
+            "shape",
+            "problem",
             f"The residuals have heavier tails than the model's (excess kurtosis {kurtosis:.1f}), which "
             f"can also pass for varying noise. {heavy_tail_remedy(fit).capitalize()}.",
-            True,
         )
-    return Check("The residuals show neither skew nor heavy tails.", False)
+    return Finding("shape", "ok", "The residuals show neither skew nor heavy tails.")
 
 
 def heavy_tail_remedy(fit: Fitted) -> str:
@@ -104,7 +101,7 @@ def _moment(z: np.ndarray, weights: np.ndarray, order: int) -> float:
     return float(np.average(z**order, weights=weights) / variance ** (order / 2))
 
 
-def patterns(fit: Fitted, loo: LeaveOneOut, *, misshapen: bool) -> list[Check]:
+def patterns(fit: Fitted, loo: LeaveOneOut, *, misshapen: bool) -> list[Finding]:
     """Structure left along an input, in the residuals or in their size, shows a basis that is too small."""
     layout, z = fit.layout, np.clip(loo.residual, -3, 3)
     weights, found = layout.weights[loo.positions], []
@@ -123,11 +120,12 @@ def patterns(fit: Fitted, loo: LeaveOneOut, *, misshapen: bool) -> list[Check]:
                 break
     found.sort(key=lambda each: (each[1], -each[0]))
     return [
-        Check(
+        Finding(
+            "pattern",
+            "problem",
             f"The {name} misses a pattern along {column!r}, which explains {share:.0%} of the variance of "
             f"the residuals{'' if name == 'mean' else '’ size'}. "
             + (_SHAPE_FIRST if misshapen and name == "noise" else _grow(name, side, column)),
-            True,
         )
         for share, name, side, column in found[:_MOST_NAMED]
     ]

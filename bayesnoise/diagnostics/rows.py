@@ -4,18 +4,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from bayesnoise._util.findings import Finding
 from bayesnoise._util.threads import slices
 from bayesnoise.inference import psis
 from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import LeaveOneOut, leave_one_out
-from .residuals import FALSE_ALARM, Check, heavy_tail_remedy
+from .residuals import FALSE_ALARM, heavy_tail_remedy
 
 _LISTED, _NAMED, _SCREENED = 10, 5, 100
 _INFLUENTIAL = 1.0  # such a row is named, but is no fault by itself: healthy fits of few rows have several
 
 
-def examine(fit: Fitted, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
+def examine(fit: Fitted, loo: LeaveOneOut) -> tuple[pd.DataFrame, Finding]:
     """Return the table of notable rows, and what there is to say of them."""
     layout = fit.layout
     if len(loo.positions) < len(layout):
@@ -62,7 +63,7 @@ def examine(fit: Fitted, loo: LeaveOneOut) -> tuple[pd.DataFrame, Check]:
             f" Leave-one-out is rough and too kind for {rough:,} of the {len(size):,} rows examined, "
             f"whose k̂ is above {limit:.2g}."
         )
-    return table.iloc[listed], Check(sentence, bool(outlier.any()))
+    return table.iloc[listed], Finding.of_check("rows", sentence, failed=bool(outlier.any()))
 
 
 def _suspects(fit: Fitted) -> np.ndarray:

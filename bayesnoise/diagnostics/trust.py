@@ -11,9 +11,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from bayesnoise._util.findings import Finding, texts
 from bayesnoise.design.table import Table
 from bayesnoise.fitting import health
 from bayesnoise.fitting.methods import Options
+from bayesnoise.fitting.registry import method_of
 from bayesnoise.inference import psis
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.inference.mode import laplace
@@ -25,21 +27,20 @@ MAX_GAP = 0.045  # a difference of 5% is material; the rest allows for Monte Car
 _CHECK_DRAWS, _TOO_CLOSE = (300, 1_500), 0.015  # a chain's; the longer run settles a gap this near the limit
 # The gap is of second order in the uncertainty: about twice its square for Laplace, and five times for ml.
 _NARROW = 0.07  # an uncertainty at which Laplace is not worth checking by the sampler
-_NARROW_ENOUGH = {"laplace": 0.12, "type2": 0.09, "ml": 0.07}  # where the sampler would take too long
 _LEVEL, _ROWS_COMPARED = 0.9, 300
 _KHAT_ROWS, _KHAT_ROWS_A_COLUMN, _KHAT_DRAWS, _KHAT_WORK = 5_000, 50, (100, 1_000), 3e10
 _SWEEP_WORK, _CHECK_RHAT = 3e7, 1.1
 _USE_GIBBS = "Fit with method='gibbs'."
-_IGNORES = {
-    "ml": " 'ml' ignores the uncertainty of the mean and of the noise, and gives intervals for neither.",
-    "type2": " 'type2' ignores the uncertainty of the noise, and gives no interval for it.",
-}
 
 
 class Trust(NamedTuple):
     sentence: str
     reasons: tuple[str, ...]  # why the fit is not trusted
     khat: float = math.nan
+
+    @property
+    def finding(self) -> Finding:
+        return Finding.of_check("convergence", self.sentence, failed=bool(self.reasons))
 
 
 def assess(fit: Fitted, progress: bool | None = False) -> Trust:
@@ -59,7 +60,9 @@ def assess(fit: Fitted, progress: bool | None = False) -> Trust:
         on_khat += " So for joint draws or far tails of the noise weights, use method='gibbs'."
     elif not trusted and khat <= psis.GOOD_K and len(posterior.w_sd) + len(posterior.u_sd):
         on_khat += " But k̂ can't see the uncertainty of the learnt scales."
-    sentence = f"{verdict} {grounds}{on_khat}{_IGNORES.get(fit.method, '')}"
+    sentence = f"{verdict} {grounds}{on_khat}"
+    if ignored := method_of(fit.method).ignores:
+        sentence += f" {fit.method!r} ignores {ignored}."
     return Trust(sentence if trusted else f"{sentence} {_USE_GIBBS}", reasons, khat)
 
 
@@ -87,7 +90,7 @@ def _judge(fit: Fitted, posterior: GaussianPosterior, khat: float, progress: boo
     width = layout.width
     affordable = (len(layout) + 10 * width) * width**2 <= _SWEEP_WORK
     plainly_narrow = posterior.averages_u and loose < _NARROW and khat <= psis.GOOD_K
-    if plainly_narrow or (not affordable and loose < _NARROW_ENOUGH[fit.method]):
+    if plainly_narrow or (not affordable and loose < method_of(fit.method).narrow):
         return True, "The posterior is too narrow for its exact shape to matter to them."
     if not affordable:
         return False, "The posterior is wide, and the model is too large to check by a short exact run."
@@ -130,7 +133,7 @@ def _importance(fit: Fitted, posterior: GaussianPosterior) -> tuple[float, str]:
 
 def _of_draws(fit: Fitted) -> Trust:
     if not fit.converged:
-        reasons = tuple(each for each in fit.warnings if each not in _other_warnings(fit))
+        reasons = texts(each for each in fit.findings if each.code == "convergence")
         return Trust(" ".join(["The draws can't be trusted.", *reasons]), reasons)
     rhat, ess, _ = health.mixing(fit.posterior)
     return Trust(
@@ -138,8 +141,3 @@ def _of_draws(fit: Fitted) -> Trust:
         f"{ess:,.0f}, and none diverged.",
         (),
     )
-
-
-def _other_warnings(fit: Fitted) -> list[str]:
-    """Those that are about the data, and not about the draws."""
-    return [*fit.layout.notes, *health.collapse(fit.layout, fit.posterior)]

@@ -5,12 +5,15 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesnoise._util.findings import Finding, as_warnings
 from bayesnoise.design.columns import listing
 from bayesnoise.design.distribution import Distribution
 from bayesnoise.design.layout import Layout
 from bayesnoise.inference.convergence import rhat_and_ess
 from bayesnoise.inference.mode.optimise import Mode
 from bayesnoise.inference.posterior import Posterior
+
+from .registry import method_of
 
 MAX_RHAT, MIN_ESS = 1.01, 400
 _ROWS_CHECKED = 20_000
@@ -34,7 +37,7 @@ def mixing(posterior: Posterior) -> Mixing:
     return Mixing(float(np.nan_to_num(rhat, nan=np.inf).max()), float(np.nan_to_num(ess).min()), divergences)
 
 
-def sampling_faults(posterior: Posterior) -> list[str]:
+def sampling_faults(posterior: Posterior) -> list[Finding]:
     rhat, ess, divergences = mixing(posterior)
     faults = []
     if rhat > MAX_RHAT:
@@ -48,26 +51,28 @@ def sampling_faults(posterior: Posterior) -> list[str]:
             f"{divergences:,} of {posterior.components:,} draws diverged, so part of the posterior may be "
             "missed. Raise tune, tighten the priors or try the other sampler."
         )
-    return faults
+    return as_warnings("convergence", faults)
 
 
-def search_faults(mode: Mode, method: str) -> list[str]:
+def search_faults(mode: Mode, method: str) -> list[Finding]:
     if mode.converged:
         return []
-    return [
+    text = (
         f"The {method!r} optimiser stopped short of the optimum after {mode.iterations} iterations. "
         "Use fewer terms or a smaller k, or method='gibbs'."
-    ]
+    )
+    return [Finding("convergence", "warning", text)]
 
 
-def few_rows(layout: Layout, method: str) -> list[str]:
+def few_rows(layout: Layout, method: str) -> list[Finding]:
     rows = layout.table.total_weight
-    if method != "laplace" or rows > 10 or not layout.spec.standardize:
+    if rows > method_of(method).few_rows or not layout.spec.standardize:
         return []
-    return [f"With only {rows:g} rows the Laplace intervals are too narrow. Use method='gibbs'."]
+    text = f"With only {rows:g} rows the {method.capitalize()} intervals are too narrow. Use method='gibbs'."
+    return [Finding("few_rows", "warning", text)]
 
 
-def collapse(layout: Layout, posterior: Posterior) -> list[str]:
+def collapse(layout: Layout, posterior: Posterior) -> list[Finding]:
     """Say where the noise has sunk to its floor, because the mean passes through the rows there."""
     table = layout.table.take(slice(None, None, len(layout) // _ROWS_CHECKED + 1))
     _, u, law = posterior.centre
@@ -83,11 +88,12 @@ def collapse(layout: Layout, posterior: Posterior) -> list[str]:
         places = [_place(layout, name, table.values[name][collapsed]) for name in list(names)[:3]]
         share = f"{collapsed.mean():.1%}" if collapsed.mean() >= 0.001 else "under 0.1%"
         where = f"in {share} of the rows, where " + " and ".join(places)
-    return [
+    text = (
         f"The noise collapsed to its floor {where}: the mean fits {layout.spec.target!r} there exactly, "
         "or to within its rounding. Intervals there are only as wide as that floor; if the target is "
         "capped or has a detection limit, mark those rows with censored=."
-    ]
+    )
+    return [Finding("collapse", "warning", text)]
 
 
 def _place(layout: Layout, name: str, values: np.ndarray) -> str:

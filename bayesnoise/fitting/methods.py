@@ -1,11 +1,14 @@
-"""Run one of the five methods on a design."""
+"""Run a method on a design, and the engines of the five that the package has."""
 
+import pkgutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesnoise._util import checks
+from bayesnoise._util.findings import Finding, as_warnings
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.threads import one_blas_thread
@@ -18,10 +21,8 @@ from bayesnoise.inference.sampling.frame import MAX_CELLS
 
 from . import health
 from .assembly import Carried, custom_priors, problem_of
+from .registry import METHODS
 
-METHODS = ("ml", "type2", "laplace", "gibbs", "nuts")
-SAMPLERS = ("gibbs", "nuts")
-_DEFAULT_LENGTHS = {"gibbs": (1000, 300), "nuts": (750, 150)}  # draws and warm-up of each chain
 _MAX_DRAWN_NUMBERS = 500_000_000
 
 
@@ -44,27 +45,35 @@ class Options:
         chains: int = 4,
         optimizer: str = "newton",
     ) -> "Options":
-        default_draws, default_tune = _DEFAULT_LENGTHS.get(
-            checks.one_of("method", method, METHODS), (1000, 0)
-        )
+        default = METHODS[checks.one_of("method", method, METHODS)]
         return cls(
             method,
             as_integer(seed),
-            checks.whole_number("draws", default_draws if draws is None else draws, 4),
-            checks.whole_number("tune", default_tune if tune is None else tune, 0),
+            checks.whole_number("draws", default.draws if draws is None else draws, 4),
+            checks.whole_number("tune", default.tune if tune is None else tune, 0),
             checks.whole_number("chains", chains, 1),
             checks.one_of("optimizer", optimizer, ("newton", "scg")),
         )
 
 
+class Job(NamedTuple):
+    """What an engine is given."""
+
+    layout: Layout
+    problem: Problem
+    options: Options
+    carried: Carried | None
+    progress: bool | None
+
+
 class Outcome(NamedTuple):
     posterior: Posterior
     converged: bool
-    warnings: tuple[str, ...]
+    findings: tuple[Finding, ...]
 
 
 def check_priors(pymc_priors: dict[str, object], method: str) -> None:
-    if pymc_priors and method != "nuts":
+    if pymc_priors and not METHODS[method].uses_pymc:
         raise ValueError(
             f"The prior for {next(iter(pymc_priors))!r} is a PyMC distribution, which {method!r} "
             "can't use; fit with method='nuts', or give it as bn.Normal(mean, sd=...)."
@@ -84,18 +93,36 @@ def infer(
                 "optimizer='scg' is the paper's, for Gaussian noise with no learnt transform and no "
                 "censoring; use optimizer='newton'."
             )
-        posterior: Posterior
-        if method in SAMPLERS:
-            posterior = _sample(layout, problem, options, carried, progress)
-            faults = health.sampling_faults(posterior)
-        else:
-            find = optimise.maximum_likelihood if method == "ml" else optimise.type2
-            with progress_bar(method, None, progress) as report:
-                mode = find(problem, options.optimizer, report=report)
-            posterior = laplace.gaussian_at(mode, averages_w=method != "ml", averages_u=method == "laplace")
-            faults = health.search_faults(mode, method)
+        engine = pkgutil.resolve_name(METHODS[method].engine)
+        posterior, faults = engine(Job(layout, problem, options, carried, progress))
         cautions = health.collapse(layout, posterior) + ([] if carried else health.few_rows(layout, method))
-    return Outcome(posterior, not faults, (*layout.notes, *faults, *cautions))
+    return Outcome(posterior, not faults, (*as_warnings("data", layout.notes), *faults, *cautions))
+
+
+def run_ml(job: Job) -> tuple[Posterior, list[Finding]]:
+    return _search(job, optimise.maximum_likelihood, averages_w=False, averages_u=False)
+
+
+def run_type2(job: Job) -> tuple[Posterior, list[Finding]]:
+    return _search(job, optimise.type2, averages_w=True, averages_u=False)
+
+
+def run_laplace(job: Job) -> tuple[Posterior, list[Finding]]:
+    return _search(job, optimise.type2, averages_w=True, averages_u=True)
+
+
+def run_sampler(job: Job) -> tuple[Posterior, list[Finding]]:
+    posterior = _sample(*job)
+    return posterior, health.sampling_faults(posterior)
+
+
+def _search(
+    job: Job, find: Callable[..., optimise.Mode], *, averages_w: bool, averages_u: bool
+) -> tuple[Posterior, list[Finding]]:
+    with progress_bar(job.options.method, None, job.progress) as report:
+        mode = find(job.problem, job.options.optimizer, report=report)
+    posterior = laplace.gaussian_at(mode, averages_w=averages_w, averages_u=averages_u)
+    return posterior, health.search_faults(mode, job.options.method)
 
 
 def _sample(

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import linalg
 
+from bayesnoise._util.findings import Finding, as_warnings, texts
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import Column
@@ -72,11 +73,13 @@ def from_draws(design: Design, trace: Any, *, model: Any = None) -> Fit:
         else:
             layout, posterior = _match(layout, run, model)
         faults = _faults(run, posterior)
-        sentences = (*faults, *([] if layout.errors else health.collapse(layout, posterior)))
-    warn(sentences)
+        findings = (*faults, *([] if layout.errors else health.collapse(layout, posterior)))
+    warn(texts(findings))
     chains, draws, _ = posterior.u.shape
     options = Options("draws", 0, draws, int(run.posterior.attrs.get("tuning_steps", 0)), chains, "newton")
-    return Fit(Fitted(layout, posterior, not faults, (*layout.notes, *sentences), options))
+    return Fit(
+        Fitted(layout, posterior, not faults, (*as_warnings("data", layout.notes), *findings), options)
+    )
 
 
 @dataclass(frozen=True)
@@ -281,7 +284,7 @@ def _with_w_drawn_again(layout: Layout, run: _Run) -> SampledPosterior:
     return run.as_posterior(layout, w)
 
 
-def _faults(run: _Run, posterior: SampledPosterior) -> list[str]:
+def _faults(run: _Run, posterior: SampledPosterior) -> list[Finding]:
     if not _SIGNS_OF_MCMC & set(run.sample_stats):
-        return [_APPROXIMATION]
+        return [Finding("convergence", "warning", _APPROXIMATION)]
     return health.sampling_faults(posterior)

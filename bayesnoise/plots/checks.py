@@ -80,7 +80,7 @@ def pit_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
 
     def draw(ax: Axes) -> None:
         band = ax.axhspan(lower / rows, upper / rows, color=style.CHANCE, lw=0)
-        look: dict[str, Any] = {"color": style.METHOD_COLOURS[fit.method], "alpha": 0.6, "align": "edge"}
+        look: dict[str, Any] = {"color": style.colour_of(fit.method), "alpha": 0.6, "align": "edge"}
         ax.bar(edges[:-1] + 0.04 / bins, heights / weights.sum(), 0.92 / bins, **look)
         even = ax.axhline(1 / bins, color=style.INK, lw=1)
         ax.set(xlim=(0, 1), ylim=(0, None))
@@ -102,7 +102,7 @@ def coverage_panels(
         name: np.maximum(g.lower - g.coverage, g.coverage - g.upper).max() for name, g in groups.items()
     }
     worst = sorted(groups, key=lambda name: -excess[name])[:most]
-    colour = style.METHOD_COLOURS[fit.method]
+    colour = style.colour_of(fit.method)
     return [partial(_draw_coverage, name, groups[name], level, colour) for name in groups if name in worst]
 
 
@@ -136,7 +136,7 @@ def residual_panel(fit: Fitted, loo: LeaveOneOut, x: Any = None) -> Panel:
         edge = special.ndtri((1 + _CHANCE) / 2)
         band = ax.axhspan(-edge, edge, color=style.CHANCE, alpha=0.6, lw=0)
         ax.axhline(0, color=style.INK, lw=1)
-        style.dots(ax, places, loo.residual[shown], style.METHOD_COLOURS[fit.method]).set(alpha=0.7)
+        style.dots(ax, places, loo.residual[shown], style.colour_of(fit.method)).set(alpha=0.7)
         track.finish(ax)
         ax.autoscale(axis="x")
         style.label(
@@ -159,9 +159,7 @@ def quantile_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
     def draw(ax: Axes) -> None:
         band = ax.fill_between(expected, lower, upper, color=style.CHANCE, lw=0)
         (line,) = ax.plot(expected, expected, color=style.INK, lw=1)
-        style.dots(ax, expected, np.sort(loo.residual)[ranks], style.METHOD_COLOURS[fit.method]).set(
-            alpha=0.8
-        )
+        style.dots(ax, expected, np.sort(loo.residual)[ranks], style.colour_of(fit.method)).set(alpha=0.8)
         y = f"standardised residual of {fit.layout.spec.target}"
         style.label(ax, title="Tails of the residuals", x="Gaussian quantile", y=y)
         style.legend(ax, {"Gaussian": line, _BY_CHANCE: band})

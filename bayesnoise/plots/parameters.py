@@ -13,8 +13,9 @@ from scipy import stats
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design.columns import listing
 from bayesnoise.design.spec import Described
-from bayesnoise.fitting.methods import SAMPLERS, Options
+from bayesnoise.fitting.methods import Options
 from bayesnoise.fitting.prior_draws import draw_prior
+from bayesnoise.fitting.registry import OWN_DRAWS, method_of
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
@@ -79,7 +80,7 @@ def chosen(parameters: str | Sequence[str], known: Sequence[str], most: int = MO
 
 
 def prior_panels(fit: Fitted, parameters: str | Sequence[str] | None = None) -> list[Panel]:
-    if fit.method == "draws":
+    if fit.method == OWN_DRAWS:
         raise NotApplicable(
             "Your own draws don't carry their prior; draw from it with pm.sample_prior_predictive."
         )
@@ -96,7 +97,7 @@ def prior_panels(fit: Fitted, parameters: str | Sequence[str] | None = None) -> 
 
 def _draw_densities(fit: Fitted, name: str, prior: np.ndarray, posterior: np.ndarray, ax: Axes) -> None:
     """Each density is scaled to its peak. A prior that is far wider than the posterior runs off the sides."""
-    colour, is_point = style.METHOD_COLOURS[fit.method], np.ptp(posterior) <= 1e-12 * np.abs(posterior).max()
+    colour, is_point = style.colour_of(fit.method), np.ptp(posterior) <= 1e-12 * np.abs(posterior).max()
     lo, hi = np.quantile(posterior, [0.002, 0.998])
     wide = np.quantile(prior, [0.05, 0.95] if is_point else [0.005, 0.995])
     reach = np.inf if is_point else 4 * (hi - lo)
@@ -138,7 +139,7 @@ def _measure(fit: Fitted, name: str) -> str:
 
 
 def approximation_panel(result: Any, parameters: Sequence[str] | None = None) -> Panel:
-    fit = next((each for each in named_fits(result).values() if each.method in SAMPLERS), None)
+    fit = next((each for each in named_fits(result).values() if method_of(each.method).samples), None)
     if fit is None:
         raise NotApplicable("This plot needs draws of the model's exact posterior; fit with method='gibbs'.")
     if fit.layout.spec.pymc_priors and not fit.carried:
@@ -160,10 +161,10 @@ def approximation_panel(result: Any, parameters: Sequence[str] | None = None) ->
 
     def draw(ax: Axes) -> None:
         x, y = draws[pair][:, thin(draws.shape[1])]
-        style.dots(ax, x, y, colour := style.METHOD_COLOURS[fit.method]).set(alpha=0.5, markersize=2.5)
+        style.dots(ax, x, y, colour := style.colour_of(fit.method)).set(alpha=0.5, markersize=2.5)
         entries = {f"{fit.method} draws": Line2D([], [], ls="", marker="o", ms=4, color=colour)}
         point: dict[str, Any] = {
-            "color": style.METHOD_COLOURS["type2"],
+            "color": style.colour_of("type2"),
             "ms": 10,
             "mec": style.INK,
             "zorder": 4,
@@ -171,9 +172,7 @@ def approximation_panel(result: Any, parameters: Sequence[str] | None = None) ->
         (entries["type2"],) = ax.plot(*centre[pair], "P", **point)
         for mass in (0.5, 0.9):
             ellipse = centre[pair, None] + np.sqrt(stats.chi2.ppf(mass, 2)) * circle
-            (entries["laplace, 50% and 90%"],) = ax.plot(
-                *ellipse, color=style.METHOD_COLOURS["laplace"], lw=1.8
-            )
+            (entries["laplace, 50% and 90%"],) = ax.plot(*ellipse, color=style.colour_of("laplace"), lw=1.8)
         style.label(ax, title="Approximation against exact draws", x=labels[pair[0]], y=labels[pair[1]])
         style.legend(ax, entries)
 

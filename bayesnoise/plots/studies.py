@@ -31,7 +31,7 @@ def study_panels(study: Study) -> dict[str, Panel]:
     def draw(kind: str, ax: Axes) -> None:
         title, measure, curves, truth = contents[kind]
         entries = {
-            method: track.line(ax, curves[method].to_numpy(), style.METHOD_COLOURS[method], dashes=dashes)
+            method: track.line(ax, curves[method].to_numpy(), style.colour_of(method), dashes=dashes)
             for method, dashes in zip(study.table.index, cycle(style.DASHES))
         }
         truth = np.broadcast_to(truth, track.places.shape)

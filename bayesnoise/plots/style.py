@@ -13,16 +13,10 @@ from matplotlib.axis import Axis
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from bayesnoise._util import checks
+from bayesnoise.fitting.registry import METHODS, OWN_DRAWS, method_of
 
 METHOD_COLOURS: Mapping[str, str] = MappingProxyType(
-    {
-        "ml": "#D55E00",
-        "type2": "#E69F00",
-        "laplace": "#0072B2",
-        "gibbs": "#009E73",
-        "nuts": "#CC79A7",
-        "draws": "#56B4E9",
-    }
+    {name: method_of(name).colour for name in (*METHODS, OWN_DRAWS)}
 )
 """Each method's colour in every plot, from the colour-blind-safe palette of Okabe and Ito."""
 
@@ -35,10 +29,14 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 Legend = dict[str, Any]  # label -> artist
 
 
+def colour_of(method: str) -> str:
+    return method_of(method).colour
+
+
 def colours_of(methods: Mapping[str, str]) -> dict[str, str]:
     """A colour for each named fit: its method's, unless two fits share a method."""
     if len(set(methods.values())) == len(methods):
-        return {name: METHOD_COLOURS[method] for name, method in methods.items()}
+        return {name: colour_of(method) for name, method in methods.items()}
     return dict(zip(methods, cycle(PALETTE)))
 
 

@@ -170,7 +170,7 @@ def _draw_curves(
     probabilities: np.ndarray,
     ax: Axes,
 ) -> style.Legend:
-    grid, colour = along.grid(), style.METHOD_COLOURS[effect.fit.method]
+    grid, colour = along.grid(), style.colour_of(effect.fit.method)
     track, tables = Track.along(along, grid), {"": held_table(variables, {along.name: grid})}
     if by and by.levels:
         levels = by.grid()[thin(len(by.levels), _MOST_CURVES)]
@@ -202,8 +202,8 @@ def _draw_columns(effect: Effect, basis: Matrix, probabilities: np.ndarray, ax: 
     median, *ends = effect.of_columns(np.eye(basis.width) / basis.scale, probabilities)
     names = tuple(map(str, range(1, basis.width + 1)))
     track = Track(f"column of {basis.column}, raised by 1", np.arange(basis.width), names)
-    track.band(ax, ends, style.METHOD_COLOURS[effect.fit.method], 0.25)
-    track.line(ax, median, style.METHOD_COLOURS[effect.fit.method])
+    track.band(ax, ends, style.colour_of(effect.fit.method), 0.25)
+    track.line(ax, median, style.colour_of(effect.fit.method))
     track.finish(ax)
 
 

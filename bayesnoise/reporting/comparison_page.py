@@ -1,11 +1,12 @@
 """The reports on a comparison and on a simulation study."""
 
-import re
 from collections.abc import Mapping
 
+from bayesnoise._util.findings import Finding, as_warnings
 from bayesnoise.comparison.cross_validation import Comparison
 from bayesnoise.comparison.fits import FitComparison
 from bayesnoise.comparison.simulation import Study
+from bayesnoise.fitting.registry import method_of
 from bayesnoise.plots.curves import noise_panel, predictive_panels
 from bayesnoise.plots.panels import NotApplicable
 from bayesnoise.plots.ranking import score_panel
@@ -14,7 +15,7 @@ from bayesnoise.results.fit import Fit, fitted_of
 from bayesnoise.results.summary import facts
 
 from . import content, recipe
-from .content import Finding, Page, Section, optional, pictures, tabulated
+from .content import Page, Section, optional, pictures, tabulated
 
 _MOST_BANDS = 8
 _COLUMNS = {
@@ -49,16 +50,15 @@ def comparison_page(result: Comparison | FitComparison) -> Page:
     first, count = next(map(fitted_of, result.fits.values()), None), len(result.table)
     kind = "method" if isinstance(result, Comparison) else "fit"
     title = f"{count} {kind}{'s compared' if count > 1 else ' scored'}"
-    verdict, *rest = re.split(r"(?<=[a-z]\.) (?=['\"]|The score)", result.verdict)
-    warnings = [each for each in result.warnings if each not in result.verdict]
+    verdict, *rest = result._findings
     return Page(
         f"{first.layout.spec.target}: {title}" if first else title,
         f"Each {kind} predicts {content.subject(first.layout) if first else 'the target'}, together with how "
         f"widely it scatters. All are scored on the same {len(result.scores):,} rows, which were held out "
         "from the fitting.",
-        verdict,
+        verdict.text,
         not result.warnings,
-        [*map(Finding, rest), *(Finding(each, "Warning") for each in warnings)],
+        rest,
         [_scores(result), *_curves(result)],
         _comparison_facts(result) if isinstance(result, Comparison) else {},
         recipe.comparison_code(result) if isinstance(result, Comparison) else recipe.fits_code(result),
@@ -81,7 +81,7 @@ def study_page(study: Study) -> Page:
         "against the truth that made them.",
         lines[0],
         not study.warnings,
-        [*map(Finding, lines[1:]), *(Finding(each, "Warning") for each in study.warnings)],
+        [*(Finding("ranking", "note", each) for each in lines[1:]), *as_warnings("study", study.warnings)],
         [
             Section(
                 "Scores", "Averages over the runs.", **tabulated(shown, _STUDY_COLUMNS), key=_methods(study)
@@ -127,12 +127,12 @@ def _comparison_facts(result: Comparison) -> dict[str, str]:
 
 
 def _methods(result: Comparison | Study) -> dict[str, str]:
-    return {method: content.METHODS[method] for method in result.table.index}
+    return {method: method_of(method).description for method in result.table.index}
 
 
 def _formulas(fits: Mapping[str, Fit]) -> dict[str, str]:
     return {
         name: f"{fit.formula}, with noise ~ {fit.noise}, on {fitted_of(fit).rows:,.10g} rows. "
-        f"{content.METHODS[fit.method]}"
+        f"{method_of(fit.method).description}"
         for name, fit in fits.items()
     }

@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
+from bayesnoise._util.findings import Finding
 from bayesnoise.design.layout import Layout
 from bayesnoise.plots.inputs import variables_of
 from bayesnoise.plots.panels import NotApplicable, Panel, named_fits
@@ -17,14 +18,6 @@ from bayesnoise.results.fitted import Fitted
 from .markup import Grid
 from .pictures import Picture
 
-METHODS = {
-    "ml": "Maximum likelihood: one best curve, taken as certain. It tends to understate the noise.",
-    "type2": "Type-II MAP: allows for uncertainty in the mean, but takes the noise level as certain.",
-    "laplace": "A fast approximation that allows for uncertainty in both the mean and the noise level.",
-    "gibbs": "Draws from the exact posterior, by Gibbs sampling.",
-    "nuts": "Draws from the exact posterior, by PyMC's No-U-Turn sampler.",
-    "draws": "Draws from the author's own PyMC model.",
-}
 NOISE_TEXT = (
     "Noise is the scatter of single rows around the mean, shown as a standard deviation (sd). More data "
     "would not reduce it."
@@ -34,11 +27,6 @@ BAND_TEXT = (
     "comes from not knowing the mean exactly, which more data would narrow. Grey marks where there are "
     "no data."
 )
-
-
-class Finding(NamedTuple):
-    text: str
-    mark: str = ""  # "OK", "Check" or "Warning"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from bayesnoise.diagnostics.diagnosis import Diagnosis, diagnosis_of
 from bayesnoise.diagnostics.leave_one_out import leave_one_out
+from bayesnoise.fitting.registry import method_of
 from bayesnoise.plots.checks import check_panels
 from bayesnoise.plots.curves import noise_panel, predictive_panels
 from bayesnoise.plots.parameters import main_parameters, prior_panels
@@ -10,7 +11,7 @@ from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.summary import facts, summarise
 
 from . import content, recipe
-from .content import Finding, Page, Section, optional, pictures, tabulated
+from .content import Page, Section, optional, pictures, tabulated
 
 _MOST_EFFECTS, _MOST_PARAMETERS, _MOST_PRIORS = 12, 300, 4
 _ROW_COLUMNS = {
@@ -36,9 +37,10 @@ _PARAMETER_COLUMNS = {
 
 def fit_page(fit: Fitted) -> Page:
     checks, target = diagnosis_of(fit), fit.layout.spec.target
-    findings = [Finding(each, "Check") for each in checks.problems]
-    findings += [Finding(each, "Warning") for each in fit.warnings if each not in " ".join(checks.findings)]
-    findings += [Finding(each, "OK") for each in checks.findings if each not in checks.problems]
+    checked = {each.code for each in checks._findings}
+    findings = [each for each in checks._findings if each.is_problem]
+    findings += [each for each in fit.findings if each.code not in checked]
+    findings += [each for each in checks._findings if not each.is_problem]
     sections = [_prediction(fit), *_effects(fit), _checks(fit), _rows(checks), *_priors(fit)]
     return Page(
         f"{target}: its mean and its noise",
@@ -48,7 +50,7 @@ def fit_page(fit: Fitted) -> Page:
         not checks.problems,
         findings,
         [*sections, *content.approximation_section(fit), _parameters(fit)],
-        facts(fit) | {"method": f"{fit.method}. {content.METHODS[fit.method]}"},
+        facts(fit) | {"method": f"{fit.method}. {method_of(fit.method).description}"},
         recipe.fit_code(fit),
     )
 

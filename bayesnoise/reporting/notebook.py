@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from bayesnoise._util.findings import texts
 from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.summary import facts
 
@@ -23,5 +24,5 @@ def comparison_html(result: Any) -> str:
         verdict=result.verdict,
         facts={},
         table=table,
-        warnings=[each for each in result.warnings if each not in result.verdict],
+        warnings=texts(result._findings, "warning"),
     )

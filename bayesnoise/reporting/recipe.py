@@ -11,7 +11,7 @@ from bayesnoise.comparison.cross_validation import Comparison
 from bayesnoise.comparison.fits import FitComparison
 from bayesnoise.comparison.simulation import Study
 from bayesnoise.design.spec import Normal, Spec, describe_prior
-from bayesnoise.fitting.methods import SAMPLERS
+from bayesnoise.fitting.registry import OWN_DRAWS, method_of
 from bayesnoise.results.fit import fitted_of
 from bayesnoise.results.fitted import Fitted
 
@@ -21,10 +21,10 @@ _LONGEST_FOLDS = 600  # characters; longer splits are left to the reader, who ma
 
 def fit_code(fit: Fitted, name: str = "fit") -> list[str]:
     options, lines = fit.options, [_model_code(fit.layout.spec)]
-    if fit.method == "draws":
+    if fit.method == OWN_DRAWS:
         return [*lines, f"{name} = bn.from_draws(model.design(data), trace)  # trace: your own PyMC run"]
     arguments: dict[str, Any] = {"method": fit.method, "seed": options.seed}
-    if fit.method in SAMPLERS:
+    if method_of(fit.method).samples:
         arguments |= {"draws": options.draws, "tune": options.tune, "chains": options.chains}
     else:
         arguments["optimizer"] = options.optimizer

@@ -7,7 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from bayesnoise.comparison.simulation import Study, study
-from bayesnoise.fitting.methods import METHODS, Options
+from bayesnoise.fitting.methods import Options
+from bayesnoise.fitting.registry import COMPARED
 from bayesnoise.generators import bishop_qazaz
 from bayesnoise.model import Model
 from bayesnoise.plots.style import GREY, INK, METHOD_COLOURS, label
@@ -70,7 +71,7 @@ def likelihoods(seed: int) -> Figure:
     return figure
 
 
-def experiment(seed: int, repeats: int, n_jobs: int | None, methods: Sequence[str] = METHODS) -> Study:
+def experiment(seed: int, repeats: int, n_jobs: int | None, methods: Sequence[str] = COMPARED) -> Study:
     """Sets of ten rows, each fit tested on 99 others."""
     return study(MODEL, bishop_qazaz, methods=methods, repeats=repeats, seed=seed, n_jobs=n_jobs)
 

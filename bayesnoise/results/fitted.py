@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from bayesnoise._util.findings import Finding, texts
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table, read_table, usable_rows
 from bayesnoise.design.target import check_targets
 from bayesnoise.design.updating import ROWS_CHECKED, beyond_the_terms, changed_process
 from bayesnoise.fitting.assembly import Carried, problem_of
-from bayesnoise.fitting.methods import METHODS, Options, infer
+from bayesnoise.fitting.methods import Options, infer
+from bayesnoise.fitting.registry import METHODS
 from bayesnoise.inference.posterior import Posterior
 from bayesnoise.inference.problem import Problem
 
@@ -24,9 +26,13 @@ class Fitted:
     layout: Layout
     posterior: Posterior
     converged: bool
-    warnings: tuple[str, ...]
+    findings: tuple[Finding, ...]
     options: Options
     carried: Carried | None = None
+
+    @property
+    def warnings(self) -> tuple[str, ...]:
+        return texts(self.findings)
 
     @property
     def method(self) -> str:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from bayesnoise._util.findings import Finding
 from bayesnoise.design import bases, support
 from bayesnoise.design.columns import Column
 from bayesnoise.design.distribution import Squash
@@ -40,7 +41,8 @@ FORMAT_VERSION = 2
 
 # The kind's name in the file: (its class, its fields' names in the file).
 _KINDS: dict[str, tuple[type, str]] = {
-    "Fit": (Fitted, "design=layout posterior converged warnings options carried"),
+    "Fit": (Fitted, "design=layout posterior converged findings options carried"),
+    "Finding": (Finding, "code severity text"),
     "Options": (Options, "method seed draws tune chains optimizer"),
     "Carried": (Carried, "w u rows"),
     # Posteriors

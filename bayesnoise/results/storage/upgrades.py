@@ -32,7 +32,18 @@ def _from_format_1(fit: Node) -> Node:
         )
     elif posterior["nu"] is not None:
         law = law.having(shape=Node("shape.student_t", {"nu": posterior["nu"]}))
+    findings = tuple(_finding(each, design["notes"]) for each in fit["warnings"])
+    fit = fit.without("warnings").having(findings=findings)
     return fit.having(design=design, posterior=posterior.without("nu").having(law=law))
+
+
+def _finding(sentence: str, notes: tuple[str, ...]) -> Node:
+    """Format 1 holds only sentences. Their wording is past changing, so it can tell their kinds."""
+    openings = {"The noise collapsed": "collapse", "With only": "few_rows"}
+    code = next((code for start, code in openings.items() if sentence.startswith(start)), "convergence")
+    return Node(
+        "Finding", {"code": "data" if sentence in notes else code, "severity": "warning", "text": sentence}
+    )
 
 
 def _without_underscores(node: Node) -> Node:
