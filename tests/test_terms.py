@@ -66,7 +66,7 @@ def test_a_bad_formula_says_what_to_write(formula, message):
 )
 def test_an_idiom_of_r_gets_our_spelling(terms, ours):
     for formulas in ((f"y ~ {terms}", "1"), ("y ~ 1", terms)):
-        with pytest.raises(ValueError, match=re.escape(ours)):
+        with pytest.raises(ValueError, match=": .*" + re.escape(ours)):
             bn.Model(*formulas)
 
 
