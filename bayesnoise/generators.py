@@ -7,24 +7,28 @@ Attributes:
     yuan_wahba: Yuan and Wahba (2004): mean 2(exp(−30(x − 0.25)²) + sin πx²) − 2, sd exp(sin 2πx),
         x in [0, 1], 200 rows.
     williams: Williams (1996): mean sin 2.5x · sin 1.5x, sd 0.01 + 0.25(1 − sin 2.5x)², x in [0, π], 200 rows.
+    skewed: Log-normal: log y has the mean sin 2πx and the sd 0.5. x in [0, 1], 200 rows.
+    heavy_tailed: The mean and sd of `goldberg`, with Student-t noise of 3 degrees of freedom, 200 rows.
 """
 
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import stats
 
 from ._util import checks, seeds
 
-__all__ = ["Generator", "bishop_qazaz", "goldberg", "williams", "yuan_wahba"]
+__all__ = ["Generator", "bishop_qazaz", "goldberg", "heavy_tailed", "skewed", "williams", "yuan_wahba"]
 
 Curve = Callable[[np.ndarray], np.ndarray]
 
 
 @dataclass(frozen=True, repr=False)
 class Generator:
-    """A problem with one input: y = mean(x) + sd(x) × standard normal noise.
+    """A problem with one input: y = mean(x) + sd(x) × noise, where the noise has mean 0 and sd 1.
 
     Attributes:
         name: A label for tables and plots.
@@ -34,6 +38,8 @@ class Generator:
         lo: The lower end of the range of x, over which `study` traces its curves.
         hi: The upper end.
         inputs: Draws x, given a NumPy generator and a count. By default x is uniform from `lo` to `hi`.
+        shape: That of the noise, as a frozen distribution such as `scipy.stats.t(4)`. Its own mean and sd
+            are taken out. By default the noise is Gaussian.
     """
 
     name: str
@@ -44,6 +50,7 @@ class Generator:
     lo: float = 0.0
     hi: float = 1.0
     inputs: Callable[[np.random.Generator, int], np.ndarray] | None = None
+    shape: Any = None
 
     def __post_init__(self) -> None:
         if not callable(self.mean) or not callable(self.sd):
@@ -51,12 +58,20 @@ class Generator:
         if not -np.inf < self.lo < self.hi < np.inf:
             raise ValueError(f"lo is {self.lo} and hi is {self.hi}; give finite numbers with lo below hi.")
         checks.whole_number("n", self.n, 1)
+        if self.shape is not None and not isinstance(getattr(self.shape, "dist", None), stats.rv_continuous):
+            raise TypeError(
+                "shape is a continuous distribution with its parameters, such as scipy.stats.t(4)."
+            )
+        if self.shape is not None and not np.isfinite(self.shape.std()):
+            raise ValueError("shape needs a finite sd; a Student-t has one above 2 degrees of freedom.")
 
     def sample(self, n: int | None = None, *, seed: seeds.Seed = 0) -> pd.DataFrame:
         """Draw `n` rows, by default the usual number, as the columns `x` and `y`."""
         n, rng = checks.whole_number("n", self.n if n is None else n, 1), seeds.generator(seed)
         x = rng.uniform(self.lo, self.hi, n) if self.inputs is None else self.inputs(rng, n)
-        return pd.DataFrame({"x": x, "y": self.mean(x) + self.sd(x) * rng.standard_normal(n)})
+        shape = self.shape or stats.norm
+        noise = (shape.rvs(size=n, random_state=rng) - shape.mean()) / shape.std()
+        return pd.DataFrame({"x": x, "y": self.mean(x) + self.sd(x) * noise})
 
     def __repr__(self) -> str:
         return f"<Generator {self.name!r}: {self.n:,} rows, x from {self.lo:.4g} to {self.hi:.4g}>"
@@ -85,3 +100,12 @@ williams = Generator(
     n=200,
     hi=np.pi,
 )
+_LOG_NORMAL = stats.lognorm(0.5)
+skewed = Generator(
+    "Log-normal noise",
+    mean=lambda x: np.exp(np.sin(2 * np.pi * x)) * _LOG_NORMAL.mean(),
+    sd=lambda x: np.exp(np.sin(2 * np.pi * x)) * _LOG_NORMAL.std(),
+    n=200,
+    shape=_LOG_NORMAL,
+)
+heavy_tailed = replace(goldberg, name="Student-t noise", n=200, shape=stats.t(3))

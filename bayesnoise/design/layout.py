@@ -16,6 +16,7 @@ from bayesnoise.inference.target_map import Affine
 
 from . import limits
 from .columns import Column
+from .distribution import Distribution
 from .formula import right_side
 from .side import INTERCEPT_SD, Block, Side
 from .spec import SIDES, Spec
@@ -118,6 +119,16 @@ class Layout:
         is_wide = (intercept.sd or 0) >= INTERCEPT_SD and not self.priors.keys() & {"sigma", intercept.name}
         conjugate = is_wide and not others and self.errors is None
         return Predictors(*matrices, self.floor.least, self.stated_variance(table), conjugate)
+
+    def typical(self, name: str) -> np.ndarray:
+        """An input's median, a factor's most common level, or a matrix's mean row, as a `Table` stores it."""
+        values, weights, kind = self.table.values[name], self.table.weights, self.columns[name].kind
+        if kind == "matrix":
+            return np.average(values, axis=0, weights=weights)
+        found = Distribution.of(values, weights)
+        if kind == "text" or Input(name, "factor") in self.spec.inputs:
+            return found.values[found.counts.argmax()]
+        return np.array(found.quantile(0.5))
 
     def read(self, data: Any) -> Table:
         """The inputs of new rows."""

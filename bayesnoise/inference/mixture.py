@@ -64,7 +64,7 @@ class Mixture:
             return Moments(mean, self.noise * shape.variance * unit, self.spread * unit)
         nodes, shares = (_Y_NODES, _Y_WEIGHTS / _Y_WEIGHTS.sum()) if self.spread.any() else (np.zeros(1), [1])
         y = self.means + np.sqrt(self.spread) * nodes[:, None, None]
-        reach = y + _REACH * np.exp(self.average(np.log(scale)))[:, None]
+        reach = self.reach(y)
         origin, first, second = target_map.inverse(y), np.zeros(y.shape), np.zeros(y.shape)
         for e, weight in zip(*shape.quadrature(2), strict=True):
             excess = target_map.tame_inverse(y + scale * e, reach) - origin
@@ -72,6 +72,10 @@ class Mixture:
             second += weight * excess**2
         mean, noise = (np.tensordot(shares, each, 1) for each in (origin + first, second - first**2))
         return Moments(mean, noise, np.tensordot(shares, (origin + first - mean) ** 2, 1))
+
+    def reach(self, y: np.ndarray) -> np.ndarray:
+        """The z up to which `tame_inverse` must be exact, for noise around y."""
+        return y + _REACH * np.exp(self.average(np.log(self.noise)) / 2)[:, None]
 
     @cached_property
     def components(self) -> Components:

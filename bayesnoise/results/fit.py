@@ -9,6 +9,7 @@ import pandas as pd
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.design import Design
 
+from .contrast import contrast
 from .fitted import Fitted
 from .prediction import Prediction
 
@@ -63,6 +64,19 @@ class Fit:
         from .summary import summarise
 
         return summarise(self._fitted, level)
+
+    def contrast(self, a: Any, b: Any, level: float = 0.9) -> pd.DataFrame:
+        """Set the inputs `a` against the inputs `b`, as in `contrast({"sex": "M"}, {"sex": "F"})`.
+
+        There is one row for each pair of rows, and one row on a side serves for all. An input that one side
+        leaves out takes the other's value. If both do, it takes its median, or its most common level.
+
+        Returns:
+            The posterior medians of `difference`, a's mean less b's, and of `sd_ratio`, a's noise sd over
+                b's. Each has its interval, as `_lower` and `_upper`. Last is `prob_ratio_above_1`. What a
+                method does not average over has NaN for these.
+        """
+        return contrast(self._fitted, a, b, level)
 
     def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
         """Return what the installed ArviZ takes: an `InferenceData` before version 1, then a `DataTree`.

@@ -16,6 +16,8 @@ from bayesnoise._util.warnings import warn
 from bayesnoise.design.censoring import read_sides
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table
+from bayesnoise.inference.crps import crps
+from bayesnoise.inference.mixture import Mixture
 from bayesnoise.inference.posterior import Moment, Posterior
 
 from .rows import Rows, complete_positions, map_rows
@@ -106,17 +108,7 @@ class Prediction:
 
         Where `censored` is "left" or "right", or −1 or 1, a row gets the log probability below or above `t`.
         """
-        values, sides = self._layout.table.numbers(t, "t"), None
-        if censored is not None:
-            sides = read_sides(self._layout.table.by_row(censored, "censored"))
-            values, sides = np.where(np.isnan(sides), np.nan, values), np.nan_to_num(sides)
-
-        def work(rows: Rows) -> Any:
-            return rows.mixture.log_density(
-                values[rows.positions], None if sides is None else sides[rows.positions]
-            )
-
-        found, rough = self._map(work, 2)
+        found, rough = self._scored(Mixture.log_density, t, censored, 2)
         if count := int(np.nansum(rough)):
             warn(
                 [
@@ -125,6 +117,14 @@ class Prediction:
                 ]
             )
         return found
+
+    def crps(self, t: ArrayLike, *, censored: ArrayLike | None = None) -> np.ndarray:
+        """The continuous ranked probability score of `t`, in the units of the target. Lower is better.
+
+        It is ∫ (cdf(x) − [x ≥ t])² dx. Where `censored` marks `t` as a bound, as in `log_density`, the
+        integral runs only over the side of `t` where the truth is known not to be.
+        """
+        return self._scored(crps, t, censored)
 
     def cdf(self, t: ArrayLike) -> np.ndarray:
         """The probability that a new target is at most `t`."""
@@ -187,6 +187,18 @@ class Prediction:
 
     def _map(self, work: Callable[[Rows], Any], *shape: int) -> np.ndarray:
         return map_rows(self._layout, self._posterior, work, *shape)
+
+    def _scored(
+        self, rule: Callable[..., Any], t: ArrayLike, censored: ArrayLike | None, *shape: int
+    ) -> np.ndarray:
+        """`rule` takes a mixture, its targets and their sides."""
+        values, sides = self._layout.table.numbers(t, "t"), np.zeros(len(self))
+        if censored is not None:
+            sides = read_sides(self._layout.table.by_row(censored, "censored"))
+            values, sides = np.where(np.isnan(sides), np.nan, values), np.nan_to_num(sides)
+        return self._map(
+            lambda rows: rule(rows.mixture, values[rows.positions], sides[rows.positions]), *shape
+        )
 
     def _quantiles(self, q: ArrayLike, work: Callable[[Rows, float], np.ndarray]) -> np.ndarray:
         levels = [checks.probability("q", each) for each in np.ravel(q)]
