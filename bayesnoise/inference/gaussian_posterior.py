@@ -73,7 +73,7 @@ class GaussianPosterior(Posterior):
         """A row's ln β is one Gaussian variable, so quadrature averages over u with no Monte Carlo error."""
         at = self._loadings(rows)
         spread = at.of_y[:, :1] ** 2
-        if not self.averages_u:
+        if not self.averages_u and not rows.eta_variance.any():
             return Mixture(at.y, spread, rows.noise(at.eta), np.ones(1), self.law)
         nodes, weights = _nodes(len(self.law.learnt))
         y, eta = at.y + at.of_y @ nodes.T, at.eta + at.of_eta @ nodes.T
@@ -158,10 +158,11 @@ class GaussianPosterior(Posterior):
     def _loadings(self, rows: Predictors) -> _Loadings:
         phi, psi = rows.phi, rows.psi
         of_y, of_eta = np.zeros((2, len(phi), 2 + len(self.law.learnt)))
-        variance = self.w_factor.row_variance(phi) * self.averages_w
+        variance = self.w_factor.row_variance(phi) * self.averages_w + rows.y_variance[:, 0]
+        of_eta[:, 1] = np.sqrt(rows.eta_variance[:, 0])
         if self.averages_u:
             eta_loading, y_loading = self.u_factor.loadings(psi), self.u_factor.loadings(phi @ self.coupling)
-            of_eta[:, 1] = np.sqrt(_products(eta_loading, eta_loading))
+            of_eta[:, 1] = np.sqrt(_products(eta_loading, eta_loading) + rows.eta_variance[:, 0])
             of_y[:, 1] = _products(y_loading, eta_loading) / of_eta[:, 1]
             variance += np.maximum(_products(y_loading, y_loading) - of_y[:, 1] ** 2, 0)
             of_y[:, 2:], of_eta[:, 2:] = phi @ self.law_spread.w, psi @ self.law_spread.u

@@ -52,9 +52,9 @@ class Mixture:
         """With few enough components for `by_component`."""
         if self.law.is_affine or not self.drawn or (step := len(self.weights) // _MOMENT_DRAWS) < 2:
             return self
-        means, noise = self.means[:, ::step], self.noise[:, ::step]
+        means, spread, noise = (each[:, ::step] for each in (self.means, self.spread, self.noise))
         weights, law = np.full(means.shape[1], 1 / means.shape[1]), self.law.arranged(lambda x: x[::step])
-        return replace(self, means=means, noise=noise, weights=weights, law=law)
+        return replace(self, means=means, spread=spread, noise=noise, weights=weights, law=law)
 
     @property
     def by_component(self) -> Moments:

@@ -5,12 +5,15 @@ from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 import numpy as np
+from scipy import special
 
 from .law import Law
 from .likelihood import LOG_PRECISION_LIMIT, Observations
 from .mixture import Mixture
 
 Moment = Literal["mean", "noise_variance"]
+
+_STRIDES = {"y": 2**0.5, "eta": (1 + 5**0.5) / 2}  # irrational, so that their multiples fill (0, 1) evenly
 
 
 class Coefficients(NamedTuple):
@@ -27,13 +30,24 @@ class Gaussian(NamedTuple):
 
 
 class Predictors(NamedTuple):
-    """Some rows, as a posterior needs them."""
+    """Some rows, as a posterior needs them.
+
+    A row's y and η may have Gaussian parts that no coefficient holds, such as the effect of a new group.
+    Their variances are (rows, 1), or (rows, draws) where they differ between a posterior's own draws.
+    """
 
     phi: np.ndarray
     psi: np.ndarray
     floor: float = 0.0  # the least variance of the noise
     stated: np.ndarray | float = 0.0  # (rows, 1): the variance of each row's known error
     conjugate: bool = False  # as in a `Mixture`
+    y_variance: np.ndarray = np.zeros((1, 1))
+    eta_variance: np.ndarray = np.zeros((1, 1))
+
+    def widened(self, y_variance: np.ndarray | float, eta_variance: np.ndarray | float) -> "Predictors":
+        return self._replace(
+            y_variance=self.y_variance + y_variance, eta_variance=self.eta_variance + eta_variance
+        )
 
     def noise(self, log_precision: np.ndarray) -> np.ndarray:
         """The noise's squared scale."""
@@ -42,10 +56,16 @@ class Predictors(NamedTuple):
 
     def mixture_of(self, draws: Coefficients) -> Mixture:
         weights = np.full(len(draws.w), 1 / len(draws.w))
-        noise = self.noise(self.psi @ draws.u.T)
-        return Mixture(
-            self.phi @ draws.w.T, np.zeros((1, 1)), noise, weights, draws.law, True, self.conjugate
-        )
+        noise = self.noise(scattered(self.psi @ draws.u.T, self.eta_variance, "eta"))
+        return Mixture(self.phi @ draws.w.T, self.y_variance, noise, weights, draws.law, True, self.conjugate)
+
+
+def scattered(draws: np.ndarray, variance: np.ndarray, predictor: str) -> np.ndarray:
+    """(rows, draws) with Gaussian scatter added, by a fixed normal score for each draw."""
+    if not variance.any():
+        return draws
+    places = (0.5 + _STRIDES[predictor] * np.arange(draws.shape[1])) % 1
+    return draws + np.sqrt(variance) * special.ndtri(places)
 
 
 class LeftOut(NamedTuple):

@@ -9,7 +9,7 @@ from . import psis
 from .law import Law
 from .likelihood import Observations, wall
 from .mixture import Mixture
-from .posterior import Coefficients, Gaussian, LeftOut, Moment, Posterior, Predictors
+from .posterior import Coefficients, Gaussian, LeftOut, Moment, Posterior, Predictors, scattered
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,11 @@ class SampledPosterior(Posterior):
         return rows.mixture_of(self.flat)
 
     def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
-        values = getattr(self.mixture(rows).affordable.by_component, moment)
+        mixture = self.mixture(rows).affordable
+        mixture = replace(
+            mixture, means=scattered(mixture.means, mixture.spread, "y"), spread=np.zeros((1, 1))
+        )
+        values = getattr(mixture.by_component, moment)
         return np.quantile(values, q, axis=1, method="linear" if np.isfinite(values).all() else "nearest")
 
     def linear_quantile(self, side: str, matrix: np.ndarray, q: float) -> np.ndarray:
