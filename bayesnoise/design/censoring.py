@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-_SIDES = {"left": -1.0, "-1": -1.0, "none": 0.0, "0": 0.0, "right": 1.0, "1": 1.0}
+_SIDES = {"left": -1.0, "-1": -1.0, "none": 0.0, "0": 0.0, "-0": 0.0, "right": 1.0, "1": 1.0}
 
 
 def read_sides(series: pd.Series) -> np.ndarray:

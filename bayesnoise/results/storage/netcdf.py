@@ -14,6 +14,8 @@ import numpy as np
 
 from bayesnoise._version import __version__
 
+from .heaps import check_heaps
+
 MAX_BYTES = 8_000_000_000
 _MARK = b"\nbayesnoise sha256 "
 _TRAILER_BYTES = len(_MARK) + 2 * hashlib.sha256().digest_size
@@ -52,6 +54,7 @@ class Reader:
     def __init__(self, stream: BinaryIO) -> None:
         import h5py
 
+        self._stream = stream
         self._size = stream.seek(0, os.SEEK_END)
         end = stream.seek(max(self._size - _TRAILER_BYTES, 0))
         trailer = stream.read()
@@ -72,8 +75,10 @@ class Reader:
 
     def read(self) -> tuple[str, dict[str, np.ndarray]]:
         """The structure and the arrays, which may take no more memory than the file has bytes."""
-        if not self._has_checksum and self.version != _FORMAT_WITHOUT_CHECKSUM:
-            raise ChecksumError("The checksum is missing.")
+        if not self._has_checksum:
+            if self.version != _FORMAT_WITHOUT_CHECKSUM:
+                raise ChecksumError("The checksum is missing.")
+            check_heaps(self._stream)
         variables = {name: self._variable(name) for name in self._file}
         variables = {name: each for name, each in variables.items() if not each.is_scale}
         if sum(each.nbytes for each in variables.values()) > self._size:
