@@ -42,6 +42,8 @@ def test_a_notebook_runs(path, tmp_path, monkeypatch):
     monkeypatch.delenv("MPLBACKEND")
     notebook = nbformat.read(path, as_version=4)
     assert all(cell.execution_count for cell in notebook.cells if cell.cell_type == "code")
+    for cell in notebook.cells:  # a study's further repeats run the same code, and would take minutes
+        cell.source = re.sub(r'"repeats": \d+', '"repeats": 3', cell.source)
     nbclient.execute(notebook, cwd=str(tmp_path), timeout=1200)
     assert any(
         "image/png" in out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", [])
