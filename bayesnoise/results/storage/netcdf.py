@@ -35,7 +35,7 @@ def check_size(what: str, size: int) -> None:
         )
 
 
-def write(version: int, structure: str, arrays: Mapping[str, np.ndarray]) -> memoryview:
+def write(version: int, structure: str, arrays: Mapping[str, np.ndarray]) -> bytes:
     import xarray as xr
 
     attrs = {"bayesnoise_format": version, "bayesnoise_version": __version__, "structure": structure}
@@ -47,7 +47,7 @@ def write(version: int, structure: str, arrays: Mapping[str, np.ndarray]) -> mem
     xr.Dataset(variables, attrs=attrs).to_netcdf(buffer, engine="h5netcdf", encoding=encoding)
     digest = _digest(buffer, buffer.seek(0, os.SEEK_END))
     buffer.write(_MARK + digest)
-    return buffer.getbuffer()
+    return buffer.getvalue()  # not a view, whose collection can crash Python 3.12
 
 
 class Reader:
