@@ -13,15 +13,27 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from ._util.seeds import Seed, as_integer
 from ._util.warnings import warn
+from .auto import Plan, additive_spec
 from .design.alignment import aligned, are_positions, labels_of, unmasked
 from .design.columns import Source, listing
-from .design.formula import right_side
+from .design.formula import logs_target, right_side
 from .design.limits import MIN_ROWS
+from .design.spec import SIDES
 from .design.syntax import quote
 from .fitting.methods import Options
-from .model import Model
+from .model import Model, chosen_model, spec_of
 from .results.fit import Fit, fitted_of
 from .results.prediction import Prediction
+
+
+class _Unreadable:
+    """scikit-learn takes any estimator with an attribute `transform` for a transformer."""
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        raise AttributeError("NoiseRegressor is no transformer; read get_params()['transform'].")
+
+    def __set__(self, instance: object, value: Any) -> None:
+        vars(instance)["transform"] = value
 
 
 class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
@@ -37,12 +49,16 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             `formula`, or without one those that `Model.auto` chooses.
         method: `"ml"`, `"type2"`, `"laplace"`, `"gibbs"` or `"nuts"`.
         random_state: Fixes the draws of the samplers.
+        family: The shape of the noise, as in `Model`. By default the evidence chooses it.
+        transform: The transform of the target, likewise. Predictions stay in the target's units.
 
     Attributes:
         fits_: A tuple with one `Fit` for each target, for intervals, plots and diagnostics.
         n_features_in_: The number of columns of `X`.
         feature_names_in_: Their names, if `X` was a data frame with text for names.
     """
+
+    transform = _Unreadable()
 
     def __init__(
         self,
@@ -51,11 +67,19 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         *,
         method: str = "laplace",
         random_state: Seed = 0,
+        family: str = "auto",
+        transform: str | None = "auto",
     ) -> None:
         self.formula = formula
         self.noise = noise
         self.method = method
         self.random_state = random_state
+        self.family = family
+        self.transform = transform
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The arguments of the constructor. This is the only way to read `transform`."""
+        return {name: vars(self)[name] for name in self._get_param_names()}
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Fit each target.
@@ -160,13 +184,19 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ) -> Fit:
         data = inputs.copy(deep=False)
         data[name] = values
+        transform = self.get_params()["transform"]
+        sides: tuple[str, ...]
         if self.formula is None:
             _refuse_missing(data, data.columns)
-            model = Model.auto(data, name, weights=weights)
-            model = model if self.noise is None else Model(model.formula, self.noise)
+            start, notes = additive_spec(data, name, weights)
+            warn(notes)
+            sides = SIDES if self.noise is None else ("mean",)
+            start = start if self.noise is None else spec_of(Model(start.formula, self.noise))
         else:
-            model = Model(f"{quote(name)} ~ {_terms(self.formula)}", self.noise)
-            _refuse_missing(data, model._spec.kinds)
+            start, sides = spec_of(Model(f"{quote(name)} ~ {_terms(self.formula)}", self.noise)), ()
+            _refuse_missing(data, start.kinds)
+            transform = "log" if _has_left_side(self.formula) and logs_target(self.formula) else transform
+        model = chosen_model(Plan.of(start, self.family, transform, sides), data, weights)
         return model.fit(data, options.method, seed=options.seed, weights=weights)
 
     def _predictions(self, inputs: pd.DataFrame) -> list[Prediction]:
@@ -201,9 +231,12 @@ def _on_rows(values: Any, X: Any, name: str) -> Any:
     return unmasked(found)
 
 
+def _has_left_side(formula: str) -> bool:
+    return bool(re.match(r"\s*(?:`[^`]*`\s*|[^`~\s][^`~]*)~", formula))
+
+
 def _terms(formula: str) -> str:
-    has_left_side = re.match(r"\s*(?:`[^`]*`\s*|[^`~\s][^`~]*)~", formula)
-    return right_side(formula) if has_left_side else formula.strip().removeprefix("~")
+    return right_side(formula) if _has_left_side(formula) else formula.strip().removeprefix("~")
 
 
 def _columns(targets: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from ._util import checks
 from ._util.seeds import Seed, generator
 from ._util.threads import one_blas_thread
 from ._util.warnings import warn
-from .auto import additive_spec, identifier_note, search
+from .auto import Plan, additive_spec, identifier_note, search
 from .design.design import Design
 from .design.formula import logs_target, right_side
 from .design.layout import Layout, build_layout, read_training
@@ -39,7 +39,7 @@ class Model:
             or `"none"`; or −1, 1 or 0.
     """
 
-    __slots__ = ("_additive", "_spec")
+    __slots__ = ("_plan", "_spec")
 
     def __init__(
         self,
@@ -66,23 +66,29 @@ class Model:
             raise TypeError("censored is the name of a column, as in Model('y ~ x', censored='flag').")
         given = _precision_pair(precision), bool(standardize), dict(priors or {})
         self._spec = Spec(formula.strip(), noise, *given, family, transform, censored)
-        self._additive: Spec | None = None  # where `auto` began its search
+        self._plan: Plan | None = None  # of the search that chose this model
 
     @classmethod
-    def auto(cls, data: Any, target: str, *, weights: Any = None, progress: bool | None = None) -> "Model":
-        """Choose the terms for `target` from all the other columns.
+    def auto(
+        cls,
+        data: Any,
+        target: str,
+        *,
+        weights: Any = None,
+        progress: bool | None = None,
+        family: str = "auto",
+        transform: str | None = "auto",
+        censored: str | None = None,
+    ) -> "Model":
+        """Choose a model for `target` from all the other columns.
 
-        Each number gets a smooth and each text column a factor. Interactions are added, and bases grown,
-        where the evidence supports it. Identifier columns are left out, with a warning. `compare` makes the
-        choice again on each fold's training rows.
+        Each number gets a smooth and each text column a factor. The evidence chooses the family and the
+        transform, unless they are given, and then logs of inputs, interactions and larger bases. Identifier
+        columns are left out, with a warning. `compare` makes the choice again on each fold's training rows.
         """
-        additive, notes = additive_spec(data, target, weights)
+        additive, notes = additive_spec(data, target, weights, censored)
         warn(notes)
-        chosen = search(additive, read_training(additive, data, weights), progress)
-        warn(identifier_note(each.column) for each in additive.inputs if each not in chosen.inputs)
-        model = cls(chosen.formula, chosen.noise)
-        model._additive = additive
-        return model
+        return chosen_model(Plan.of(additive, family, transform), data, weights, progress, cls)
 
     @property
     def formula(self) -> str:
@@ -200,7 +206,31 @@ class Model:
     def _layout_of_fold(self, training: Training) -> Layout:
         """An automatic model chooses its terms again, so that held-out rows have no say in them."""
         with one_blas_thread():
-            return build_layout(search(self._additive, training) if self._additive else self._spec, training)
+            return build_layout(search(self._plan, training) if self._plan else self._spec, training)
+
+
+def chosen_model(
+    plan: Plan, data: Any, weights: Any = None, progress: bool | None = None, kind: type[Model] = Model
+) -> Model:
+    chosen = search(plan, read_training(plan.start, data, weights), progress)
+    warn(identifier_note(each.column) for each in plan.start.inputs if each.column not in chosen.kinds)
+    model = kind(chosen.formula, chosen.noise)
+    model._spec, model._plan = chosen, plan
+    return model
+
+
+def spec_of(model: Model) -> Spec:
+    return model._spec
+
+
+def plan_of(model: Model) -> Plan | None:
+    """None unless a search chose the model."""
+    return model._plan
+
+
+def widest_spec(model: Model) -> Spec:
+    """It has every column that the model could use, were it chosen again on other rows."""
+    return model._plan.start if model._plan else model._spec
 
 
 def _precision_pair(precision: Any) -> tuple[float, float] | None:

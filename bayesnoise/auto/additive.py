@@ -16,12 +16,14 @@ _ID_SUFFIX = re.compile(r"[a-z]I[dD]$")
 _FULL_CURVES, _SMALL_CURVES = 40, 150  # with more numeric inputs than these: small curves, then lines
 
 
-def additive_spec(data: Any, target: str, weights: Any) -> tuple[Spec, list[str]]:
+def additive_spec(
+    data: Any, target: str, weights: Any, censored: str | None = None
+) -> tuple[Spec, list[str]]:
     """A smooth for each number and a factor for each text column, and a note on each column left out."""
     source, terms, curves, notes = Source(data), [], [], []
     source.raw(target)
     for name in source.names:
-        if name == target or (isinstance(weights, str) and name == weights):
+        if name in (target, censored) or (isinstance(weights, str) and name == weights):
             continue
         role = _role(source, name)
         if role == "curve":  # the fit itself raises any doubts on a plain term
@@ -36,7 +38,7 @@ def additive_spec(data: Any, target: str, weights: Any) -> tuple[Spec, list[str]
     for i in curves if len(curves) <= _SMALL_CURVES else ():
         terms[i] = f"s({terms[i]})" if len(curves) <= _FULL_CURVES else f"s({terms[i]}, k=5)"
     right = " + ".join(terms) or "1"
-    return Spec(f"{quote(target)} ~ {right}", right), notes
+    return Spec(f"{quote(target)} ~ {right}", right, censored=censored), notes
 
 
 def identifier_note(name: str) -> str:

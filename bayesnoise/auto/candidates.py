@@ -1,7 +1,7 @@
 """The terms that could join a model, or replace one of its terms."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +9,8 @@ import numpy as np
 from bayesnoise.design import limits
 from bayesnoise.design.bases import Cycle, Spline, Surface
 from bayesnoise.design.side import Side
-from bayesnoise.design.syntax import Input, TermSpec
+from bayesnoise.design.spec import Spec
+from bayesnoise.design.syntax import Input, TermSpec, quote
 from bayesnoise.design.terms import Training
 
 _PERIODS = (1.0, 7.0, 365.25)  # of a date, in days
@@ -54,6 +55,13 @@ def larger_bases(side: Side, training: Training) -> Iterator[TermSpec]:
             times = (2, 6) if term.spec.is_curve and not term.spec.by else (2,)
             sizes = sorted({min(each * basis.width, most) for each in times})
             yield from (replace(term.spec, k=k) for k in sizes if k >= 1.3 * basis.width)
+
+
+def with_terms(spec: Spec, terms: Mapping[str, Iterable[TermSpec]]) -> Spec:
+    """A side that is not given stays as it is written."""
+    texts = {side: " + ".join(term.text for term in each) or "1" for side, each in terms.items()}
+    formula = f"{quote(spec.target)} ~ {texts['mean']}" if "mean" in texts else spec.formula
+    return replace(spec, formula=formula, noise=texts.get("noise", spec.noise))
 
 
 def is_counter(each: Input, training: Training) -> bool:

@@ -1,35 +1,39 @@
 """Forward selection by the evidence, at a bounded cost.
 
-Each round screens every candidate at the present fit, adds the best for the mean and for the noise, and
-keeps them if the refitted evidence rises by more than their price.
+The law comes first, or the noise's basis would chase outliers. Then come the logs of long-tailed inputs. Then
+each round screens every candidate term at the present fit, adds the best for the mean and for the noise, and
+keeps them if the refitted evidence rises by more than their price. A term that was missing can pass for skew
+or heavy tails, so at the end the law is chosen again.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design import limits
-from bayesnoise.design.layout import Layout, build_layout
+from bayesnoise.design.layout import build_layout
 from bayesnoise.design.side import Side
 from bayesnoise.design.spec import SIDES, Spec
-from bayesnoise.design.syntax import Input, TermSpec, quote
+from bayesnoise.design.syntax import Input, TermSpec
 from bayesnoise.design.terms import TermBuilder, Training
-from bayesnoise.fitting.assembly import problem_of
-from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.screening import Screen
 
-from . import candidates
+from . import candidates, logs
+from .laws import best_law
+from .trials import Trial, Trials
 
-_MAX_FITS = 12
+_MAX_FITS = 12  # with more terms
+_MAX_LOGS = 5  # inputs whose logs are tried one by one
+_SHORT_TAIL_PRICE = 3.0  # nats, for the log of an input that has no long tail
 _MAX_INPUTS = 8  # that can interact: those with the largest effects
 _MAX_ADDED = 800  # columns, on each side
 _CELLS, _LEAST_ROWS = 4_000_000, 10_000  # the search sees about this many rows × columns
-_WORK = 1e11  # rows × columns², summed over the fits
+_WORK = 1e11  # as `Trials` counts it
 
 
 class Move(NamedTuple):
@@ -39,94 +43,142 @@ class Move(NamedTuple):
     gain: float = 0.0  # that screening foresees
 
 
-@dataclass(frozen=True, eq=False)
-class Tried:
-    layout: Layout
-    mode: optimise.Mode
-    evidence: float
+@dataclass(frozen=True)
+class Plan:
+    """Where a search starts, and what it may choose."""
+
+    start: Spec
+    sides: tuple[str, ...] = SIDES  # whose terms are open
+    family: bool = False
+    transform: bool = False
 
     @classmethod
-    def of(cls, spec: Spec, training: Training) -> "Tried":
-        layout = build_layout(spec, training)
-        mode = optimise.type2(problem_of(layout), tolerance=1e4)
-        return cls(layout, mode, laplace.log_evidence(mode) if mode.converged else -math.inf)
+    def of(cls, start: Spec, family: str, transform: str | None, sides: tuple[str, ...] = SIDES) -> "Plan":
+        """`family` and `transform` are a user's, and may be "auto"."""
+        given: dict[str, Any] = {
+            name: each for name, each in (("family", family), ("transform", transform)) if each != "auto"
+        }
+        return cls(replace(start, **given), sides, "family" not in given, "transform" not in given)
 
-    def side(self, name: str) -> Side:
-        return self.layout.mean if name == "mean" else self.layout.noise
 
-
-def search(additive: Spec, training: Training, progress: bool | None = False) -> Spec:
-    """The best model found. It may lack a counter that `additive` has, if the target does not follow it."""
-    training = replace(training, notes=[])
-    counters = [each for each in additive.inputs if candidates.is_counter(each, training)]
-    counters = counters if len(counters) < len(additive.inputs) else []
-    spec = _with_terms(
-        additive, {side: [t for t in additive.terms[side] if t.inputs[0] not in counters] for side in SIDES}
-    )
-    with one_blas_thread(), progress_bar("choosing terms", None, progress) as report:
-        layout = build_layout(spec, training)
-        training = _sample(training, max(_LEAST_ROWS, _CELLS // _width(layout)))
-        if not additive.inputs or training.distribution(Input(spec.target)).is_constant:
+def search(plan: Plan, training: Training, progress: bool | None = False) -> Spec:
+    """The best model found. It may lack a counter that the start has, if the target does not follow it."""
+    training, start = replace(training, notes=[]), plan.start
+    counters = [each for each in start.inputs if plan.sides and candidates.is_counter(each, training)]
+    counters = counters if len(counters) < len(start.inputs) else []
+    kept = {side: [t for t in start.terms[side] if t.inputs[0] not in counters] for side in plan.sides}
+    spec = candidates.with_terms(start, kept)
+    with one_blas_thread(), progress_bar("choosing a model", None, progress) as report:
+        training = _sample(training, max(_LEAST_ROWS, _CELLS // build_layout(spec, training).width))
+        if training.distribution(Input(spec.target)).is_constant:
             return spec
-        room = {side.blocks[0].side: side.width + _MAX_ADDED for side in (layout.mean, layout.noise)}
-        best, refused = Tried.of(spec, training), set[tuple[str, TermSpec]]()
-        work, moves = 0.0, list[Move]()
-        for _ in range(_MAX_FITS):
-            work += (len(training.table) + _width(best.layout)) * _width(best.layout) ** 2
-            if work > _WORK:
-                break
-            moves = moves or list(_best_moves(best, training, counters, refused, room))
-            if not moves:
-                break
-            trial = Tried.of(_after(best.layout.spec, moves), training)
-            report(1)
-            if trial.evidence > best.evidence + sum(move.price for move in moves):
-                best, moves = trial, []
-            elif len(moves) > 1:
-                moves = [max(moves, key=lambda move: move.gain - move.price)]
-            else:
-                refused.add(moves.pop()[:2])
-    return best.layout.spec
+        trials = Trials(training, report)
+        best = first = _with_best_law(trials, trials.fit(spec), plan)
+        if plan.sides and start.inputs:
+            best = _with_long_tails_logged(trials, best, plan)
+            best = _with_more_terms(trials, best, plan, counters)
+        return (best if best is first else _with_best_law(trials, best, plan)).spec
+
+
+def _affords(trials: Trials, like: Trial) -> bool:
+    return trials.work + trials.cost(like) <= _WORK
+
+
+def _with_best_law(trials: Trials, best: Trial, plan: Plan) -> Trial:
+    """Its fits don't count against the budget, which is for terms."""
+    work, best = trials.work, best_law(trials, best, family=plan.family, transform=plan.transform)
+    trials.work = work
+    return best
+
+
+def _with_long_tails_logged(trials: Trials, best: Trial, plan: Plan) -> Trial:
+    """The strongest inputs first. One with no long tail is tried only if the mean wants detail near zero."""
+    training, screens = trials.training, _screens(best)
+    inputs = [each for each in _leading_inputs(best, screens) if logs.log_of(each, training)]
+    for each in inputs[:_MAX_LOGS]:
+        log, is_long = logs.log_of(each, training), logs.has_long_tail(each, training)
+        assert log
+        price = 0.0 if is_long else _SHORT_TAIL_PRICE
+        if not is_long and _gain(best, "mean", TermSpec("s", (log,)), screens["mean"], training) < price:
+            continue
+        if _affords(trials, best):
+            trial = trials.fit(logs.with_logs(best.spec, [log], plan.sides), best)
+            best = trial if trial.evidence > best.evidence + price else best
+    return best
+
+
+def _with_more_terms(trials: Trials, best: Trial, plan: Plan, counters: list[Input]) -> Trial:
+    room = {side: best.layout.side(side).width + _MAX_ADDED for side in plan.sides}
+    refused, moves = set[tuple[str, TermSpec]](), list[Move]()
+    for _ in range(_MAX_FITS):
+        if not _affords(trials, best):
+            break
+        moves = moves or list(_best_moves(best, trials.training, counters, refused, room))
+        if not moves:
+            break
+        trial = trials.fit(_after(best.spec, moves), best)
+        if trial.evidence > best.evidence + sum(move.price for move in moves):
+            best, moves = trial, []
+        elif len(moves) > 1:
+            moves = [max(moves, key=lambda move: move.gain - move.price)]
+        else:
+            refused.add(moves.pop()[:2])
+    return best
+
+
+def _screens(trial: Trial) -> dict[str, Screen]:
+    return dict(zip(SIDES, Screen.both(trial.mode), strict=True))
+
+
+def _gain(
+    trial: Trial,
+    name: str,
+    term: TermSpec,
+    screen: Screen,
+    training: Training,
+    room: int = limits.MAX_COLUMNS,
+    *,
+    robust: bool = False,
+) -> float:
+    """What screening foresees from adding a term to a side, which may grow to `room` columns."""
+    built = TermBuilder(training, name, (*trial.spec.terms[name], term), True, {}).terms_of(term)
+    added = Side.assemble(name, tuple(built), trial.spec, 0, 1)
+    if not built or trial.layout.side(name).width + added.width > min(room, limits.MAX_COLUMNS):
+        return -math.inf
+    rate = min(block.rate for block in added.blocks)
+    return screen.gain(added.matrix(training.table)[:, 1:], rate, robust=robust)
 
 
 def _best_moves(
-    fitted: Tried,
+    trial: Trial,
     training: Training,
     counters: list[Input],
     refused: set[tuple[str, TermSpec]],
     room: dict[str, int],
 ) -> Iterator[Move]:
-    spec, screens = fitted.layout.spec, dict(zip(SIDES, Screen.both(fitted.mode), strict=True))
-    inputs = _leading_inputs(fitted, screens)
-    for name, screen in screens.items():
-        side, found = fitted.side(name), []
-        present = {term.identity for term in spec.terms[name]}
-        new = [*candidates.interactions(inputs, training), *candidates.seasons(inputs, training)]
-        new += [TermSpec("s", (each,)) for each in counters]
-        larger = list(candidates.larger_bases(side, training))
+    screens = _screens(trial)
+    inputs = _leading_inputs(trial, screens)
+    new = [*candidates.interactions(inputs, training), *candidates.seasons(inputs, training)]
+    new += [TermSpec("s", (each,)) for each in counters]
+    for name in room:
+        present, found = {term.identity for term in trial.spec.terms[name]}, []
+        larger = list(candidates.larger_bases(trial.layout.side(name), training))
         for group, kept in ((new, [t for t in new if t.identity not in present]), (larger, larger)):
-            for term in kept:
-                if (name, term) in refused:
-                    continue
-                built = TermBuilder(training, name, (*spec.terms[name], term), True, {}).terms_of(term)
-                added = Side.assemble(name, tuple(built), spec, 0, 1)
-                if built and side.width + added.width <= min(room[name], limits.MAX_COLUMNS):
-                    rate = min(block.rate for block in added.blocks)
-                    # Outliers must not bring in a row number. Detail that they add along a real input
-                    # thickens the predictive tails, which helps on held-out rows.
-                    robust = any(each in counters for each in term.all_inputs)
-                    gain = screen.gain(added.matrix(training.table)[:, 1:], rate, robust=robust)
-                    price = 1 + 0.5 * math.log(len(group))
-                    found.append(Move(name, term, price, gain))
+            for term in (each for each in kept if (name, each) not in refused):
+                # Outliers must not bring in a row number. Detail that they add along a real input
+                # thickens the predictive tails, which helps on held-out rows.
+                robust = any(each in counters for each in term.all_inputs)
+                gain = _gain(trial, name, term, screens[name], training, room[name], robust=robust)
+                found.append(Move(name, term, 1 + 0.5 * math.log(len(group)), gain))
         move = max(found, key=lambda each: each.gain - each.price, default=None)
         if move and move.gain > move.price:
             yield move
 
 
-def _leading_inputs(fitted: Tried, screens: dict[str, Screen]) -> list[Input]:
+def _leading_inputs(trial: Trial, screens: dict[str, Screen]) -> list[Input]:
     strength: dict[Input, float] = {}
     for name, screen in screens.items():
-        side = fitted.side(name)
+        side = trial.layout.side(name)
         for term in dict.fromkeys(each.spec for each in side.terms if each.spec.kind != "basis"):
             for each in term.all_inputs:
                 strength[each] = strength.get(each, 0) + screen.strength(side.columns_of(term.label))
@@ -134,15 +186,10 @@ def _leading_inputs(fitted: Tried, screens: dict[str, Screen]) -> list[Input]:
 
 
 def _after(spec: Spec, moves: list[Move]) -> Spec:
-    terms = {side: {term.identity: term for term in spec.terms[side]} for side in SIDES}
+    terms = {move.side: {term.identity: term for term in spec.terms[move.side]} for move in moves}
     for move in moves:
         terms[move.side][move.term.identity] = move.term
-    return _with_terms(spec, {side: each.values() for side, each in terms.items()})
-
-
-def _with_terms(spec: Spec, terms: dict[str, Iterable[TermSpec]]) -> Spec:
-    mean, noise = (" + ".join(term.text for term in terms[side]) or "1" for side in SIDES)
-    return Spec(f"{quote(spec.target)} ~ {mean}", noise)
+    return candidates.with_terms(spec, {side: each.values() for side, each in terms.items()})
 
 
 def _sample(training: Training, rows: int) -> Training:
@@ -152,7 +199,3 @@ def _sample(training: Training, rows: int) -> Training:
         return training
     keys = [values for _, values in sorted(table.values.items()) if values.ndim == 1]
     return training.take(np.lexsort(keys)[np.linspace(0, len(table) - 1, rows).astype(int)])
-
-
-def _width(layout: Layout) -> int:
-    return layout.width

@@ -19,7 +19,7 @@ from bayesnoise.design.table import Table
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.methods import Options
 from bayesnoise.fitting.registry import COMPARED
-from bayesnoise.model import Model
+from bayesnoise.model import Model, widest_spec
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
 
@@ -135,7 +135,7 @@ def compare(
         chains: As in `Model.fit`.
     """
     check_model(model)
-    seed, workers, spec = as_integer(seed), Workers(n_jobs, progress), model._additive or model._spec
+    seed, workers, spec = as_integer(seed), Workers(n_jobs, progress), widest_spec(model)
     options = method_options(spec, methods, seed, draws, tune, chains)
     training = read_training(spec, data, weights)
     true = None if truth is None else _true_values(truth, training, spec.target)

@@ -19,7 +19,7 @@ from bayesnoise.design.layout import Layout, read_training
 from bayesnoise.design.table import read_table
 from bayesnoise.fitting.methods import Options
 from bayesnoise.generators import Generator
-from bayesnoise.model import Model
+from bayesnoise.model import Model, widest_spec
 from bayesnoise.results.fitted import Fitted
 
 from .scores import as_text, score
@@ -186,7 +186,7 @@ def _check_problem(model: Model, generator: Generator) -> None:
             f"generator is a {type(generator).__name__}; pass one such as bn.generators.goldberg, or make a "
             "bn.generators.Generator."
         )
-    spec = model._additive or model._spec
+    spec = widest_spec(model)
     if spec.target != "y" or not set(spec.kinds) <= {"x", "y"}:
         raise ValueError("A generator's columns are x and y; write the model in them, as in 'y ~ s(x)'.")
 
@@ -196,7 +196,7 @@ def _one_set(
 ) -> list[Run | Failure]:
     """`data` and `test` are (rows, 2). `x` is the grid and then the probes, and `true` goes with it."""
     try:
-        training = read_training(model._additive or model._spec, _named(data), missing="raise")
+        training = read_training(widest_spec(model), _named(data), missing="raise")
         layout = model._layout_of_fold(training)
     except ValueError as error:
         return [Failure.of(error)] * len(options)

@@ -155,6 +155,11 @@ class _Parser:
                 wrapper: Any = self.names.get(function)
                 if wrapper in ("log", "factor") and key in self.names:
                     return Input(self.names[key], wrapper)
+            case ast.Call(func=ast.Name(id=function), args=[ast.Name(id=key)], keywords=[option]):
+                if (self.names.get(function), self.names.get(option.arg or "")) == ("log", "lo"):
+                    if (lo := self.number("lo", option.value)) <= 0:
+                        raise self.error("lo of log() must be positive")
+                    return Input(self.names[key], "log", lo)
         source = re.sub(r"v\d+", lambda key: self.names.get(key[0], key[0]), ast.unparse(node))
         raise self.error(f"{source[:60]} is not a known term. {_TERMS}")
 

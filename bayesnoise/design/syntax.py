@@ -1,6 +1,7 @@
 """What a parsed formula consists of. Nothing here depends on data."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,10 +22,15 @@ class Input:
 
     column: str
     wrapper: Literal["", "log", "factor"] = ""
+    lo: float | None = None  # below this a log runs straight, and so takes any number
 
     @property
     def label(self) -> str:
         return f"{self.wrapper}({quote(self.column)})" if self.wrapper else quote(self.column)
+
+    @property
+    def text(self) -> str:
+        return self.label if self.lo is None else f"{self.label[:-1]}, lo={self.lo!r})"
 
 
 @dataclass(frozen=True)
@@ -42,21 +48,25 @@ class TermSpec:
     @property
     def label(self) -> str:
         """The term's name in priors and summaries: sizes and ranges are left out."""
-        names = [each.label for each in self.inputs]
-        if self.kind == "product":
-            return ":".join(names)
-        if self.by:
-            names.append(f"by={self.by.label}")
-        if self.period:
-            names.append(f"period={self.period:g}")
-        return f"{self.kind}({', '.join(names)})"
+        return self._spelled(lambda each: each.label)
 
     @property
     def text(self) -> str:
         """The term as a formula spells it."""
         sizes = {"degree" if self.kind == "poly" else "k": self.k, "lo": self.lo, "hi": self.hi}
         options = "".join(f", {name}={value!r}" for name, value in sizes.items() if value is not None)
-        return f"{self.label[:-1]}{options})" if options else self.label
+        text = self._spelled(lambda each: each.text)
+        return f"{text[:-1]}{options})" if options else text
+
+    def _spelled(self, spell: Callable[[Input], str]) -> str:
+        names = [spell(each) for each in self.inputs]
+        if self.kind == "product":
+            return ":".join(names)
+        if self.by:
+            names.append(f"by={spell(self.by)}")
+        if self.period:
+            names.append(f"period={self.period:g}")
+        return f"{self.kind}({', '.join(names)})"
 
     @property
     def identity(self) -> tuple[object, ...]:

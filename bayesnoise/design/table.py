@@ -9,7 +9,7 @@ import pandas as pd
 
 from .alignment import aligned, labels_of, order_of, unmasked
 from .columns import Column, Source, drop_unused_levels, listing, numbers
-from .syntax import Input
+from .syntax import Input, quote
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,11 +67,14 @@ class Table:
         values = self.values[each.column]
         if each.wrapper != "log":
             return values
+        if each.lo is not None:
+            return np.log(np.maximum(values, each.lo)) + np.minimum(values / each.lo - 1, 0)
         if (bad := values <= 0).any():
             row = int(np.argmax(bad))
             raise ValueError(
                 f"{each.label} needs positive values, but {self.index.name or 'row'} {self.index[row]} "
-                f"holds {values[row]:g}; drop the log or shift the column."
+                f"holds {values[row]:g}; drop the log, or write log({quote(each.column)}, lo=...), which "
+                "runs straight below lo."
             )
         return np.log(values)
 

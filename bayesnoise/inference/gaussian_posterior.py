@@ -143,7 +143,7 @@ class GaussianPosterior(Posterior):
         full, likelihood = self.mixture(rows), observed.under(replace(self.law, held=True))
         y, eta = rows.phi @ self.w, -np.log(rows.noise((rows.psi @ self.u)[:, None])[:, 0])
         variance, precision = self.w_factor.row_variance(rows.phi), 1 / self.u_factor.row_variance(rows.psi)
-        _, weight, pull = likelihood.on_mean(y, eta, variance * self.averages_w)
+        _, weight, pull = likelihood.on_mean(y, eta, variance)
         rest = np.maximum(1 - weight * variance, 1e-9)  # 1 − h
         half = observed.counts / 2
         slope = likelihood.on_noise(y - pull * variance / (rest + np.sqrt(rest)), eta, 0.0).slope

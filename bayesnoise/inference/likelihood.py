@@ -20,7 +20,8 @@ from .shapes import Shape
 LOG_PRECISION_LIMIT = 200.0  # |ln β| is held below this, so that nothing overflows
 _WALL_LIMIT = 1e30
 _THETA_STEP = 1e-4  # of finite differences
-_LEAST_SPREAD = 1e-5  # in scales of the noise: keeps the two nodes of y apart
+_LEAST_VARIANCE = 1e-10  # keeps the two nodes of y apart
+_FORESEEN = 0.5  # the share of the variance of y that they leave out
 _SIDES = np.array([[1.0], [-1.0]])
 
 
@@ -108,18 +109,32 @@ class GaussianRows:
 
 
 class _Nodes(NamedTuple):
-    """Each array but `own` has a row for each of the two nodes, y ± √v."""
+    """The first three have a row for each of the two nodes of y."""
 
     e: np.ndarray
     cost: np.ndarray
     slope: np.ndarray  # of that cost in e
-    floor: np.ndarray  # the wall
-    own: np.ndarray  # the rest of the cost, which does not depend on y
+    floor: Any  # the wall
+    foreseen: np.ndarray  # the cost of the variance that the nodes leave out
+    own: np.ndarray  # all the costs that do not depend on y
+
+
+class _Place(NamedTuple):
+    y: np.ndarray
+    eta: np.ndarray
+    root: np.ndarray  # √β
+    variance: np.ndarray  # of y, in squared scales of the noise
+    offsets: np.ndarray  # of the two nodes from the residual, in scales of the noise
 
 
 @dataclass(frozen=True, eq=False)
 class ShapedRows:
-    """Any law, with censoring. Two nodes average over y, which is exact for a cubic cost."""
+    """Any law, with censoring.
+
+    Two nodes carry half of the variance of y, and the other half costs what Fisher's information foresees.
+    Nodes alone would give an outlier a negative weight, and a lone one a cost with two minima. A censored row
+    has no such information, so there the nodes carry it all. For Gaussian noise either way is exact.
+    """
 
     rows: Observations
     law: Law
@@ -130,44 +145,53 @@ class ShapedRows:
 
     def cost(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Of one copy of each row, at a known y."""
-        nodes = self._nodes(self.law, y, eta, np.exp(eta / 2), np.zeros((1, 1)))
+        nodes = self._nodes(self.law, _Place(y, eta, np.exp(eta / 2), np.zeros(1), np.zeros((1, 1))))
         return nodes.cost[0] + nodes.own
 
     def on_mean(self, y: np.ndarray, eta: np.ndarray, v: Any) -> OnMean:
-        root, offsets = _offsets(eta, v)
-        nodes, counts = self._nodes(self.law, y, eta, root, offsets), self.counts
-        weight = _precision(nodes, offsets) * root**2
-        return OnMean(counts @ _total(nodes), counts * weight, counts * root * _mean(nodes.slope))
+        at = self._place(y, eta, v)
+        nodes, counts = self._nodes(self.law, at), self.counts
+        if np.ndim(v):
+            weight = _leverage(nodes, at) / at.variance
+        else:  # at a known y, the search for w wants the cost's own curvature
+            weight = _mean(self._curvature(nodes))
+        return OnMean(counts @ _total(nodes), counts * weight * at.root**2, counts * at.root * _mean(nodes.slope))
 
     def on_noise(self, y: np.ndarray, eta: np.ndarray, v: Any) -> OnNoise:
-        root, offsets = _offsets(eta, v)
-        nodes, counts, shape = self._nodes(self.law, y, eta, root, offsets), self.counts, self.law.shape
-        e, slope, curvature = nodes.e, nodes.slope, shape.curvature(nodes.e)
-        if len(cut := self._cut):
-            curvature[:, cut] = slope[:, cut] * (slope[:, cut] - shape.slope(e[:, cut]))
-        leverage = np.clip(_precision(nodes, offsets) * offsets[0] ** 2, 0, 1)
-        change = slope + e * curvature  # twice the derivative in η of √β × slope, over √β
-        observed = _mean(e * change) / 4
-        expected = shape.information * (1 - leverage) ** 2
-        expected[cut] = np.maximum(observed[cut], 0)
+        at = self._place(y, eta, v)
+        nodes, counts = self._nodes(self.law, at), self.counts
+        leverage = np.clip(_leverage(nodes, at), 0, 1)
+        change = nodes.slope + nodes.e * self._curvature(nodes)  # 2/√β times the derivative of the pull in η
+        observed = _mean(nodes.e * change) / 4 + nodes.foreseen
+        expected = self.law.shape.information[1] * (1 - leverage) ** 2
+        expected[self._cut] = np.maximum(observed[self._cut], 0)
         return OnNoise(
             counts @ _total(nodes),
             counts * (_slope_in_eta(nodes) - 0.5 * self._exact),
             counts * (observed - 0.5 * leverage**2 + 16 * nodes.floor),
             counts * (expected + 16 * nodes.floor),
-            counts * root * _mean(change) / 2,
-            self._on_law(y, eta, root, offsets, _total(nodes)) if self.law.learnt else None,
+            counts * at.root * _mean(change) / 2,
+            self._on_law(at, _total(nodes)) if self.law.learnt else None,
         )
 
-    def _on_law(
-        self, y: np.ndarray, eta: np.ndarray, root: np.ndarray, offsets: np.ndarray, cost: np.ndarray
-    ) -> OnLaw:
+    def _place(self, y: np.ndarray, eta: np.ndarray, v: Any) -> _Place:
+        root = np.exp(eta / 2)
+        variance = np.maximum(root * root * v, _LEAST_VARIANCE)
+        return _Place(y, eta, root, variance, _SIDES * np.sqrt(variance * (1 - _FORESEEN * self._exact)))
+
+    def _curvature(self, nodes: _Nodes) -> np.ndarray:
+        shape, cut = self.law.shape, self._cut
+        curvature = shape.curvature(nodes.e)
+        curvature[:, cut] = nodes.slope[:, cut] * (nodes.slope[:, cut] - shape.slope(nodes.e[:, cut]))
+        return curvature
+
+    def _on_law(self, at: _Place, cost: np.ndarray) -> OnLaw:
         """By finite differences, so that a shape need not know its derivatives in its own parameters."""
         theta, counts = self.law.theta, self.counts
         steps = _THETA_STEP * np.eye(len(theta))
 
         def moved(step: np.ndarray) -> np.ndarray:
-            nodes = self._nodes(self.law.at(theta + step), y, eta, root, offsets)
+            nodes = self._nodes(self.law.at(theta + step), at)
             return np.array([_total(nodes) - cost, _slope_in_eta(nodes), _mean(nodes.slope)])
 
         up, down = (np.stack([moved(sign * step) for step in steps], axis=1) for sign in (1, -1))
@@ -175,19 +199,19 @@ class ShapedRows:
         curvature = np.diag((up[0] + down[0]) @ counts)
         for i, j in itertools.combinations(range(len(theta)), 2):
             curvature[i, j] = curvature[j, i] = (moved(steps[i] + steps[j])[0] - up[0, i] - up[0, j]) @ counts
-        return OnLaw(slopes, curvature / _THETA_STEP**2, with_eta, cross * root)
+        return OnLaw(slopes, curvature / _THETA_STEP**2, with_eta, cross * at.root)
 
-    def _nodes(
-        self, law: Law, y: np.ndarray, eta: np.ndarray, root: np.ndarray, offsets: np.ndarray
-    ) -> _Nodes:
+    def _nodes(self, law: Law, at: _Place) -> _Nodes:
         z, log_slope = self._mapped if law.target_map is self.law.target_map else self._map(law)
-        e = root * (z - y) + offsets
+        e = at.root * (z - at.y) + at.offsets
         cost, slope = -law.shape.log_density(e), law.shape.slope(e)
         if len(cut := self._cut):
             assert self.rows.censored is not None
             cost[:, cut], slope[:, cut] = _censored(law.shape, e[:, cut], self.rows.censored[cut])
-        floor = self._exact * wall(root * root, self.rows.floor.at(log_slope))
-        return _Nodes(e, cost, slope, floor, floor - self._exact * (0.5 * eta + log_slope))
+        floor = self._exact * wall(at.root * at.root, self.rows.floor.at(log_slope))
+        foreseen = 0.5 * _FORESEEN * law.shape.information[0] * self._exact * at.variance
+        own = floor + foreseen - self._exact * (0.5 * at.eta + log_slope)
+        return _Nodes(e, cost, slope, floor, foreseen, own)
 
     def _map(self, law: Law) -> tuple[np.ndarray, Any]:
         return law.target_map.forward(self.rows.values)
@@ -214,12 +238,6 @@ def _censored(shape: Shape, e: np.ndarray, sides: np.ndarray) -> tuple[np.ndarra
         return -log_tail, sides * np.exp(shape.log_density(e) - log_tail)
 
 
-def _offsets(eta: np.ndarray, v: Any) -> tuple[np.ndarray, np.ndarray]:
-    """√β, and how far the two nodes lie from the residual, in scales of the noise."""
-    root = np.exp(eta / 2)
-    return root, _SIDES * np.maximum(root * np.sqrt(np.maximum(v, 0)), _LEAST_SPREAD)
-
-
 def _mean(pair: np.ndarray) -> np.ndarray:
     return 0.5 * (pair[0] + pair[1])
 
@@ -228,10 +246,11 @@ def _total(nodes: _Nodes) -> np.ndarray:
     return _mean(nodes.cost) + nodes.own
 
 
-def _precision(nodes: _Nodes, offsets: np.ndarray) -> np.ndarray:
-    return (nodes.slope[0] - nodes.slope[1]) / (2 * offsets[0])
+def _leverage(nodes: _Nodes, at: _Place) -> np.ndarray:
+    """Twice the slope of the cost in ln v."""
+    return 0.5 * (nodes.slope[0] - nodes.slope[1]) * at.offsets[0] + 2 * nodes.foreseen
 
 
 def _slope_in_eta(nodes: _Nodes) -> np.ndarray:
     """But for the −½ of a row that is not censored."""
-    return 0.5 * _mean(nodes.e * nodes.slope) + 4 * nodes.floor
+    return 0.5 * _mean(nodes.e * nodes.slope) + 4 * nodes.floor + nodes.foreseen

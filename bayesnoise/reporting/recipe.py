@@ -47,7 +47,7 @@ def comparison_code(result: Comparison) -> list[str]:
     given += [] if "weights" in settings else weights
     given += [] if result.truth is None else [f"truth={_generator_code(result.truth, 'truth')}"]
     model = _model_code(result._model._spec)
-    if result._model._additive:  # it chose its terms again on each fold, which its formulas alone would not
+    if result._model._plan:  # it chose its terms again on each fold, which its formulas alone would not
         weights = [f"weights={settings['weights']!r}"] if "weights" in settings else weights
         model = _call("model = bn.Model.auto", ["data", repr(result._model._spec.target), *weights], {})
     return [model, _call("result = bn.compare", given, settings)]
@@ -64,7 +64,7 @@ def fits_code(result: FitComparison) -> list[str]:
 
 def study_code(study: Study) -> list[str]:
     model = _model_code(study._model._spec)
-    if study._model._additive:
+    if study._model._plan:
         model = "model = bn.Model.auto(data, 'y')"
     settings = {"methods": list(study.table.index)} | {
         k: v for k, v in study._settings.items() if v is not None

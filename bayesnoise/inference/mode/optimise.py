@@ -76,7 +76,7 @@ def type2(
 ) -> Mode:
     """`tolerance` multiplies the usual ones, for a fit that is only a start or a candidate."""
     mode = _descend(marginal_of(problem), start or _start(problem), optimizer, tolerance, report, learn=True)
-    for _ in range(problem.w_prior.groups):
+    for _ in range(problem.w_prior.groups * problem.is_gaussian):  # any other starts from a Gaussian fit
         if not mode.converged or (leap := rougher_mode(problem.w_prior, mode.point.w)) is None:
             break
         start = mode.start._replace(w_log_sd=leap)

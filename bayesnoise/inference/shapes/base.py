@@ -1,5 +1,6 @@
 """What a shape of the noise must answer, and what follows from those answers."""
 
+from functools import cached_property
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -90,8 +91,9 @@ class Shape(ABC):
             weights[[0, -1]] *= 1 + beyond / np.maximum(squares[0] + squares[-1], _NEGLIGIBLE)
         return nodes[matters], weights[matters]
 
-    @property
-    def information(self) -> float:
-        """Fisher's information on ln β in one row."""
+    @cached_property
+    def information(self) -> tuple[float, float]:
+        """Fisher's information in one row: on y, in units of β, and on ln β."""
         nodes, weights = self.quadrature()
-        return float(weights @ (nodes * self.slope(nodes) - 1) ** 2 / 4)
+        slopes = self.slope(nodes)
+        return float(weights @ slopes**2), float(weights @ (nodes * slopes - 1) ** 2 / 4)

@@ -12,6 +12,7 @@ from .base import Shape
 @dataclass(frozen=True, eq=False)
 class NormalShape(Shape):
     name = "normal"
+    information = 1.0, 0.5
 
     def log_density(self, e: np.ndarray) -> np.ndarray:
         return -0.5 * (e * e + np.log(2 * np.pi))
