@@ -44,7 +44,8 @@ class Point:
 class Marginal:
     """Exact for Gaussian noise. Without `integrate`, w is at its mode."""
 
-    looseness = 1.0  # multiplies a search's tolerances
+    looseness = 1.0  # the least multiple of a search's tolerances that is worth reaching
+    patience = np.inf  # iterations after which a search may settle for a negligible gain
 
     def __init__(self, problem: Problem, *, integrate: bool = True) -> None:
         self.problem, self.integrate = problem, integrate

@@ -21,6 +21,7 @@ from .variational import Variational
 _MAX_ITERATIONS = 300
 _TOLERANCE = 1e-12  # on the mean square of the step in ln β
 _SCALE_TOLERANCE = 1e-7  # on the gain that a step in the scales promises
+_NEGLIGIBLE = 0.1  # twice the gain that is left: a third of a standard error, in all directions together
 _LONGEST_STEP = 2.0  # root mean square, in ln β
 _STEP_BUDGET, _FINAL_BUDGET = 1e6, 2e10  # multiplications that the exact Hessian may take
 _WARM_START_FROM, _WARM_START_STEP = 40_000, 16
@@ -130,8 +131,9 @@ def _descend(
     marginal: Marginal, start: Start, optimizer: str, tolerance: float, report: Report, *, learn: bool
 ) -> Mode:
     """Alternate a step in the scales with a step in u, until neither moves."""
-    problem, log_sd, tolerance = marginal.problem, start.u_log_sd, tolerance * marginal.looseness
+    problem, log_sd, tolerance = marginal.problem, start.u_log_sd, max(tolerance, marginal.looseness)
     prior, last_step = problem.u_prior, np.zeros(len(log_sd))
+    last_move = np.zeros(len(start.u))
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)
     for iteration in range(1, _MAX_ITERATIONS + 1):
         unsettled = point.unsettled
@@ -143,22 +145,24 @@ def _descend(
         factor = _newton_factor(marginal, point, log_sd, _STEP_BUDGET)
         whitened = factor.whiten(point.sums.gradient + prior.penalty(point.u, log_sd)[1])
         decrement = float(whitened @ whitened)
-        if (
-            2 * decrement < tolerance * _TOLERANCE * problem.total
-            and unsettled < tolerance * _SCALE_TOLERANCE
-        ):
+        settled = 2 * decrement < tolerance * _TOLERANCE * problem.total and unsettled < tolerance * _SCALE_TOLERANCE
+        # Under strong skew the mean creeps along the steep side of the noise, for ever smaller gains.
+        if settled or decrement + unsettled < _NEGLIGIBLE * min(iteration / marginal.patience - 1, 1):
             return Mode(marginal, point, log_sd, True, iteration)
         better: Point | None
         if optimizer == "scg":
             better = _by_scg(marginal, point, log_sd, learn)
         else:
-            better = _by_line_search(marginal, point, log_sd, -factor.colour(whitened), decrement, learn)
+            move = -factor.colour(whitened)
+            damping = _damping(move, last_move)
+            better = _by_line_search(marginal, point, log_sd, damping * move, decrement, learn)
+            last_move = move * (damping == 1)
         if better is None:
             break
         point = better
         report(1)
     # Where the noise has collapsed, rounding error can end the search a negligible way from the mode.
-    return Mode(marginal, point, log_sd, decrement + unsettled < 1e-3, iteration)
+    return Mode(marginal, point, log_sd, decrement + unsettled < (1e-3 if problem.is_gaussian else _NEGLIGIBLE), iteration)
 
 
 def _stretch(step: np.ndarray, last: np.ndarray) -> float:
@@ -167,6 +171,12 @@ def _stretch(step: np.ndarray, last: np.ndarray) -> float:
     if along**2 <= 0.9 * lengths or step @ step > 0.01 or abs(ratio := along / (last @ last)) > 0.9:
         return 1.0
     return float(1 / (1 - ratio))
+
+
+def _damping(step: np.ndarray, last: np.ndarray) -> float:
+    """Where u swings back along its last step, go only as far as the middle of the swing."""
+    along, lengths = step @ last, (step @ step) * (last @ last)
+    return float(1 / (1 - along / (last @ last))) if along < -0.8 * np.sqrt(lengths) else 1.0
 
 
 def noise_quadratic(point: Point) -> Quadratic:
@@ -190,7 +200,7 @@ def _by_line_search(
     value = point.value + problem.u_prior.penalty(point.u, log_sd)[0]
     step = step / max(1, _length(problem, point, step) / _LONGEST_STEP)
     rounding = 1e-12 * (problem.total + abs(value)) + (1e-6 if decrement < 1e-5 else 0)
-    for _ in range(25):
+    for _ in range(25 if problem.is_gaussian else 10):
         trial = marginal.moved(point, step, learn=learn)
         if trial.value + problem.u_prior.penalty(trial.u, log_sd)[0] <= value + rounding:
             return trial

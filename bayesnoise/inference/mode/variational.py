@@ -4,9 +4,9 @@ w is integrated out under the Gaussian Normal(m, S) that is nearest to its poste
 
     F = Σ c E[cost] + ½ mᵀP_w m + ½ tr(P_w S) − ½ ln|S| − M/2
 
-For Gaussian noise that minimum is M(u) exactly. Otherwise it bounds M from above, and it removes the bias of
-maximum likelihood to first order under any shape. At the minimum S⁻¹ = Φᵀ diag(weight) Φ + P_w, where an
-outlier's weight may be negative, so steps toward that are shortened until F falls.
+For Gaussian noise that minimum is M(u) exactly. Otherwise it approximates M, and `ShapedRows` says how the
+expectation is taken. At the minimum S⁻¹ = Φᵀ diag(weight) Φ + P_w. The weights depend on m and S, so steps
+toward that are shortened until F falls.
 """
 
 from dataclasses import replace
@@ -21,8 +21,8 @@ from .marginal import Marginal, Point
 from .passes import log_precision
 from .quadratic import Quadratic, Solution
 
-_MAX_STEPS, _MAX_HALVINGS = 12, 12
-_SETTLED, _SHRINK = 1e-8, 0.02  # steps end below this promised gain, or below this share of the first one's
+_MAX_STEPS, _MAX_HALVINGS = 6, 10
+_SETTLED, _SHRINK = 1e-7, 0.02  # steps end below this promised gain, or below this share of the first one's
 
 
 class State(NamedTuple):
@@ -34,7 +34,8 @@ class State(NamedTuple):
 
 
 class Variational(Marginal):
-    looseness = 10.0
+    looseness = 300.0
+    patience = 15
 
     @property
     def constant(self) -> float:

@@ -74,7 +74,7 @@ _KINDS: dict[str, tuple[type, str]] = {
     "Term": (Term, "spec bases parts transform shift"),
     "Part": (Part, "label names unit origin rate"),
     "TermSpec": (TermSpec, "kind inputs by k period lo hi"),
-    "Input": (Input, "column wrapper"),
+    "Input": (Input, "column wrapper lo"),
     # Bases
     "Squash": (Squash, "lower upper reach"),
     "Axis": (bases.Axis, "input lo hi squash"),
