@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.terms import Training
@@ -33,11 +35,18 @@ class Trials:
         return (len(self.training.table) + like.layout.width) * like.layout.width**2
 
     def fit(self, spec: Spec, near: Trial | None = None) -> Trial:
-        """The shape and the exponent start from those of `near`."""
-        layout = build_layout(spec, self.training)
+        """The law starts from that of `near`, and so does all the rest if only the family differs."""
+        layout, start = build_layout(spec, self.training), None
         if near:
             layout = replace(layout, law=layout.law.with_values(near.mode.law.values))
-        mode = optimise.type2(problem_of(layout), tolerance=_TOLERANCE)
+            if (
+                near.mode.converged
+                and replace(spec, family=near.spec.family) == near.spec
+                and layout.scale == near.layout.scale
+            ):
+                start = near.mode.start
+                start = start._replace(u=np.concatenate([start.u[: layout.noise.width], layout.law.theta]))
+        mode = optimise.type2(problem_of(layout), tolerance=_TOLERANCE, start=start)
         trial = Trial(layout, mode, laplace.log_evidence(mode) if mode.converged else -math.inf)
         self.work += self.cost(trial)
         self._report(1)

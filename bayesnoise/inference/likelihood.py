@@ -151,11 +151,11 @@ class ShapedRows:
     def on_mean(self, y: np.ndarray, eta: np.ndarray, v: Any) -> OnMean:
         at = self._place(y, eta, v)
         nodes, counts = self._nodes(self.law, at), self.counts
-        if np.ndim(v):
-            weight = _leverage(nodes, at) / at.variance
-        else:  # at a known y, the search for w wants the cost's own curvature
-            weight = _mean(self._curvature(nodes))
-        return OnMean(counts @ _total(nodes), counts * weight * at.root**2, counts * at.root * _mean(nodes.slope))
+        # At a known y, the search for w wants the cost's own curvature.
+        weight = _leverage(nodes, at) / at.variance if np.ndim(v) else _mean(self._curvature(nodes))
+        return OnMean(
+            counts @ _total(nodes), counts * weight * at.root**2, counts * at.root * _mean(nodes.slope)
+        )
 
     def on_noise(self, y: np.ndarray, eta: np.ndarray, v: Any) -> OnNoise:
         at = self._place(y, eta, v)

@@ -145,7 +145,10 @@ def _descend(
         factor = _newton_factor(marginal, point, log_sd, _STEP_BUDGET)
         whitened = factor.whiten(point.sums.gradient + prior.penalty(point.u, log_sd)[1])
         decrement = float(whitened @ whitened)
-        settled = 2 * decrement < tolerance * _TOLERANCE * problem.total and unsettled < tolerance * _SCALE_TOLERANCE
+        settled = (
+            2 * decrement < tolerance * _TOLERANCE * problem.total
+            and unsettled < tolerance * _SCALE_TOLERANCE
+        )
         # Under strong skew the mean creeps along the steep side of the noise, for ever smaller gains.
         if settled or decrement + unsettled < _NEGLIGIBLE * min(iteration / marginal.patience - 1, 1):
             return Mode(marginal, point, log_sd, True, iteration)
@@ -162,7 +165,13 @@ def _descend(
         point = better
         report(1)
     # Where the noise has collapsed, rounding error can end the search a negligible way from the mode.
-    return Mode(marginal, point, log_sd, decrement + unsettled < (1e-3 if problem.is_gaussian else _NEGLIGIBLE), iteration)
+    return Mode(
+        marginal,
+        point,
+        log_sd,
+        decrement + unsettled < (1e-3 if problem.is_gaussian else _NEGLIGIBLE),
+        iteration,
+    )
 
 
 def _stretch(step: np.ndarray, last: np.ndarray) -> float:

@@ -1,8 +1,8 @@
 """What a shape of the noise must answer, and what follows from those answers."""
 
-from functools import cached_property
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
