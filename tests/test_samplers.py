@@ -63,7 +63,8 @@ def geweke_scores(wavy, spoil):
     priors |= {f"noise.s(x).{name}": bn.Normal(0.3, 0.4) for name in ("sd", "line.sd")}
     layout = replace(bn.Model("y ~ s(x, k=5)", priors=priors).design(wavy[:6])._layout, floor=Floor(0.0))
     mode, rng = optimise.type2(problem_of(layout)), np.random.default_rng(0)
-    target, chain = spoil(gibbs.build_target(mode)), gibbs.start_chain(mode, rng)
+    target = spoil(gibbs.build_target(mode))
+    chain = gibbs.start_chain(mode, target, rng)
     out = np.empty((30_000, 15))
     for i in range(len(out)):
         advance(target, chain, rng, 1, False, out[i : i + 1])

@@ -30,6 +30,10 @@ class Law:
         return () if self.held else self.parameters
 
     @property
+    def learns_map(self) -> bool:
+        return not self.held and bool(self.target_map.parameters)
+
+    @property
     def is_normal(self) -> bool:
         return isinstance(self.shape, NormalShape)
 

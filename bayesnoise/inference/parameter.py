@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_LOG_LIMIT = 15.0  # keeps a bounded parameter distinct from its bound, and finite
+LOG_LIMIT = 15.0  # keeps a bounded parameter distinct from its bound, and finite
 
 
 class Parameter(NamedTuple):
@@ -16,7 +16,7 @@ class Parameter(NamedTuple):
     least: float | None = None
 
     def value(self, theta: Any) -> Any:
-        return theta if self.least is None else self.least + np.exp(np.clip(theta, -_LOG_LIMIT, _LOG_LIMIT))
+        return theta if self.least is None else self.least + np.exp(np.clip(theta, -LOG_LIMIT, LOG_LIMIT))
 
     def theta(self, value: Any) -> Any:
         return value if self.least is None else np.log(value - self.least)

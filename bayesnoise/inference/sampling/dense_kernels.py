@@ -19,6 +19,12 @@ def dot(a: Array, b: Array) -> float:
 
 
 @lean_kernel
+def copy(source: Array, out: Array) -> None:
+    for i in range(len(out)):
+        out[i] = source[i]
+
+
+@lean_kernel
 def combine(start: Array, rows: Array, v: Array, out: Array) -> None:
     """out = start + rows.T @ v."""
     last = len(v) - 1

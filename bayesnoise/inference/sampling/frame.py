@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesnoise.inference.mode.optimise import Mode
-from bayesnoise.inference.problem import Prior
+from bayesnoise.inference.problem import Linked, Prior
 
 MAX_CELLS = 60_000_000  # rows × (M + K) that a sampler will hold in memory
 
@@ -26,19 +26,24 @@ class Frame(NamedTuple):
     fixed_precision: np.ndarray
     group: np.ndarray
     hyper: np.ndarray
+    linked: np.ndarray  # a row for each `Linked`: its entry's row of the basis, its centre, its four numbers
 
     @classmethod
     def of(cls, matrix: np.ndarray, prior: Prior, centre: np.ndarray, basis: np.ndarray) -> "Frame":
+        """The entries of `centre` beyond the matrix's width are θ, which no row multiplies."""
+        width = matrix.shape[1]
+        linked = [(*basis[each.position], centre[each.position], *each[1:]) for each in prior.linked]
         arrays = (
             centre,
             basis,
-            basis.T @ matrix.T,
-            matrix @ centre,
+            basis[:width].T @ matrix.T,
+            matrix @ centre[:width],
             prior.rooted(basis).T,
             prior.rooted(centre - prior.mean),
             prior.fixed_precision,
             prior.group,
             prior.hyper,
+            np.reshape(linked, (len(linked), len(centre) + len(Linked._fields))),
         )
         return cls(*(np.require(each, requirements=["C", "W"]) for each in arrays))  # one type to compile
 
@@ -49,9 +54,3 @@ class Frame(NamedTuple):
 def noise_reference(mode: Mode, curvature: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The gram and moment, in v, of a Gaussian that stands in for the likelihood of u."""
     return basis.T @ curvature @ basis, -mode.point.sums.gradient @ basis
-
-
-def sigma_prior(prior: Prior) -> np.ndarray:
-    """The mean and precision of a Normal prior on σ. A precision of 0 is no such prior."""
-    mean, sd = (prior.linked[0].mean, prior.linked[0].sd) if prior.linked else (0, np.inf)
-    return np.array([mean, sd**-2.0])

@@ -10,24 +10,33 @@ from bayesnoise.inference.convergence import rhat_and_ess
 from bayesnoise.inference.mode.optimise import Mode
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 
-from .frame import Frame, noise_reference, sigma_prior
-from .gibbs_kernels import Chain, Side, Target, advance
+from . import gibbs_kernels, shaped_kernels, twins
+from .frame import Frame, noise_reference
+from .reference import Working, shaped_noise_reference
+from .side_kernels import Side
+
+Target = gibbs_kernels.Target | shaped_kernels.Target
+Chain = gibbs_kernels.Chain | shaped_kernels.Chain
 
 _WORK_A_CALL = 1e9  # multiplications between two chances for Ctrl-C and the progress bar
 _DRAWS_AN_EFFECTIVE_DRAW = 3.5  # slower chains make several sweeps for each draw that they keep
 _MAX_SWEEPS = 16
+_LEAST_TO_JUDGE = 50  # draws of warm-up, for an estimate of how slow the chains are
+_GAUSSIAN_ROW, _SHAPED_ROW = 100, 5000  # multiplications that a row's costs take in a sweep
+_SCATTER, _LOG_SD_SCATTER = 1.5, 0.5  # of starting points
 
 
 def sample(
     mode: Mode, draws: int, tune: int, rngs: list[np.random.Generator], report: Callable[[int], object]
 ) -> SampledPosterior:
     """One chain for each generator. `report` hears of every batch of finished draws."""
-    target = build_target(mode)
-    chains = [start_chain(mode, rng) for rng in rngs]
+    problem, target = mode.marginal.problem, build_target(mode)
+    advance = (gibbs_kernels if problem.is_gaussian else shaped_kernels).advance
+    chains = [start_chain(mode, target, rng) for rng in rngs]
     m, k = len(target.mean.centre), len(target.noise.centre)
     scales = len(mode.point.w.log_sd), len(mode.u_log_sd)
     work = (
-        len(target.residual) * (m * m / 2 + 10 * k + 100)
+        len(problem) * (m * m / 2 + 10 * k + (_GAUSSIAN_ROW if problem.is_gaussian else _SHAPED_ROW))
         + (1 + scales[0]) * m**3
         + (1 + scales[1]) * k**3
         + 5e4
@@ -50,55 +59,59 @@ def sample(
         run(draws, sweeps, adapt=False), np.cumsum([m, k, *scales]), axis=2
     )
     stats = {"acceptance_rate": chance[..., 0].copy(), "diverging": np.isnan(chance[..., 0])}
-    return SampledPosterior(
-        target.mean.coefficients(w),
-        target.noise.coefficients(u),
-        np.exp(w_log_sd),
-        np.exp(u_log_sd),
-        mode.law,
-        stats,
-    )
+    u, law = problem.split(target.noise.coefficients(u))
+    return SampledPosterior(target.mean.coefficients(w), u, np.exp(w_log_sd), np.exp(u_log_sd), law, stats)
 
 
 def build_target(mode: Mode) -> Target:
     problem, point = mode.marginal.problem, mode.point
-    phi, psi, observations = problem.whole()
-    rows = observations.as_gaussian(problem.law)
-    t, counts = rows.z, rows.counts
+    if part := twins.lacking(problem.law):
+        raise ValueError(f"'gibbs' has no compiled code for {part}; use method='nuts' or 'laplace'.")
+    phi, psi, observed = problem.whole()
     mean = Frame.of(phi, problem.w_prior, point.w.mean, point.w.factor.root)
     noise = Frame.of(psi, problem.u_prior, point.u, mode.u_factor(budget=0).root)
+    # Rows multiply only the distance from the mode, so this rounding is 1e-7 of a posterior sd.
+    frames = [each._replace(rows=each.rows.astype(np.float32)) for each in (mean, noise)]
+    if not problem.is_gaussian:
+        return shaped_kernels.Target(
+            frames[0],
+            frames[1],
+            twins.rows_of(observed, problem.law),
+            Working.of(mode, phi, observed, mean, noise),
+            *shaped_noise_reference(mode, noise.basis),
+        )
+    rows = observed.as_gaussian(problem.law)
     fisher = psi.T * rows.on_noise(mean.at_centre, noise.at_centre, 0.0).expected @ psi  # of u given w
     fisher += np.diag(problem.u_prior.linked_penalty(point.u)[2])
-    return Target(
-        # Rows multiply only the distance from the mode, so this rounding is 1e-7 of a posterior sd.
-        mean._replace(rows=mean.rows.astype(np.float32)),
-        noise._replace(rows=noise.rows.astype(np.float32)),
-        t - mean.at_centre,
-        counts.copy(),
-        np.full(len(t), rows.floor),
+    return gibbs_kernels.Target(
+        frames[0],
+        frames[1],
+        rows.z - mean.at_centre,
+        rows.counts.copy(),
+        np.full(len(problem), rows.floor),
         *noise_reference(mode, fisher, noise.basis),
-        sigma_prior(problem.u_prior),
     )
 
 
-def start_chain(mode: Mode, rng: np.random.Generator) -> Chain:
+def start_chain(mode: Mode, target: Target, rng: np.random.Generator) -> Chain:
     """Start at a draw of u from near the Laplace fit, and at scattered scales."""
 
     def side(size: int, log_sd: np.ndarray) -> Side:
-        v, scattered = rng.uniform(-1.5, 1.5, size), log_sd + rng.uniform(-0.5, 0.5, len(log_sd))
-        gaussian = np.zeros((size, size)), np.zeros(size), np.zeros((size, size)), np.zeros(size)
-        scratch = np.empty((size, size)), np.empty((7, size))
-        unbuilt = np.full(len(log_sd) + 1, np.nan)
-        return Side(v, scattered, np.zeros(len(log_sd)), *gaussian, unbuilt, *scratch)
+        v = rng.uniform(-_SCATTER, _SCATTER, size)
+        return Side.at(v, log_sd + rng.uniform(-_LOG_SD_SCATTER, _LOG_SD_SCATTER, len(log_sd)))
 
-    point = mode.point
-    sides = side(len(point.w.mean), point.w.log_sd), side(len(point.u), mode.u_log_sd)
-    return Chain(*sides, np.zeros(1), np.zeros(1), np.empty((6, len(mode.marginal.problem))))
+    problem, point = mode.marginal.problem, mode.point
+    w, u = side(len(point.w.mean), point.w.log_sd), side(len(point.u), mode.u_log_sd)
+    if isinstance(target, gibbs_kernels.Target):
+        return gibbs_kernels.Chain.of(w, u, len(problem))
+    w.v.fill(np.nan)
+    work = twins.work_for(problem.observations(problem.everything), problem.law)
+    return shaped_kernels.Chain.of(w, u, len(problem.law.learnt), work)
 
 
 def _sweeps_needed(warm_up: np.ndarray) -> int:
     chains, draws, _ = warm_up.shape
-    if draws < 50:
+    if draws < _LEAST_TO_JUDGE:
         return 1
     ess = max(float(np.nan_to_num(rhat_and_ess(warm_up)[1]).min()), 1.0)
     return min(math.ceil(chains * draws / ess / _DRAWS_AN_EFFECTIVE_DRAW), _MAX_SWEEPS)

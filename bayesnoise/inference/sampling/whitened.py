@@ -16,7 +16,7 @@ from bayesnoise.inference.mode.optimise import Mode, noise_quadratic
 from bayesnoise.inference.mode.quadratic import Solution, scale_derivatives
 from bayesnoise.inference.problem import Custom, Prior
 
-from .frame import Frame, noise_reference, sigma_prior
+from .frame import Frame, noise_reference
 from .whitened_kernels import Side, Target, evaluate
 
 _EXACT_GRAM = 4e6  # N M² up to which w's precision is worked out at every step; above, it hardly moves
@@ -48,7 +48,6 @@ class WhitenedPosterior:
             np.full(n, gaussian.floor),
             *noise_reference(mode, point.sums.expected, noise.frame.basis),
             w_gram,
-            sigma_prior(problem.u_prior),
         )
 
     def _side(self, name: str, matrix: np.ndarray, prior: Prior, at: Solution, start: int) -> Side:

@@ -2,8 +2,6 @@
 
 On each side v = A⁻¹b + L⁻ᵀz, with LLᵀ = A = gram + prior precision and b = moment − prior pull. Coefficients
 that have a prior of their own come last in v, and are given rather than whitened.
-
-These kernels are cached by this file's date: touch it after editing `dense_kernels`.
 """
 
 from typing import NamedTuple
@@ -14,6 +12,7 @@ from bayesnoise._util.jit import kernel
 
 from .dense_kernels import add_gram, cholesky, combine, dot, exp, project, solve_lower, solve_upper
 from .frame import Frame
+from .prior_kernels import linked_cost, log_hyperprior
 
 Array = np.ndarray
 
@@ -38,7 +37,6 @@ class Target(NamedTuple):
     u_gram: Array  # the Gaussian reference for the likelihood of u
     u_moment: Array
     w_gram: Array  # ΦᵀBΦ at the mode, or empty if it is worked out at each u
-    sigma: Array  # mean and precision of a Normal prior on σ; a precision of 0 is no such prior
 
 
 class Placed(NamedTuple):
@@ -61,8 +59,7 @@ def _place(side: Side, x: Array, gram: Array, moment: Array) -> Placed:
         numbers[i] = side.origin[i] + side.unit[i] * x[side.place[i]]
     for j in range(len(frame.hyper)):
         if side.has_hyperprior[j]:
-            sd, hyper = np.exp(numbers[size + j]), frame.hyper[j]
-            log_density += numbers[size + j] - hyper[0] * sd - 0.5 * hyper[2] * (sd - hyper[1]) ** 2
+            log_density += log_hyperprior(frame.hyper, j, numbers[size + j])
     for i in range(size):
         precision[i] = frame.fixed_precision[i]
         if frame.group[i] >= 0:
@@ -179,13 +176,10 @@ def evaluate(target: Target, x: Array, gradient: Array, out: Array) -> float:
     by_weight = _through(phi, target.residual, w.mean[:used], by_moment, by_gram[:used])
     for n in range(count):
         work[n] = 0.5 * (target.counts[n] - misfit[n]) + weight[n] * by_weight[n]
-    if target.sigma[1] > 0:  # the noise is constant, so every row's ln β is u₀
-        sigma = np.exp(-eta[0] / 2)
-        pull = target.sigma[1] * (sigma - target.sigma[0])
-        value -= 0.5 * pull * (sigma - target.sigma[0]) + eta[0] / 2
-        work[0] -= 0.5 * (1 - pull * sigma)
-    slope = np.empty(len(psi))
-    project(psi, work, slope)
+    slope = np.zeros(len(psi))
+    value -= linked_cost(target.noise.frame.linked, u.v, slope)
+    for i in range(len(slope)):
+        slope[i] = dot(psi[i], work) - slope[i]
     _back(target.noise, u, slope, gradient)
 
     column = 0

@@ -1,0 +1,30 @@
+"""The compiled parts of a `Prior` that are not Gaussian, for both samplers."""
+
+import numpy as np
+
+from bayesnoise._util.jit import lean_kernel
+
+from .dense_kernels import dot
+
+Array = np.ndarray
+
+
+@lean_kernel
+def log_hyperprior(hyper: Array, j: int, log_sd: float) -> float:
+    sd = np.exp(log_sd)
+    return log_sd - hyper[j, 0] * sd - 0.5 * hyper[j, 2] * (sd - hyper[j, 1]) ** 2
+
+
+@lean_kernel
+def linked_cost(linked: Array, v: Array, slope: Array) -> float:
+    """The penalties of a frame's `linked` priors at v. Their gradient is added to `slope`."""
+    value, size = 0.0, len(v)
+    for row in linked:
+        x = dot(row[:size], v) + row[size]
+        least, power, mean, sd = row[size + 1], row[size + 2], row[size + 3], row[size + 4]
+        excess = np.exp(power * x)
+        z = (least + excess - mean) / sd
+        value += 0.5 * z * z - power * x
+        for i in range(size):
+            slope[i] += power * (z * excess / sd - 1) * row[i]
+    return value
