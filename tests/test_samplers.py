@@ -207,3 +207,12 @@ def test_one_interrupt_stops_every_chain_of_nuts(at, wavy):
     with pytest.raises(KeyboardInterrupt):
         nuts.sample(mode, 20, 20, np.random.default_rng(0).spawn(3), report)
     assert len(heard) == at
+
+
+def test_nuts_leaves_an_open_pymc_model_alone(wavy):
+    model = bn.Model("y ~ x", priors={"mean.x": pm.Normal.dist(0, 3)})  # a new prior compiles a new model
+    with pm.Model("theirs") as theirs:
+        pm.Normal("z")
+        fit = model.fit(wavy, "nuts", draws=300)
+    assert list(theirs.named_vars) == ["theirs::z"]
+    assert fit.converged

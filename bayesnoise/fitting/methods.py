@@ -138,8 +138,6 @@ def _sample(
         raise ValueError(
             f"{length:,} draws of {width:,} numbers pass the limit of {_MAX_DRAWN_NUMBERS:,}; lower draws."
         )
-    if options.method == "nuts" and not problem.is_gaussian:
-        raise ValueError(f"{options.method!r} takes Gaussian noise alone; use method='laplace'.")
     custom = () if carried else custom_priors(layout)
     if custom:
         from bayesnoise.inference.sampling.nuts import with_stand_ins

@@ -51,7 +51,7 @@ class Compiled:
     def __init__(self, size: int, custom: tuple[Custom, ...]) -> None:
         self.custom = custom  # keeps alive the distributions that the cache's key names
         self.op = LogDensity()
-        with pm.Model() as self.model:
+        with pm.Model(model=None) as self.model:  # not part of one that the caller has open
             z = pm.Flat("z", shape=size)
             values = [
                 self.model.register_rv(
@@ -161,7 +161,8 @@ def sample(
         each.reshape(len(rngs), draws, each.shape[1]) for each in posterior.parameters(*drawn)
     )
     stats = {name: trace.sample_stats[name].to_numpy() for name in _STATS}
-    return SampledPosterior(w, u, w_sd, u_sd, mode.law, stats)
+    u, law = mode.marginal.problem.split(u)
+    return SampledPosterior(w, u, w_sd, u_sd, law, stats)
 
 
 def _start(mode: Mode, custom: tuple[Custom, ...]) -> dict[str, Any]:

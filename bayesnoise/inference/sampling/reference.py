@@ -1,4 +1,4 @@
-"""Gaussians that stand in for a likelihood that is not Gaussian. They decide only how well a sampler mixes."""
+"""Gaussians that stand in for a likelihood that is not Gaussian. They decide only how well chains mix."""
 
 from typing import NamedTuple
 

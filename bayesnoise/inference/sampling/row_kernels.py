@@ -102,7 +102,7 @@ def _bend(bend: Bend, exponent: float, at: Work) -> None:
 
 @lean_kernel
 def cost(rows: Rows, at: Work, by_theta: Array) -> float:
-    """The total at `at.y`, after `prepare`. Fills in the slopes, and those in θ unless `by_theta` is empty."""
+    """The total at `at.y`, after `prepare`. Fills in the slopes, and `by_theta` unless it is empty."""
     nu, skew = at.law[NU], at.law[SKEW]
     below, above, inverse = np.exp(skew), np.exp(-skew), 1 / nu
     for n in range(len(at.y)):

@@ -182,7 +182,7 @@ def _keep(chain: Chain, on_noise: bool) -> None:
 
 @lean_kernel
 def _move(target: Target, chain: Chain, on_noise: bool, rate: float, rng: Generator) -> float:
-    """Move a side's scales and then the side. Return the chance of that flight, or NaN if it has no factor."""
+    """Move a side's scales and then the side. Return that flight's chance, or NaN if it has no factor."""
     if on_noise:
         frame, side, flight, gram, moment = (
             target.noise,
@@ -240,7 +240,7 @@ def _anchor_w(target: Target, chain: Chain) -> None:
 def advance(target: Target, chain: Chain, rng: Generator, sweeps: int, adapt: bool, out: Array) -> None:
     """`record` a draw in each row of `out`, with the mean chance of its flights.
 
-    The chance is NaN where rounding error left a side with no Cholesky factor, so that it stayed where it was.
+    The chance is NaN where rounding error left a side with no Cholesky factor, so that it did not move.
     """
     for draw in range(len(out)):
         chance = 0.0

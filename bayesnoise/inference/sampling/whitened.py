@@ -1,14 +1,15 @@
 """The posterior's log density and gradient, in coordinates z in which it is close to a standard normal.
 
 Given the scales, u is whitened by the Laplace fit at those scales. Given both, w is whitened by its
-conditional Gaussian, which removes the funnel between the noise and the mean. The density is the plain
-joint one times the Jacobian, so the fit decides only how well a sampler mixes.
+conditional Gaussian, or by that of the `Working` rows, which removes the funnel between the noise and the
+mean. The density is the plain joint one times the Jacobian, so the fit decides only how well a sampler mixes.
 
 The gradient is written out because PyTensor takes over a minute to compile that of the two Cholesky factors.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -17,9 +18,12 @@ from bayesnoise.inference.mode.quadratic import Solution, scale_derivatives
 from bayesnoise.inference.problem import Custom, Prior
 
 from .frame import Frame, noise_reference
+from .reference import Working, shaped_noise_reference
 from .whitened_kernels import Side, Target, evaluate
+from .whitened_shaped import ShapedDensity
 
 _EXACT_GRAM = 4e6  # N M² up to which w's precision is worked out at every step; above, it hardly moves
+_ROWS_A_COLUMN = 10  # with fewer, it moves whatever the size
 
 
 class WhitenedPosterior:
@@ -28,27 +32,36 @@ class WhitenedPosterior:
     def __init__(self, mode: Mode, custom: tuple[Custom, ...] = ()) -> None:
         problem, point = mode.marginal.problem, mode.point
         phi, psi, observations = problem.whole()
-        gaussian = observations.as_gaussian(problem.law)
-        t, counts = gaussian.z, gaussian.counts
         self.custom, self.ends = custom, np.cumsum([0, *(len(each.positions) for each in custom)])
-        (n, m), k = phi.shape, psi.shape[1]
+        (n, m), k = phi.shape, len(point.u)
         self.splits = np.cumsum([m, problem.w_prior.groups, k, problem.u_prior.groups])
         self.size = int(self.splits[-1] - self.ends[-1])  # of z
         u_solution = replace(noise_quadratic(point).solve(problem.u_prior, mode.u_log_sd), mean=point.u)
         mean = self._side("mean", phi, problem.w_prior, point.w, 0)
         noise = self._side("noise", psi, problem.u_prior, u_solution, int(np.sum(mean.place < self.size)))
-        w_gram, rows = np.empty((0, 0)), mean.frame.rows
-        if n * m * m > _EXACT_GRAM and n >= 10 * m:
-            w_gram = rows * (counts * np.exp(noise.frame.at_centre)) @ rows.T
-        self.target = Target(
-            mean,
-            noise,
-            t - mean.frame.at_centre,
-            counts.copy(),
-            np.full(n, gaussian.floor),
-            *noise_reference(mode, point.sums.expected, noise.frame.basis),
-            w_gram,
-        )
+        held = n * m * m > _EXACT_GRAM and n >= _ROWS_A_COLUMN * m
+
+        def target(
+            residual: np.ndarray, counts: np.ndarray, reference: tuple[np.ndarray, np.ndarray]
+        ) -> Target:
+            rows, w_gram = mean.frame.rows, np.empty((0, 0))
+            if held:
+                w_gram = rows * (counts * np.exp(noise.frame.at_centre)) @ rows.T
+            return Target(mean, noise, residual, counts.copy(), *reference, w_gram)
+
+        self.mean, self.noise = mean.frame, noise.frame
+        self.density: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
+        if problem.is_gaussian:
+            rows = observations.as_gaussian(problem.law)
+            reference = noise_reference(mode, point.sums.expected, self.noise.basis)
+            gaussian = target(rows.z - self.mean.at_centre, rows.counts, reference)
+            self.density = partial(evaluate, gaussian, np.full(n, rows.floor))
+        else:
+            working = Working.of(mode, phi, observations, self.mean, self.noise)
+            reference = shaped_noise_reference(mode, self.noise.basis)
+            self.density = ShapedDensity(
+                problem, target(working.residual, working.weight, reference), working
+            )
 
     def _side(self, name: str, matrix: np.ndarray, prior: Prior, at: Solution, start: int) -> Side:
         """The kernel's x is z, in which this side begins at `start`, and then the custom values."""
@@ -82,14 +95,13 @@ class WhitenedPosterior:
         for each, value, start in zip(self.custom, values, self.size + self.ends, strict=False):
             x[start : start + len(value)], slopes[start : start + len(value)] = each.to_engine(value)
         gradient, out = np.empty(len(x)), np.empty(len(x))
-        return evaluate(self.target, x, gradient, out), gradient * slopes, out
+        return self.density(x, gradient, out), gradient * slopes, out
 
     def parameters(self, z: np.ndarray, *values: np.ndarray) -> tuple[np.ndarray, ...]:
-        """w, u and the two sides' scales, for (draws, ...) of each argument."""
+        """w, u followed by θ, and the two sides' scales, for (draws, ...) of each argument."""
         out = np.array([self._evaluate(each, rest)[2] for each, *rest in zip(z, *values, strict=True)])
         w, w_log_sd, u, u_log_sd = np.split(out, self.splits[:-1], axis=1)
-        mean, noise = self.target.mean.frame, self.target.noise.frame
-        return mean.coefficients(w), noise.coefficients(u), np.exp(w_log_sd), np.exp(u_log_sd)
+        return self.mean.coefficients(w), self.noise.coefficients(u), np.exp(w_log_sd), np.exp(u_log_sd)
 
     def log_density(self, z: np.ndarray, *values: np.ndarray) -> list[np.ndarray]:
         """The log density, then its gradient in each argument. Beyond `size`, z is standard normal."""

@@ -33,7 +33,6 @@ class Target(NamedTuple):
     noise: Side
     residual: Array  # t − Φ centre
     counts: Array
-    floor: Array
     u_gram: Array  # the Gaussian reference for the likelihood of u
     u_moment: Array
     w_gram: Array  # ΦᵀBΦ at the mode, or empty if it is worked out at each u
@@ -48,6 +47,15 @@ class Placed(NamedTuple):
     v: Array
     offsets: Array  # the coefficients less their prior means
     log_density: float  # of the prior, with the Jacobian
+
+
+class Rows(NamedTuple):
+    """What places w, and what follows from it."""
+
+    residual: Array
+    eta: Array
+    weight: Array  # counts × β
+    shift: Array  # y − Φ centre
 
 
 @kernel
@@ -146,45 +154,89 @@ def _back(side: Side, at: Placed, slope: Array, gradient: Array) -> tuple[Array,
 
 
 @kernel
-def evaluate(target: Target, x: Array, gradient: Array, out: Array) -> float:
-    """Return the log density at x, and fill in its `gradient`. `out` gets v_w, ln sd_w, v_u and ln sd_u."""
-    phi, psi, count = target.mean.frame.rows, target.noise.frame.rows, len(target.residual)
-    eta, weight, work, misfit = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
-    u = _place(target.noise, x, target.u_gram, target.u_moment)
-    combine(target.noise.frame.at_centre, psi, u.v, eta)
+def place_noise(target: Target, x: Array) -> Placed:
+    return _place(target.noise, x, target.u_gram, target.u_moment)
+
+
+@kernel
+def place_mean(target: Target, x: Array, u: Placed, residual: Array, moment: Array) -> tuple[Placed, Rows]:
+    """`moment` gains that of the rows."""
+    phi, noise, count = target.mean.frame.rows, target.noise.frame, len(residual)
+    eta, weight, work = np.empty(count), np.empty(count), np.empty(count)
+    combine(noise.at_centre, noise.rows, u.v, eta)
     exp(eta, weight)
     for n in range(count):
         weight[n] *= target.counts[n]
-        work[n] = weight[n] * target.residual[n]
-    gram, moment, exact = target.w_gram, np.empty(len(phi)), len(target.w_gram) == 0
-    if exact:
+        work[n] = weight[n] * residual[n]
+    gram = target.w_gram
+    if len(gram) == 0:
         gram = np.zeros((len(phi), len(phi)))
         add_gram(phi, weight, gram)
-    project(phi, work, moment)
+    _add_projection(phi, work, moment)
     w = _place(target.mean, x, gram, moment)
-    value = w.log_density + u.log_density
     combine(np.zeros(count), phi, w.v, work)
-    for n in range(count):
-        r = target.residual[n] - work[n]
-        wall = target.counts[n] * (weight[n] / target.counts[n] * target.floor[n]) ** 4
-        misfit[n], work[n] = weight[n] * r * r + wall, weight[n] * r
-        value += 0.5 * (target.counts[n] * eta[n] - misfit[n] + 0.75 * wall)
+    return w, Rows(residual, eta, weight, work)
 
-    project(phi, work, moment)
-    by_moment, by_gram = _back(target.mean, w, moment, gradient)
-    used = len(phi) if exact else 0  # a fixed gram passes no gradient on to the weights
-    by_weight = _through(phi, target.residual, w.mean[:used], by_moment, by_gram[:used])
-    for n in range(count):
-        work[n] = 0.5 * (target.counts[n] - misfit[n]) + weight[n] * by_weight[n]
-    slope = np.zeros(len(psi))
-    value -= linked_cost(target.noise.frame.linked, u.v, slope)
+
+@kernel
+def back_mean(target: Target, w: Placed, rows: Rows, by_y: Array, by_eta: Array, gradient: Array) -> Array:
+    """From the likelihood's slopes, fill in the mean's `gradient`, and add to `by_eta` what passes through w.
+
+    Return the gradient in the moment.
+    """
+    phi, slope = target.mean.frame.rows, np.empty(len(w.v))
+    project(phi, by_y, slope)
+    by_moment, by_gram = _back(target.mean, w, slope, gradient)
+    used = 0 if len(target.w_gram) else len(phi)  # a fixed gram passes no gradient on to the weights
+    by_weight = _through(phi, rows.residual, w.mean[:used], by_moment, by_gram[:used])
+    for n in range(len(by_eta)):
+        by_eta[n] += rows.weight[n] * by_weight[n]
+    return by_moment
+
+
+@kernel
+def finish(
+    target: Target, w: Placed, u: Placed, by_eta: Array, slope: Array, gradient: Array, out: Array
+) -> float:
+    """Fill in the noise's `gradient` and `out`, and return the log density but for the likelihood.
+
+    `slope` is the part of the gradient in v_u that does not pass through η.
+    """
+    frame, by_linked = target.noise.frame, np.zeros(len(slope))
+    linked = linked_cost(frame.linked, u.v, by_linked)
+    _add_projection(frame.rows, by_eta, slope)
     for i in range(len(slope)):
-        slope[i] = dot(psi[i], work) - slope[i]
+        slope[i] -= by_linked[i]
     _back(target.noise, u, slope, gradient)
-
     column = 0
-    for values in (w.v, w.numbers[len(phi) :], u.v, u.numbers[len(psi) :]):
+    for values in (w.v, w.numbers[len(w.v) :], u.v, u.numbers[len(u.v) :]):
         for each in values:
             out[column] = each
             column += 1
-    return value
+    return w.log_density + u.log_density - linked
+
+
+@kernel
+def _add_projection(rows: Array, x: Array, out: Array) -> None:
+    projected = np.empty(len(out))
+    project(rows, x, projected)
+    for i in range(len(out)):
+        out[i] += projected[i]
+
+
+@kernel
+def evaluate(target: Target, floor: Array, x: Array, gradient: Array, out: Array) -> float:
+    """Return the log density at x for Gaussian rows, and fill in its `gradient`.
+
+    `out` gets v_w, ln sd_w, v_u and ln sd_u.
+    """
+    u = place_noise(target, x)
+    w, rows = place_mean(target, x, u, target.residual, np.zeros(len(target.mean.frame.rows)))
+    value, by_y, by_eta = 0.0, np.empty(len(floor)), np.empty(len(floor))
+    for n in range(len(floor)):
+        count, weight, r = target.counts[n], rows.weight[n], rows.residual[n] - rows.shift[n]
+        wall = count * (weight / count * floor[n]) ** 4
+        by_y[n], by_eta[n] = weight * r, 0.5 * (count - weight * r * r - wall)
+        value += 0.5 * (count * rows.eta[n] - weight * r * r - wall / 4)
+    back_mean(target, w, rows, by_y, by_eta, gradient)
+    return value + finish(target, w, u, by_eta, np.zeros(len(u.v)), gradient, out)
