@@ -206,9 +206,11 @@ def test_nuts_keeps_to_pymc_priors_on_the_law(skewed):
 
 
 def test_an_update_holds_the_law_and_the_samplers_agree(skewed):
-    first = model_of("y ~ x", LAWS[-1]).fit(skewed[:100])
-    found = [first.update(skewed[100:130], method=method)._fitted.posterior for method in ("gibbs", "nuts")]
-    assert all(each.law.values == first._fitted.posterior.law.values for each in found)
+    first, found = model_of("y ~ x", LAWS[-1]).fit(skewed[:100], "gibbs")._fitted, []
+    for method in ("gibbs", "nuts"):
+        earlier = bn.Fit(replace(first, options=replace(first.options, method=method, draws=400)))
+        found.append(earlier.update(skewed[100:130])._fitted.posterior)
+        assert found[-1].law.values == first.posterior.centre.law.values
     (a, a_error), (b, b_error) = (oracles.mean_and_error(np.dstack([each.w, each.u])) for each in found)
     assert np.abs((a - b) / np.hypot(a_error, b_error)).max() < 4.5
 
