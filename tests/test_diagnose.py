@@ -111,10 +111,10 @@ def test_a_larger_basis_is_not_offered_as_the_cure_for_outliers():
 
 def test_heavy_tails_and_skew_get_their_remedies():
     assert "heavier tails" in (said := problems(LINE.fit(line(1000, noise=lambda r, n: r.standard_t(3, n)))))
-    assert "models.student_t" in said
+    assert "family='student_t'" in said
     skewed = line(500, noise=lambda rng, n: rng.exponential(size=n))
     assert "skewed to the right" in (said := problems(LINE.fit(skewed)))
-    assert "its log" in said
+    assert "transform='power' or family='skew_t'" in said
     assert "skewed to the left" in problems(LINE.fit(skewed.assign(y=-skewed["y"])))
 
 

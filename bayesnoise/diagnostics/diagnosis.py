@@ -14,10 +14,12 @@ from bayesnoise.fitting import health
 from bayesnoise.results.fit import Fit, fitted_of
 from bayesnoise.results.fitted import Fitted
 
-from . import residuals, rows, trust, variation
+from . import residuals, rows, shape, structure, trust, variation
 from .leave_one_out import coverage_by_region, effective_rows, leave_one_out
 
 _MARKS = {False: ("ok", "#009E73"), True: ("fix", "#E69F00")}
+_SHAPE_FIRST = "Skew, heavy tails or a heap can cause this, so mend those first."
+_STRUCTURE_FIRST = "Dependence or a stiff mean can cause this, so mend that first."
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,13 +33,15 @@ class Diagnosis:
         khat: For `"laplace"`, the Pareto shape of the importance weights against the exact posterior at the
             learnt scales. Above 0.7 is poor. NaN for other methods, and for a very wide model.
         noise_varies: The probability that the noise varies, against the same mean with constant noise and at
-            even prior odds. A fit with constant noise is set against noise with the terms of its mean. NaN
-            for Student-t noise or stated errors, and without inputs.
+            even prior odds. A fit with constant noise is set against noise with the terms of its mean. Under
+            a transform it is the transformed target's noise. NaN for your own draws with Student-t noise or
+            stated errors, and without inputs.
         coverage: The share of rows inside their leave-one-out 90% interval.
         regions: The same for ranges or levels of each input: `input`, `region`, `rows`, `coverage`, and as
             `lower` and `upper` the range that chance keeps 95% of regions in.
         worst_rows: The ten rows that fit worst and the five of most influence, by their labels in the data:
-            `target`, `residual`, `log_density`, `influence`, `khat`, `outlier` and `influential`.
+            `target`, `residual`, `log_density`, `influence`, `khat`, `outlier` and `influential`; and
+            `censored`, if any row is.
         findings: A sentence or two on each check, the verdict on trust first.
         problems: Those of the findings that call for action. Each ends in its remedy.
     """
@@ -98,19 +102,23 @@ def diagnosis_of(fit: Fitted, progress: bool | None = None) -> Diagnosis:
     layout = fit.layout
     with one_blas_thread(), hushed(progress is False):
         verdict, varies, loo = trust.assess(fit, progress), variation.assess(fit), leave_one_out(fit)
-        worst_rows, on_rows = rows.examine(fit, loo)
+        on_shape = shape.assess(fit, loo)
+        first = _SHAPE_FIRST if any(each.is_problem for each in on_shape) else ""
+        on_structure = structure.assess(fit, loo, first)
+        if any(each.code in ("dependence", "surface") for each in on_structure):
+            first = _STRUCTURE_FIRST
+        worst_rows, on_rows = rows.examine(fit, loo, first)
     weights, regions = layout.weights[loo.positions], coverage_by_region(fit, loo, residuals.LEVEL)
     share = float(np.average(loo.inside(residuals.LEVEL), weights=weights))
     collapse = [] if layout.errors else health.collapse(layout, fit.posterior)
-    shape = residuals.shape(fit, loo)
     checks = [
         verdict.finding,
         *_scope(fit, len(loo.positions)),
         Finding.of_check("variation", varies.sentence, failed=varies.is_problem),
         *(each._replace(severity="problem") for each in collapse),
-        *residuals.patterns(fit, loo, misshapen=shape.is_problem),
-        residuals.coverage(share, effective_rows(weights), regions, misshapen=shape.is_problem),
-        shape,
+        *on_structure,
+        residuals.coverage(share, effective_rows(weights), regions, first),
+        *on_shape,
         on_rows,
     ]
     return Diagnosis(

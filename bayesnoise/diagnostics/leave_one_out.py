@@ -20,6 +20,7 @@ _FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000  # in the sample of a large fit
 _WORK, _WORK_A_DRAW = 2e10, 2_000  # multiplications, or their worth in time
 _MOST_REFITS, _REFIT_FROM, _REFIT_WORK = 10, 0.5, 1e9  # the second is an influence
 _CHANCE = 0.95
+_OWN_SEED = 0x5EED_CE25_0BED  # under a common seed, these uniforms would repeat an input of simulated data
 _MOST_REGIONS, _MOST_LEVELS, _ROWS_A_REGION = 5, 8, 20
 
 
@@ -33,6 +34,7 @@ class LeaveOneOut:
         residual: The normal score of `pit`, which is standard normal if the model is right. That of a
             censored row is drawn from beyond its bound.
         influence: How far the row moves its own prediction: √(Δmean² / variance + ½ (Δ ln noise variance)²).
+        leverage: The variance of the row's mean over that of its noise, before any transform is undone.
         khat: For draws, the Pareto shape of the row's importance weights. Otherwise NaN.
     """
 
@@ -40,6 +42,7 @@ class LeaveOneOut:
     log_density: np.ndarray
     residual: np.ndarray
     influence: np.ndarray
+    leverage: np.ndarray
     khat: np.ndarray
 
     @property
@@ -58,16 +61,17 @@ def leave_one_out(fit: Fitted, positions: np.ndarray | None = None) -> LeaveOneO
     if positions is None:
         affordable = _WORK / (squares + _WORK_A_DRAW * posterior.components)
         positions = sample_of(len(layout), int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)))
-    table, chances = layout.table.take(positions), np.random.default_rng(0).random(len(layout))[positions]
+    table = layout.table.take(positions)
+    chances = np.random.default_rng(_OWN_SEED).random(len(layout))[positions]
 
     def work(rows: Rows) -> np.ndarray:
         observed = rows.layout.observations
         without, khat = posterior.left_out(
             rows.predictors, replace(observed, counts=np.minimum(observed.counts, 1))
         )
-        return np.array([*_scores(rows, without, chances[rows.positions]), khat])
+        return np.array([*_scores(rows, without, chances[rows.positions]), _leverage(rows.mixture), khat])
 
-    found = fit.map_rows(table, work, 4)
+    found = fit.map_rows(table, work, 5)
     count = 0 if posterior.chains else min(_MOST_REFITS, int(_REFIT_WORK / (len(layout) * squares)))
     for i in np.argsort(-found[2])[:count]:
         if found[2, i] > _REFIT_FROM:
@@ -103,6 +107,11 @@ def _scores(rows: Rows, without: Mixture, chances: np.ndarray) -> list[np.ndarra
     return [log_density, residual, np.sqrt(moved)]
 
 
+def _leverage(full: Mixture) -> np.ndarray:
+    of_mean = full.average((full.means - full.average(full.means)[:, None]) ** 2 + full.spread)
+    return of_mean / full.average(full.noise * full.law.shape.variance)
+
+
 def effective_rows(weights: np.ndarray) -> int:
     """Copies of a row stand or fall together, so they are worth fewer rows than their weight (Kish)."""
     return round(weights.sum() ** 2 / (weights @ weights))
@@ -117,7 +126,9 @@ def coverage_by_region(fit: Fitted, loo: LeaveOneOut, level: float = 0.9) -> pd.
     weights = layout.weights[loo.positions]
     for column in layout.inputs:
         if column.kind != "matrix":
-            for region, members in _regions(column, layout.table.values[column.name][loo.positions], weights):
+            for region, members in regions_of(
+                column, layout.table.values[column.name][loo.positions], weights
+            ):
                 share = np.average(inside[members], weights=weights[members])
                 found.append((column.name, region, effective_rows(weights[members]), share))
     table = pd.DataFrame(found, columns=["input", "region", "rows", "coverage"])
@@ -134,7 +145,10 @@ def quantile_bins(values: np.ndarray, weights: np.ndarray, count: int) -> np.nda
     return np.unique((middles * count + 1e-9).astype(int), return_inverse=True)[1][position]
 
 
-def _regions(column: Column, values: np.ndarray, weights: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+def regions_of(
+    column: Column, values: np.ndarray, weights: np.ndarray, most: int = _MOST_REGIONS
+) -> Iterator[tuple[str, np.ndarray]]:
+    """The name and the rows of each level, or of up to `most` ranges."""
     if column.kind == "text":
         totals = np.bincount(values.astype(int), weights)
         present = np.count_nonzero(totals)
@@ -143,7 +157,7 @@ def _regions(column: Column, values: np.ndarray, weights: np.ndarray) -> Iterato
         if present > len(named):
             yield f"{present - len(named):,} other levels", ~np.isin(values, named)
         return
-    count = int(np.clip(effective_rows(weights) // _ROWS_A_REGION, 2, _MOST_REGIONS))
+    count = int(np.clip(effective_rows(weights) // _ROWS_A_REGION, 2, most))
     bins = quantile_bins(values, weights, count)
     members = [bins == each for each in range(bins.max() + 1)]
     ends = _spelled(column, np.array([(values[each].min(), values[each].max()) for each in members]).ravel())

@@ -10,14 +10,15 @@ from bayesnoise.inference import psis
 from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import LeaveOneOut, leave_one_out
-from .residuals import FALSE_ALARM, heavy_tail_remedy
+from .residuals import FALSE_ALARM, numeric_inputs
+from .shape import heavy_tail_remedy
 
 _LISTED, _NAMED, _SCREENED = 10, 5, 100
 _INFLUENTIAL = 1.0  # such a row is named, but is no fault by itself: healthy fits of few rows have several
 
 
-def examine(fit: Fitted, loo: LeaveOneOut) -> tuple[pd.DataFrame, Finding]:
-    """Return the table of notable rows, and what there is to say of them."""
+def examine(fit: Fitted, loo: LeaveOneOut, first: str) -> tuple[pd.DataFrame, Finding]:
+    """Return the table of notable rows, and what there is to say of them. `first` is a likelier remedy."""
     layout = fit.layout
     if len(loo.positions) < len(layout):
         loo = leave_one_out(
@@ -33,6 +34,10 @@ def examine(fit: Fitted, loo: LeaveOneOut) -> tuple[pd.DataFrame, Finding]:
         {"target": layout.target[loo.positions], **columns, "outlier": outlier, "influential": influential},
         index=layout.index[loo.positions],
     )
+    if layout.censored is not None:
+        table["censored"] = np.array(["left", "none", "right"])[
+            layout.censored[loo.positions].astype(int) + 1
+        ]
 
     def named(order: np.ndarray, chosen: np.ndarray, verbs: tuple[str, str]) -> str:
         labels = table.index[order[chosen[order]]].tolist()
@@ -56,7 +61,7 @@ def examine(fit: Fitted, loo: LeaveOneOut) -> tuple[pd.DataFrame, Finding]:
             "quite different without that row."
         )
     if outlier.any():
-        sentence += f" Check the data; if they are right, {heavy_tail_remedy(fit)}."
+        sentence += f" Check the data; they may be right. {first or heavy_tail_remedy(fit)}"
     limit = psis.limit(fit.posterior.components)
     if rough := int(np.sum(loo.khat > limit)):
         sentence += (
@@ -75,7 +80,9 @@ def _suspects(fit: Fitted) -> np.ndarray:
         table = layout.table.take(rows)
         variance = np.maximum(np.exp(-layout.noise.raw(table).dot(u))[:, None], layout.floor.least)
         scale = np.sqrt(variance + layout.stated_variance(table))[:, 0]
-        distance[rows] = np.abs(distance[rows] - layout.mean.raw(table).dot(w)) / scale
-    inputs = [layout.table.values[each.name] for each in layout.inputs if each.kind in ("number", "date")]
+        distance[rows] = (distance[rows] - layout.mean.raw(table).dot(w)) / scale
+    sides = np.zeros(len(layout)) if layout.censored is None else layout.censored
+    distance = np.where(sides == 0, np.abs(distance), sides * distance)  # a bound surprises on one side only
+    inputs = [layout.table.values[name] for name in numeric_inputs(layout)]
     ends = [find(values) for values in inputs for find in (np.argmin, np.argmax)]
     return np.array([*np.argpartition(distance, -_SCREENED)[-_SCREENED:], *ends])

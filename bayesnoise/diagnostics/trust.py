@@ -3,6 +3,9 @@
 The importance-sampling k̂ can't settle that alone. It holds the learnt scales fixed, where the exact posterior
 averages over them, and it grows with the number of noise weights whether or not predictions differ. So unless
 the posterior is too narrow for its shape to matter, a short run of the exact sampler decides.
+
+Under another shape, a learnt transform or censoring, the optimisers also integrate w out only approximately.
+The sampler does not, and the importance weights use the exact density, so both judge that step too.
 """
 
 import math

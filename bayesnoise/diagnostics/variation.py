@@ -13,13 +13,16 @@ from bayesnoise.design.limits import MIN_ROWS
 from bayesnoise.design.side import Side
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.assembly import problem_of
+from bayesnoise.fitting.registry import OWN_DRAWS
 from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.posterior import Posterior
 from bayesnoise.results.fitted import Fitted
+from bayesnoise.results.prediction import Prediction
 
 from .leave_one_out import sample_of
 
 SURE = 0.9
-_ROWS = 5_000  # over which the size of the variation is measured
+_ROWS = 1_000  # over which the size of the variation is measured
 _TOLERANCE = 1e3  # the evidence is needed to a hundredth of a nat
 
 
@@ -32,11 +35,11 @@ class Variation(NamedTuple):
 def assess(fit: Fitted) -> Variation:
     layout, posterior = fit.layout, fit.posterior
     is_constant = not layout.noise.terms
-    if layout.errors or (fit.method == "draws" and not posterior.law.is_normal):
-        size = "is constant in this model" if is_constant else _range(layout, posterior.centre.u)
+    if layout.errors or (fit.method == OWN_DRAWS and not posterior.law.is_normal):
+        size = "is constant in this model" if is_constant else _range(replace(layout, errors=None), posterior)
         return Variation(
             math.nan,
-            f"The noise's scale {size}. With Student-t noise or stated errors there is no evidence to test "
+            f"The noise's sd {size}. With Student-t noise or stated errors there is no evidence to test "
             "that by; sample both a varying and a constant model, and use compare_fits.",
         )
     if fit.carried and (layout.table.total_weight < MIN_ROWS or not np.ptp(layout.target)):
@@ -54,18 +57,23 @@ def assess(fit: Fitted) -> Variation:
             "Whether the noise varies can't be told, because an optimiser stopped short. Use fewer terms.",
         )
     probability = float(special.expit(laplace.log_evidence(modes[0]) - laplace.log_evidence(modes[1])))
-    size = _range(varying, modes[0].point.u[: varying.noise.width] if is_constant else posterior.centre.u)
+    if is_constant:
+        posterior = laplace.gaussian_at(modes[0], averages_w=False, averages_u=False)
+    size = _range(varying, posterior)
+    # Under a transform, noise that is constant still gives the target an sd that follows its mean.
+    noise = "noise" if layout.law.is_affine else f"noise of {layout.subject}"
+    sd = "its sd" if layout.law.is_affine else f"the sd of {layout.spec.target}"
     odds = f"probability {_spelled(probability)}{_caveat(fit)}"
     if probability > SURE:
         remedy = (
             f" This model holds it constant; fit with noise={varying.spec.noise!r}." if is_constant else ""
         )
-        return Variation(probability, f"The noise varies ({odds}): its sd {size}.{remedy}", is_constant)
+        return Variation(probability, f"The {noise} varies ({odds}): {sd} {size}.{remedy}", is_constant)
     if probability < 1 - SURE:
-        remedy = "" if is_constant else f" The fitted sd {size}; noise='1' is simpler and would do."
-        return Variation(probability, f"The noise looks constant: it varies with {odds}.{remedy}")
+        remedy = "" if is_constant else f" In this fit {sd} {size}; noise='1' is simpler and would do."
+        return Variation(probability, f"The {noise} looks constant: it varies with {odds}.{remedy}")
     return Variation(
-        probability, f"The data don't settle whether the noise varies ({odds}). If it does, its sd {size}."
+        probability, f"The data don't settle whether the {noise} varies ({odds}). If it does, {sd} {size}."
     )
 
 
@@ -78,11 +86,13 @@ def _with_terms_of_mean(layout: Layout) -> Layout:
     return built if not layout.law.held else replace(layout, spec=spec, noise=built.noise)
 
 
-def _range(layout: Layout, u: np.ndarray) -> str:
+def _range(layout: Layout, posterior: Posterior) -> str:
+    """Of the noise's sd, in the units of the target."""
     table = layout.table.take(sample_of(len(layout), _ROWS))
-    log_precision = layout.noise.raw(table).dot(layout.noise.transform @ u)
-    ends = np.quantile(log_precision, [0.95, 0.05], weights=table.weights, method="inverted_cdf")
-    lo, hi = layout.scale * np.sqrt(np.maximum(np.exp(-ends), layout.floor.least))
+    variance = Prediction(layout, posterior, table).noise_quantile(0.5)
+    lo, hi = np.sqrt(np.quantile(variance, [0.05, 0.95], weights=table.weights, method="inverted_cdf"))
+    if not np.isfinite(hi):
+        return "is infinite, because its tails are so heavy"
     return f"runs from {lo:.3g} to {hi:.3g} over 90% of the rows, a factor of {hi / lo:,.1f}"
 
 
@@ -93,7 +103,7 @@ def _spelled(probability: float) -> str:
 
 
 def _caveat(fit: Fitted) -> str:
-    if fit.method == "draws":
+    if fit.method == OWN_DRAWS:
         return ", under the design's priors"
     if fit.layout.spec.pymc_priors:
         return ", with Gaussian priors in place of the PyMC ones"

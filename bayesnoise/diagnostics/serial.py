@@ -1,0 +1,160 @@
+"""Residuals that follow one another: along an input such as time, or down the rows of the data.
+
+A curve that the mean misses also makes neighbours alike. But it leaves the fast changes of the residuals
+white, where correlated noise has more of the slower ones all the way up its spectrum.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft, interpolate, ndimage, special, stats
+
+from bayesnoise.design.layout import Layout
+from bayesnoise.results.fitted import Fitted
+
+from .leave_one_out import LeaveOneOut, leave_one_out
+from .residuals import FALSE_ALARM, numeric_inputs, pattern_share
+
+_LEAST_ROWS, _STRETCH = 30, 2_000  # the second is how many neighbouring rows of a large fit are examined
+_MOST_TIMES, _MOST_SERIES = 3, 3  # inputs tried as the time of a large fit, and as the label of a series
+_LEAST_CORRELATION = 0.1  # that matters
+_ROWS_A_KNOT, _WINDOW = 12, 25
+_NOT_WHITE, _ALL_CURVE = 2.0, 0.05  # standard errors; a share of the variance
+_PEAK = 150  # times the power around it, from which one frequency is a cycle
+_DISTINCT, _TRACKING, _SORTED = 0.9, 0.3, 0.95  # a share of times; a correlation; a share of steps
+
+
+class Series(NamedTuple):
+    time: str
+    by: str | None
+    correlation: float  # of neighbouring residuals
+    period: float | None  # in the time's stored units, if one cycle is the cause
+
+
+def find_series(fit: Fitted, loo: LeaveOneOut) -> Series | None:
+    """The input along which the noise is most plainly correlated, within the levels of a factor or in all."""
+    layout, values = fit.layout, fit.layout.table.values
+    times = numeric_inputs(layout)
+    if len(loo.positions) < len(layout):
+        likely = {name: (layout.columns[name].kind == "date", _tracks_rows(values[name])) for name in times}
+        times = sorted(times, key=likely.__getitem__, reverse=True)[:_MOST_TIMES]
+    labels = [None, *[each.name for each in layout.inputs if each.kind == "text"][:_MOST_SERIES]]
+    chance, found, best = FALSE_ALARM / max(len(times) * len(labels), 1), None, 0.0
+    for time, by in product(times, labels):
+        if (ordered := _in_order(values[time], values[by] if by else np.zeros(len(layout)))) is None:
+            continue
+        positions, gaps = ordered
+        z = _residuals(fit, loo, positions)
+        z = _less_curve(z, values[time][positions]) if by else z
+        rest = _less_curve(z, np.cumsum(gaps))
+        if rest.var() < _ALL_CURVE * z.var() and _lag_one(np.diff(z)) > _LEAST_CORRELATION:
+            continue  # a missed curve with almost no noise: what is left is the error of taking it out
+        score, rows_a_cycle = _fast_correlation(rest)
+        if rows_a_cycle:
+            return Series(time, by, _lag_one(z), rows_a_cycle * float(np.median(gaps)))
+        if score > max(best, _NOT_WHITE) and _follow_each_other(z, chance):
+            found, best = Series(time, by, _lag_one(z), None), score
+    return found
+
+
+def find_drift(fit: Fitted, loo: LeaveOneOut) -> float | None:
+    """The correlation of neighbouring rows, or that which a slow drift gives them, if beyond chance."""
+    layout = fit.layout
+    if len(layout) < _LEAST_ROWS or _is_sorted_by_target(layout):
+        return None
+    tracking = [layout.table.values[name] for name in inputs_in_row_order(layout)]
+    if any(abs(np.sign(np.diff(each)).mean()) > _SORTED for each in tracking):
+        return None  # the rows are in that input's order, which `find_series` has judged
+
+    def unexplained(positions: np.ndarray) -> np.ndarray:
+        z = _residuals(fit, loo, positions)
+        for values in tracking:
+            z = _less_curve(z, values[positions])
+        return z
+
+    z, chance = unexplained(_middle(np.arange(len(layout)))), FALSE_ALARM / 2
+    if _follow_each_other(z, chance):
+        return _lag_one(z)
+    weights = layout.weights[loo.positions]
+    return pattern_share(unexplained(loo.positions), weights, loo.positions, chance) or None
+
+
+def inputs_in_row_order(layout: Layout) -> list[str]:
+    return [name for name in numeric_inputs(layout) if _tracks_rows(layout.table.values[name])]
+
+
+def _less_curve(z: np.ndarray, x: np.ndarray) -> np.ndarray:
+    """Take out a curve in x that is far more flexible than a model's would be."""
+    sites, position, counts = np.unique(x, return_inverse=True, return_counts=True)
+    means = np.bincount(position, z) / counts
+    step = round(_ROWS_A_KNOT * len(sites) / len(z))
+    if step < 2 or len(sites) < 4:
+        return z - means[position]
+    sites = (sites - sites[0]) / np.ptp(sites)
+    knots = np.concatenate([np.zeros(4), sites[step + 1 : -step - 1 : step], np.ones(4)])
+    return z - interpolate.make_lsq_spline(sites, means, knots, w=np.sqrt(counts))(sites)[position]
+
+
+def _fast_correlation(z: np.ndarray) -> tuple[float, float | None]:
+    """The score test of AR(1) on the frequencies that `_less_curve` leaves, and the rows in any one cycle.
+
+    Residuals are divided by their local size and powers are ranked, so that no jump or burst decides.
+    """
+    z = z / np.sqrt(np.maximum(ndimage.uniform_filter1d(z**2, _WINDOW), 1e-12))
+    frequency = np.pi * np.arange(len(z)) / len(z)
+    fast = frequency >= 1.5 * np.pi / _ROWS_A_KNOT
+    power, frequency = fft.dct(z, norm="ortho")[fast] ** 2, frequency[fast]
+    top = int(np.argmax(power))
+    if len(power) > 2 * _WINDOW and power[top] > _PEAK * np.median(
+        power[max(top - _WINDOW, 0) : top + _WINDOW]
+    ):
+        return 0.0, float(2 * np.pi / frequency[top])
+    scores = stats.chi2.ppf(stats.rankdata(power) / (len(power) + 1), 1)
+    contrast = np.cos(frequency) - np.cos(frequency).mean()
+    return float(contrast @ scores / max(np.linalg.norm(contrast) * scores.std(), 1e-12)), None
+
+
+def _in_order(time: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """Positions by series and then time, and the gap before each. None if many rows share their time."""
+    order = _middle(np.lexsort([time, series]))
+    gaps, continues = np.diff(time[order], prepend=np.nan), np.diff(series[order], prepend=np.nan) == 0
+    distinct = ~continues | (gaps > 1e-9 * np.ptp(time[order]))
+    if distinct.mean() < _DISTINCT or np.sum(distinct & continues) < _LEAST_ROWS:
+        return None
+    return order[distinct], np.where(continues, gaps, np.median(gaps[distinct & continues]))[distinct]
+
+
+def _middle(positions: np.ndarray) -> np.ndarray:
+    start = max(len(positions) - _STRETCH, 0) // 2
+    return positions[start : start + _STRETCH]
+
+
+def _residuals(fit: Fitted, loo: LeaveOneOut, positions: np.ndarray) -> np.ndarray:
+    if np.isin(positions, loo.positions).all():
+        return np.clip(loo.residual[np.searchsorted(loo.positions, positions)], -4, 4)
+    return np.clip(leave_one_out(fit, positions).residual, -4, 4)
+
+
+def _follow_each_other(z: np.ndarray, chance: float) -> bool:
+    """The sum is set against its own squares, so that unequal variances don't matter."""
+    products = (z[1:] - z.mean()) * (z[:-1] - z.mean())
+    is_plain = products.sum() > -special.ndtri(chance) * np.linalg.norm(products)
+    return bool(is_plain) and _lag_one(z) > _LEAST_CORRELATION
+
+
+def _lag_one(z: np.ndarray) -> float:
+    z = z - z.mean()
+    return float(z[1:] @ z[:-1] / max(z @ z, 1e-12))
+
+
+def _tracks_rows(values: np.ndarray) -> bool:
+    return _lag_one(stats.rankdata(_middle(values))) > _TRACKING
+
+
+def _is_sorted_by_target(layout: Layout) -> bool:
+    """In all, or among neighbours that share an input. Then their residuals are alike for that reason."""
+    steps = np.sign(np.diff(layout.target))
+    inputs = (layout.table.values[each.name] for each in layout.inputs if each.kind != "matrix")
+    chosen = (steps[(steps != 0) & same] for same in (True, *(np.diff(each) == 0 for each in inputs)))
+    return any(len(each) >= _LEAST_ROWS / 2 and abs(each.mean()) > 2 * _SORTED - 1 for each in chosen)

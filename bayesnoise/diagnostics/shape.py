@@ -1,0 +1,135 @@
+"""Whether the noise has the shape that the model gives it, and which shape to try next."""
+
+import numpy as np
+from scipy import special, stats
+
+from bayesnoise._util.findings import Finding
+from bayesnoise.fitting.registry import OWN_DRAWS
+from bayesnoise.results.fitted import Fitted
+
+from .leave_one_out import LeaveOneOut, effective_rows
+from .residuals import FALSE_ALARM
+
+_LEAST_ROWS = 20  # to say anything of a shape
+_SKEW, _KURTOSIS = 0.4, 0.8  # the least that matter
+_FAR, _FAR_EXCESS = (
+    0.004,
+    1.5,
+)  # a growth chart's outermost centile, and the least excess beyond it that matters
+_HEAP_ROWS, _HEAP_SHARE, _HEAP_RATIO, _HEAP_VALUES = 8, 0.02, 4, 10
+_NO_FREER = "No shape here is freer; look for a missing input, or for two kinds of row mixed together."
+
+
+def assess(fit: Fitted, loo: LeaveOneOut) -> list[Finding]:
+    """A heap at a limit distorts the shape, so it is the only fault named."""
+    if heap := _heap(fit):
+        return [heap]
+    weights = fit.layout.weights[loo.positions]
+    if min(len(weights), effective_rows(weights)) <= _LEAST_ROWS:
+        return [Finding("shape", "ok", "There are too few rows to judge the shape of the noise.")]
+    body = _body(fit, loo.residual, weights)
+    return [body, *_far_tails(fit, loo.residual, weights, explained=body.is_problem)]
+
+
+def _body(fit: Fitted, z: np.ndarray, weights: np.ndarray) -> Finding:
+    """Skew and kurtosis. The worst row is left out, and far ones pulled in, so that no few rows decide."""
+    kept = np.argsort(np.abs(z))[:-1]
+    z, weights, rows = z[kept], weights[kept], effective_rows(weights[kept])
+    skew, kurtosis = _moment(np.clip(z, -3, 3), weights, 3), _moment(np.clip(z, -6, 6), weights, 4) - 3
+    if abs(skew) > max(_SKEW, 3 * np.sqrt(6 / rows)):
+        text = (
+            f"The residuals are skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f}), so "
+            f"the intervals sit off centre. {skew_remedy(fit)}"
+        )
+        return Finding("shape", "problem", text)
+    if kurtosis > max(_KURTOSIS, 4 * np.sqrt(24 / rows)):
+        text = (
+            f"The residuals have heavier tails than the model's (excess kurtosis {kurtosis:.1f}), which "
+            f"can also pass for varying noise. {heavy_tail_remedy(fit)}"
+        )
+        return Finding("shape", "problem", text)
+    beyond = "" if fit.posterior.law.is_plain else " beyond the model's"
+    return Finding("shape", "ok", f"The bulk of the residuals shows neither skew nor heavy tails{beyond}.")
+
+
+def _moment(z: np.ndarray, weights: np.ndarray, order: int) -> float:
+    z = z - np.average(z, weights=weights)
+    variance = max(np.average(z**2, weights=weights), 1e-12)
+    return float(np.average(z**order, weights=weights) / variance ** (order / 2))
+
+
+def _far_tails(fit: Fitted, z: np.ndarray, weights: np.ndarray, *, explained: bool) -> list[Finding]:
+    """Each tail is counted alone, since an empty one can hide a full one. `explained` is by another fault."""
+    rows, edge = effective_rows(weights), -special.ndtri(_FAR)
+    counts = np.array([weights @ (z < -edge), weights @ (z > edge)])
+    shares = counts / weights.sum()
+    chance = stats.binom.sf(np.round(shares * rows) - 1, rows, _FAR)
+    full = (2 * chance < FALSE_ALARM) & (shares > _FAR_EXCESS * _FAR)
+    if rows * _FAR < 1 and not full.any():
+        return []
+    text = (
+        f"The far tails hold {counts[0]:,.0f} rows below the {100 * _FAR:g}th centile and {counts[1]:,.0f} "
+        f"above the {100 - 100 * _FAR:g}th, where {_FAR * weights.sum():,.1f} are expected in each."
+    )
+    if not full.any():
+        return [Finding("far_tails", "ok", f"{text} Neither is too full.")]
+    which = "Both are" if full.all() else f"The {'lower' if full[0] else 'upper'} one is"
+    one_sided = not full.all() and shares.min() < _FAR
+    remedy = skew_remedy(fit) if one_sided else heavy_tail_remedy(fit)
+    remedy = "Mend the shape as above." if explained else remedy
+    return [Finding("far_tails", "problem", f"{text} {which} too full, so far centiles are wrong. {remedy}")]
+
+
+def _heap(fit: Fitted) -> Finding | None:
+    """Many exact targets at the lowest or the highest value, and few at the values next to it."""
+    layout = fit.layout
+    exact = slice(None) if layout.censored is None else layout.censored == 0
+    values, position = np.unique(layout.target[exact], return_inverse=True)
+    counts = np.bincount(position, layout.weights[exact])
+    for side, name, step in (("left", "lowest", 1), ("right", "highest", -1)):
+        if len(values) < _HEAP_VALUES:
+            break
+        heap, *others = counts[::step][:_HEAP_VALUES]
+        if heap >= max(_HEAP_ROWS, _HEAP_SHARE * counts.sum(), _HEAP_RATIO * max(others)):
+            how = (
+                f"in {layout.spec.censored!r}"
+                if layout.spec.censored
+                else "in a column, and name it in censored="
+            )
+            text = (
+                f"{heap:,.10g} rows ({heap / layout.table.total_weight:.0%}) share the {name} value of "
+                f"{layout.spec.target!r}, {values[::step][0]:g}, which no shape of the noise can explain. "
+                f"If it is a limit of measurement, mark them {side!r} {how}. If not, model them apart."
+            )
+            return Finding("heap", "problem", text)
+    return None
+
+
+def skew_remedy(fit: Fitted) -> str:
+    spec, law = fit.layout.spec, fit.posterior.law
+    steps = []
+    if spec.transform is None:
+        steps += ["transform='power'"] if spec.standardize else []
+    if "skew" not in law.values:
+        steps += ["family='skew_t'"]
+    if spec.transform == "log" and spec.standardize:
+        steps += ["transform='power' in place of the log"]
+    return _fit_with(fit, steps) if steps else _loosen(fit, "skew")
+
+
+def heavy_tail_remedy(fit: Fitted) -> str:
+    law = fit.posterior.law
+    if fit.method == OWN_DRAWS:
+        return "Use models.student_t." if law.is_normal else "Let the prior allow fewer degrees of freedom."
+    return _fit_with(fit, ["family='student_t'"]) if law.is_normal else _loosen(fit, "nu")
+
+
+def _fit_with(fit: Fitted, steps: list[str]) -> str:
+    return f"Fit {'all the rows anew ' if fit.carried else ''}with {' or '.join(steps)}."
+
+
+def _loosen(fit: Fitted, parameter: str) -> str:
+    """For a model whose family already has the parameter."""
+    if fit.carried:
+        return "An update holds the shape fixed; fit all the rows anew."
+    return f"Widen the prior on {parameter!r}." if parameter in fit.layout.priors else _NO_FREER

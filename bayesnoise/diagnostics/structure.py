@@ -1,0 +1,117 @@
+"""What is left in the residuals: rows that belong together, a surface that is too stiff, or a missed curve.
+
+One fault can pass for another, and a larger basis would only chase dependent noise. So they are judged in
+order, and dependence silences the patterns.
+"""
+
+from bayesnoise._util.findings import Finding
+from bayesnoise.design.columns import listing
+from bayesnoise.design.layout import Layout
+from bayesnoise.design.syntax import quote
+from bayesnoise.results.fitted import Fitted
+
+from .leave_one_out import LeaveOneOut
+from .repeats import Repeats, find_repeats
+from .residuals import find_patterns, numeric_inputs, pattern_findings
+from .serial import Series, find_drift, find_series, inputs_in_row_order
+from .surface import Surface, find_surface, surface_inputs
+
+_OVERSURE = "The fit takes them as independent, so it is too sure of the mean."
+_GROUP = "name it in a column such as id, and add (1 | id) to the formula"
+
+
+def assess(fit: Fitted, loo: LeaveOneOut, first: str) -> list[Finding]:
+    """`first` says what to mend before the noise's terms, if anything."""
+    layout = fit.layout
+    patterns = find_patterns(fit, loo)
+    curved = [each.column for each in patterns if each.side == "mean"]
+    repeats = find_repeats(fit, loo)
+    if series := find_series(fit, loo):
+        return [_of_series(layout, series)]
+    surface = find_surface(fit, loo, curved)
+    if repeats and not surface and not (repeats.follows_a_curve and curved):
+        return [_of_repeats(layout, repeats)]
+    order_is_explained = repeats or (surface and inputs_in_row_order(layout))  # as on a grid
+    if not order_is_explained and (drift := find_drift(fit, loo)):
+        return [_of_drift(drift)]
+    return [*pattern_findings(layout, patterns, first), *([_of_surface(layout, surface)] if surface else [])]
+
+
+def _of_repeats(layout: Layout, repeats: Repeats) -> Finding:
+    """Residuals can't tell a shared error from a mean that is rough between the sites, so both are named."""
+    seen = (
+        f"{repeats.rows:,} rows repeat {repeats.sites:,} values of {listing(repeats.inputs, most=5)}, "
+        f"and repeats miss the mean together, by {repeats.ratio:,.1f} times what their spread allows."
+    )
+    shared = f"If repeats come from one sample, subject or batch, {_GROUP}."
+    if len(repeats.inputs) > 1 and len(surface_inputs(layout)) > 1:
+        stiff = f"If they are independent runs, the surface is too stiff. {_supple(layout)}"
+        return Finding(
+            "dependence", "problem", f"{seen} So the fit is too sure of the mean. {shared} {stiff}"
+        )
+    text = f"{seen} {_OVERSURE} {shared}"
+    if term := _lacking_term(layout, repeats.inputs):
+        text += f" If they are independent, give the mean the term {term}."
+    return Finding("dependence", "problem", text)
+
+
+def _lacking_term(layout: Layout, names: tuple[str, ...]) -> str | None:
+    """One that would let the mean differ freely among sites, which have at most one input of many values."""
+    numbers = [name for name in surface_inputs(layout) if name in names]
+    others = [quote(name) for name in names if name not in numbers]
+    if not numbers:
+        return ":".join(others) if len(others) > 1 else None
+    curves = [each.spec for each in layout.mean.terms if each.spec.kind in ("s", "rbf")]
+    own = [each for each in curves if each.inputs[0].column == numbers[0]]
+    if not own:
+        return f"s({quote(numbers[0])})"
+    factors = [name for name in names if name not in numeric_inputs(layout)]
+    if factors and layout.columns[factors[0]].kind == "text" and not any(each.by for each in own):
+        return f"s({quote(numbers[0])}, by={quote(factors[0])})"
+    return None
+
+
+def _of_series(layout: Layout, series: Series) -> Finding:
+    time, by = series.time, series.by
+    if series.period:
+        unit = " days" if layout.columns[time].kind == "date" else ""
+        text = (
+            f"The mean misses a cycle along {time!r}, about {series.period:.3g}{unit} long. Give it the term "
+            f"s({quote(time)}, period=...), with the exact period."
+        )
+        return Finding("pattern", "problem", text)
+    where, argument = (f" within each {by!r}", f", by={by!r}") if by else ("", "")
+    text = (
+        f"The noise is correlated along {time!r}{where}: neighbouring residuals have a correlation of "
+        f"{series.correlation:.2f}, which no smooth curve explains. {_OVERSURE} Fit with "
+        f"correlation=bn.AR1({time!r}{argument})."
+    )
+    if not by and layout.columns[time].kind != "date":
+        text += f" If the neighbours are instead repeats of one sample, {_GROUP}."
+    return Finding("dependence", "problem", text)
+
+
+def _of_drift(correlation: float) -> Finding:
+    text = (
+        f"Residuals of rows that are near each other in the data have a correlation of {correlation:.2f}. "
+        f"{_OVERSURE} If runs of rows share a subject or batch, {_GROUP}. If the rows are in order of time, "
+        "give it a column such as t, and fit with correlation=bn.AR1('t'), or with s(t) for a slow drift."
+    )
+    return Finding("dependence", "problem", text)
+
+
+def _of_surface(layout: Layout, surface: Surface) -> Finding:
+    text = (
+        f"The surface is too stiff: across {listing(surface.inputs, most=5)}, neighbouring residuals have a "
+        f"correlation of {surface.correlation:.2f}. What it misses counts as noise. {_supple(layout)}"
+    )
+    return Finding("surface", "problem", text)
+
+
+def _supple(layout: Layout) -> str:
+    names = surface_inputs(layout)
+    term = f"gp({', '.join(map(quote, names))})"
+    own = (each.spec for each in layout.mean.terms if each.spec.label.startswith("gp("))
+    if whole := next((each for each in own if {one.column for one in each.inputs} >= set(names)), None):
+        return f"Raise k of {whole.label}."
+    return f"Give the mean the term {term}, which learns which inputs matter."
