@@ -33,6 +33,19 @@ def costs(rows: int = 400) -> pd.DataFrame:
     return pd.DataFrame({"age": age, "site": np.array(["east", "north", "south"])[site], "cost": cost})
 
 
+def growth(rows: int = 800) -> pd.DataFrame:
+    rng = np.random.default_rng(2)
+    age, male = rng.uniform(1, 18, rows), rng.integers(0, 2, rows)
+    level = np.exp(np.sqrt(age) / 2 + 0.25 * male + rng.normal(0, 0.2 + age / 150))
+    return pd.DataFrame({"age": age, "sex": np.array(["F", "M"])[male], "level": level})
+
+
+def hill(rows: int = 500) -> pd.DataFrame:
+    rng = np.random.default_rng(3)
+    a, b = rng.uniform(-1, 1, (2, rows))
+    return pd.DataFrame({"a": a, "b": b, "y": rng.normal(2 * np.exp(-a * a - (a - b) ** 2), 0.2 + 0.1 * b)})
+
+
 def figures() -> dict[str, Figure]:
     mcycle = bn.datasets.load("mcycle").rename(columns={"times": "time (ms)", "accel": "acceleration (g)"})
     formula = "`acceleration (g)` ~ s(`time (ms)`)"
@@ -42,7 +55,11 @@ def figures() -> dict[str, Figure]:
     small = {method: bn.Model("y ~ s(x)").fit(truth.sample(60), method) for method in ("ml", "gibbs")}
     prior = {"mean.x": bn.Normal(0, sd=2)}
     line = bn.Model("y ~ x", priors=prior).fit(bn.generators.bishop_qazaz.sample(12), "gibbs")
+    plain, bent = (bn.Model("level ~ s(age) + sex", transform=each).fit(growth()) for each in (None, "power"))
     return {
+        "centiles": plots.centiles(bent, by="sex"),
+        "worm": side_by_side((plots.worm, plain, {}), (plots.worm, bent, {})),
+        "surface": plots.surface(bn.Model("y ~ s(a, b)").fit(hill())),
         "mcycle": side_by_side((plots.predictive, fit, {}), (plots.noise, result, {})),
         "predictive": plots.predictive({"varying noise": fit, "constant noise": constant}),
         "noise": plots.noise(small, truth=truth),

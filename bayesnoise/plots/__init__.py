@@ -9,10 +9,12 @@ from .curves import noise, predictive
 from .overview import diagnostics
 from .parameters import approximation, prior_posterior
 from .ranking import scores
+from .reference import centiles, worm
 from .style import METHOD_COLOURS
+from .surfaces import surface
 from .terms import effects
 
 __all__ = [
-    "METHOD_COLOURS", "approximation", "calibration", "diagnostics", "effects", "noise", "predictive",
-    "prior_posterior", "residuals", "scores",
+    "METHOD_COLOURS", "approximation", "calibration", "centiles", "diagnostics", "effects", "noise",
+    "predictive", "prior_posterior", "residuals", "scores", "surface", "worm",
 ]  # fmt: skip

@@ -131,19 +131,21 @@ def residual_panel(fit: Fitted, loo: LeaveOneOut, x: Any = None) -> Panel:
     # Thinning must not hide the rows that fit worst.
     shown = np.union1d(thin(len(loo.positions)), np.argsort(-np.abs(loo.residual))[:20])
     track, places = _places_of_rows(fit, loo.positions[shown], x)
+    sides = None if fit.layout.censored is None else fit.layout.censored[loo.positions[shown]]
+    on_bounds = "" if sides is None else "A censored row's residual is drawn at random from beyond its bound."
 
     def draw(ax: Axes) -> None:
         edge = special.ndtri((1 + _CHANCE) / 2)
         band = ax.axhspan(-edge, edge, color=style.CHANCE, alpha=0.6, lw=0)
         ax.axhline(0, color=style.INK, lw=1)
-        style.dots(ax, places, loo.residual[shown], style.colour_of(fit.method)).set(alpha=0.7)
+        bounds = style.rows(ax, places, loo.residual[shown], sides, style.colour_of(fit.method), alpha=0.7)
         track.finish(ax)
         ax.autoscale(axis="x")
         style.label(
             ax, title="Leave-one-out residuals", y=f"standardised residual of {fit.layout.spec.target}"
         )
-        style.legend(ax, {f"where {style.percent(_CHANCE)} should lie": band})
-        style.footnote(ax, [thinning_note(len(shown), len(fit.layout))])
+        style.legend(ax, {f"where {style.percent(_CHANCE)} should lie": band} | bounds)
+        style.footnote(ax, [thinning_note(len(shown), len(fit.layout)), on_bounds])
 
     return draw
 
@@ -162,7 +164,9 @@ def quantile_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
         style.dots(ax, expected, np.sort(loo.residual)[ranks], style.colour_of(fit.method)).set(alpha=0.8)
         y = f"standardised residual of {fit.layout.spec.target}"
         style.label(ax, title="Tails of the residuals", x="Gaussian quantile", y=y)
-        style.legend(ax, {"Gaussian": line, _BY_CHANCE: band})
+        style.legend(
+            ax, {"Gaussian" if fit.posterior.law.is_plain else "as modelled": line, _BY_CHANCE: band}
+        )
 
     return draw
 

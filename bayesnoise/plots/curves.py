@@ -97,7 +97,7 @@ def predictive_panels(
         if true_mean is not None:
             entries["truth"] = track.line(ax, true_mean, style.INK, dashes="--")
         if dots := section.dots(fit, track):
-            style.dots(ax, dots.x, dots.y)
+            entries |= dots.draw(ax)
         entries |= track.shade(ax, prediction.extrapolated)
         track.finish(ax)
         if len(fits) > 1:

@@ -19,7 +19,7 @@ from bayesnoise.fitting.registry import OWN_DRAWS, method_of
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
-from bayesnoise.results.summary import named_draws, scale_names
+from bayesnoise.results.summary import measures, named_draws, scale_names
 
 from . import style
 from .inputs import thin
@@ -39,7 +39,7 @@ def prior_posterior(
     Args:
         fit: The fit.
         parameters: Up to 12 names from the index of `fit.summary()`. By default those with a prior of your
-            own, then the single coefficients and the learnt scales.
+            own, then those of the shape and the transform, the single coefficients and the learnt scales.
         ax: Where to draw a single panel.
     """
     return arrange(prior_panels(one_fit(fit), parameters), ax, choose="choose it with parameters=")
@@ -63,8 +63,9 @@ def main_parameters(fit: Fitted) -> list[str]:
     single = [block.labels[0] for block in blocks if len(block.labels) == 1]
     single_scales = {f"{block.name}.sd" for block in blocks if len(block.labels) == 1}
     names = [label for block in blocks if block.name in priors for label in block.labels]
-    names += [name for name in (*scale_names(fit), "sigma") if name in priors]
-    names += single + [name for name in scale_names(fit) if name not in single_scales]
+    law = [each.name for each in fit.posterior.law.learnt]
+    names += [name for name in (*scale_names(fit), "sigma", *law) if name in priors]
+    names += law + single + [name for name in scale_names(fit) if name not in single_scales]
     return list(dict.fromkeys(names))
 
 
@@ -88,6 +89,10 @@ def prior_panels(fit: Fitted, parameters: str | Sequence[str] | None = None) -> 
         raise NotApplicable("A saved fit can't hold its PyMC priors; make the Model again and fit that.")
     posterior = named_draws(fit, fit.posterior)
     names = main_parameters(fit)[:MOST_PANELS] if parameters is None else chosen(parameters, list(posterior))
+    if fit.posterior.law.held and (held := [name for name in names if name in fit.posterior.law.values]):
+        raise NotApplicable(
+            f"This fit holds {held[0]!r} fixed, so it has no prior; draw that of the first fit."
+        )
     with one_blas_thread():
         prior = named_draws(fit, draw_prior(fit.layout, _DRAWS, np.random.default_rng(0), fit.carried))
     return [
@@ -97,45 +102,50 @@ def prior_panels(fit: Fitted, parameters: str | Sequence[str] | None = None) -> 
 
 def _draw_densities(fit: Fitted, name: str, prior: np.ndarray, posterior: np.ndarray, ax: Axes) -> None:
     """Each density is scaled to its peak. A prior that is far wider than the posterior runs off the sides."""
+    # Degrees of freedom run from their bound over several decades, so it is the density of their log.
+    least = next((each.least for each in fit.posterior.law.learnt if each.name == name), None)
+    floor = 0 if name == "sigma" or name in scale_names(fit) else np.log(least) if least else -np.inf
+    prior, posterior = (np.log(each) if least else each for each in (prior, posterior))
     colour, is_point = style.colour_of(fit.method), np.ptp(posterior) <= 1e-12 * np.abs(posterior).max()
     lo, hi = np.quantile(posterior, [0.002, 0.998])
     wide = np.quantile(prior, [0.05, 0.95] if is_point else [0.005, 0.995])
     reach = np.inf if is_point else 4 * (hi - lo)
     ends = max(min(lo, wide[0]), lo - reach), min(max(hi, wide[1]), hi + reach)
-    margin, positive = 0.05 * (ends[1] - ends[0]), name == "sigma" or name in scale_names(fit)
-    x = np.linspace(max(ends[0] - margin, 0 if positive else -np.inf), ends[1] + margin, 250)
+    margin = 0.05 * (ends[1] - ends[0])
+    grid = np.linspace(max(ends[0] - margin, floor), ends[1] + margin, 250)
+    x, estimate = (np.exp(each) if least else each for each in (grid, posterior[0]))
     entries: style.Legend = {
-        "prior": ax.fill_between(x, _density(prior, x, positive), color=style.CHANCE, lw=0)
+        "prior": ax.fill_between(x, _density(prior, grid, floor), color=style.CHANCE, lw=0)
     }
     if is_point:
-        entries["estimate"] = ax.vlines(posterior[0], 0, 1, colour, lw=2)
+        entries["estimate"] = ax.vlines(estimate, 0, 1, colour, lw=2)
     else:
         entries["posterior"] = ax.fill_between(
-            x, _density(posterior, x, positive), color=colour, alpha=0.6, lw=0
+            x, _density(posterior, grid, floor), color=colour, alpha=0.6, lw=0
         )
     ax.set(xlim=(x[0], x[-1]), ylim=(0, 1.02), yticks=[])
     ax.locator_params(axis="x", nbins=6)
+    if least:
+        ax.set_xscale("log")
+        style.log_ticks(ax.xaxis)
     style.label(ax, title=name, x=_measure(fit, name), y="density, scaled to its peak")
     style.legend(ax, entries)
 
 
-def _density(draws: np.ndarray, x: np.ndarray, positive: bool) -> np.ndarray:
-    """The quartiles set the bandwidth, since heavy tails don't inflate them. Zero reflects a scale."""
+def _density(draws: np.ndarray, x: np.ndarray, floor: float) -> np.ndarray:
+    """The quartiles set the bandwidth, since heavy tails don't inflate them. A finite floor reflects."""
     draws = draws[thin(len(draws), _DRAWS)]
     width = (stats.iqr(draws) or np.std(draws)) * len(draws) ** -0.2
-    centres = np.concatenate([draws, -draws]) if positive else draws
+    centres = np.concatenate([draws, 2 * floor - draws]) if np.isfinite(floor) else draws
     points = np.concatenate([x, np.quantile(draws, np.linspace(0.02, 0.98, 25))])  # the peak may lie beyond x
     density = np.exp(-0.5 * np.clip((points[:, None] - centres) / width, -30, 30) ** 2).sum(axis=1)
     return density[: len(x)] / density.max()
 
 
 def _measure(fit: Fitted, name: str) -> str:
-    target = fit.layout.spec.target
-    if name in fit.layout.mean.labels:
-        return f"coefficient of the mean of {target}"
-    if name in fit.layout.noise.labels:
-        return "coefficient of the log precision"
-    return f"noise sd of {target}" if name == "sigma" else "prior sd of the block's coefficients"
+    if name in (*fit.layout.mean.labels, *fit.layout.noise.labels):
+        return f"coefficient of the {measures(fit)[name]}"
+    return "prior sd of the block's coefficients" if name in scale_names(fit) else measures(fit)[name]
 
 
 def approximation_panel(result: Any, parameters: Sequence[str] | None = None) -> Panel:

@@ -5,12 +5,15 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from bayesnoise.design.columns import Source
 from bayesnoise.design.table import Table
 from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.prediction import Prediction
+from bayesnoise.results.rows import Rows
 
+from . import style
 from .inputs import (
     Track,
     Variable,
@@ -30,7 +33,11 @@ _MOST_ROWS = 400  # each costs a search for two quantiles of a mixture
 class Dots:
     x: np.ndarray
     y: np.ndarray
+    sides: np.ndarray | None  # of censored rows, whose y is a bound
     note: str
+
+    def draw(self, ax: Axes, colour: str = style.INK) -> style.Legend:
+        return style.rows(ax, self.x, self.y, self.sides, colour)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,30 +61,45 @@ class Cut:
         """What a known truth is a function of: the only input, if it is a number."""
         return self.grid if len(self.variables) == 1 and self.varied.column.kind == "number" else None
 
-    def predict(self, fit: Fitted, values: np.ndarray | None = None) -> Prediction:
-        table = held_table(self.variables, {self.varied.name: self.grid if values is None else values})
-        # By way of the users' form, because two fits may store one column differently.
-        data = {name: self.variables[name].column.decode(v) for name, v in table.values.items()}
-        return fit.predict(fit.layout.read(data))
+    def predict(self, fit: Fitted) -> Prediction:
+        return fit.predict(self._table(fit, self.grid))
 
-    def dots(self, fit: Fitted, track: Track) -> Dots | None:
-        """The rows. With other inputs, each keeps its standardised residual and moves to the held values."""
+    def dots(self, fit: Fitted, track: Track, within: str | None = None) -> Dots | None:
+        """The rows. With other inputs, each keeps its standardised residual and moves to the held values.
+
+        `within` names an input, and keeps only the rows that have its held value.
+        """
         layout, name = fit.layout, self.varied.name
         if name not in layout.columns:
             return None
-        table = layout.table.take(thin(len(layout)))
-        x, y = (
-            self.varied.read(layout.columns[name].decode(table.values[name])),
-            table.values[layout.spec.target],
-        )
-        note = thinning_note(len(table), len(layout))
-        if len(layout.inputs) > 1:
-            own, moved = fit.predict(table), self.predict(fit, x)
-            with np.errstate(invalid="ignore"):  # a Student-t's variance can be infinite
-                ratio = np.nan_to_num(moved.noise_quantile(0.5) / own.noise_quantile(0.5), nan=1.0)
-            y = moved.mean + (y - own.mean) * np.sqrt(ratio)
+        if within:
+            layout = layout.on(
+                layout.table.take(layout.table.values[within] == self.variables[within].typical)
+            )
+        shown = layout.on(layout.table.take(thin(len(layout))))
+        x, y = self.varied.read(layout.columns[name].decode(shown.table.values[name])), shown.target
+        note = thinning_note(len(shown), len(layout))
+        if len(layout.inputs) > 1 + bool(within):
+            target_map, tables = fit.posterior.centre.law.target_map, (shown.table, self._table(fit, x))
+            (own, own_scale), (held, held_scale) = (
+                fit.map_rows(each, _centre_and_scale, 2) for each in tables
+            )
+            y = target_map.inverse(held + (target_map.forward(y)[0] - own) * held_scale / own_scale)
             note = f"Rows are adjusted to match. {note}"
-        return Dots(track.place(x, self.grid), y, note)
+        return Dots(track.place(x, self.grid), y, shown.censored, note)
+
+    def _table(self, fit: Fitted, values: np.ndarray) -> Table:
+        table = held_table(self.variables, {self.varied.name: values})
+        # By way of the users' form, because two fits may store one column differently.
+        return fit.layout.read(
+            {name: self.variables[name].column.decode(v) for name, v in table.values.items()}
+        )
+
+
+def _centre_and_scale(rows: Rows) -> list[np.ndarray]:
+    """Of the transformed target, where the noise has one shape in all rows."""
+    mixture = rows.mixture
+    return [mixture.average(mixture.means), np.exp(mixture.average(np.log(mixture.noise)) / 2)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,7 +119,8 @@ class RowsInOrder:
         return fit.predict(self._table(fit))
 
     def dots(self, fit: Fitted, track: Track) -> Dots:
-        return Dots(track.places, self._table(fit).values[fit.layout.spec.target], "")
+        shown = fit.layout.on(self._table(fit))
+        return Dots(track.places, shown.target, shown.censored, "")
 
     def _table(self, fit: Fitted) -> Table:
         if len(fit.layout) != self.rows:
@@ -114,12 +137,7 @@ def section_of(
     fits: Sequence[Fitted], x: Any, at: Mapping[str, Any] | None, span: Any, *, side: str
 ) -> Section:
     """`side` says which formula has the first claim on the default input."""
-    variables = variables_of(fit.layout for fit in fits)
-    if not isinstance(at, Mapping | None):
-        raise TypeError(f"at is {at!r}; give a mapping from inputs to values, such as {{'site': 'north'}}.")
-    for name, value in (at or {}).items():
-        held = variable_called(variables, name, "at")
-        variables[name] = replace(held, typical=held.read([value])[0])
+    variables = held_variables(fits, at)
     if x is None:
         x = next((name for name in plottable_inputs(fits, variables, side) if name not in (at or {})), None)
     if not isinstance(x, str):
@@ -132,6 +150,17 @@ def section_of(
             f"{x!r} runs along the axis, so at= can't hold it, and span= suits only numbers and dates."
         )
     return Cut(variables, varied, varied.grid(span))
+
+
+def held_variables(fits: Sequence[Fitted], at: Mapping[str, Any] | None) -> dict[str, Variable]:
+    """The fits' inputs, with the values of `at` as their typical ones."""
+    variables = variables_of(fit.layout for fit in fits)
+    if not isinstance(at, Mapping | None):
+        raise TypeError(f"at is {at!r}; give a mapping from inputs to values, such as {{'site': 'north'}}.")
+    for name, value in (at or {}).items():
+        held = variable_called(variables, name, "at")
+        variables[name] = replace(held, typical=held.read([value])[0])
+    return variables
 
 
 def plottable_inputs(fits: Sequence[Fitted], variables: Mapping[str, Variable], side: str) -> list[str]:

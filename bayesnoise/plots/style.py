@@ -156,6 +156,19 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str = INK) -> Any:
     return ax.plot(x, y, "o", ms=size, mew=0, color=colour, alpha=alpha, rasterized=len(x) > 500)[0]
 
 
+def rows(
+    ax: Axes, x: np.ndarray, y: np.ndarray, sides: np.ndarray | None, colour: str = INK, **look: Any
+) -> Legend:
+    """Rows as dots, and censored ones as triangles that point to where the truth lies."""
+    sides, entries = np.zeros(len(x)) if sides is None else sides, {}
+    dots(ax, x[sides == 0], y[sides == 0], colour).set(**look)
+    for side, marker, name in ((-1, "v", "at most"), (1, "^", "at least")):
+        if (chosen := sides == side).any():
+            entries[name] = dots(ax, x[chosen], y[chosen], colour)
+            entries[name].set(marker=marker, markersize=4.5, mew=0.7, mfc="none", alpha=0.7)
+    return entries
+
+
 def _columns_that_fit(names: list[str], points: float) -> int:
     for columns in range(len(names), 1, -1):
         if sum(38 + 4.6 * max(map(len, part)) for part in np.array_split(names, columns)) <= points:

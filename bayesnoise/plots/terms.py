@@ -21,12 +21,12 @@ from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
 
 from . import style
-from .inputs import Track, Variable, date_ticks, held_note, held_table, thin, variables_of
+from .inputs import Track, Variable, held_note, held_table, thin, variables_of
 from .panels import NotApplicable, Panel, arrange, one_fit
+from .surfaces import Plane
 
 _MOST_PANELS = 18
 _MOST_CURVES = 40
-_MAP_POINTS = 32  # a side
 
 
 def effects(
@@ -40,6 +40,7 @@ def effects(
     """Draw what each term adds to the mean, and the factor by which it multiplies the noise's sd.
 
     Effects are relative to their average over the training rows. Of more than 18, the largest are drawn.
+    Under a transform, an effect on the mean is what it adds to a target at the median.
 
     Args:
         fit: The fit.
@@ -82,8 +83,12 @@ class Effect:
 
     @property
     def measure(self) -> str:
-        target = self.fit.layout.subject
-        return f"change in {target}" if self.side == "mean" else f"factor on the noise sd of {target}"
+        layout = self.fit.layout
+        if self.side == "noise":
+            return f"factor on the noise sd of {layout.subject}"
+        return f"change in {layout.spec.target}" + (
+            "" if layout.law.is_affine else f" from {self._origin:.3g}"
+        )
 
     def at(self, table: Table, probabilities: Any) -> np.ndarray:
         return self.of_columns(self._side.matrix(table)[:, self.columns] - self.average, probabilities)
@@ -95,8 +100,17 @@ class Effect:
         posterior = self.fit.posterior
         if self.side == "mean":
             found = [posterior.linear_quantile("mean", matrix, q) for q in probabilities]
-            return self.fit.layout.scale * np.array(found)
+            if posterior.law.is_affine:
+                return self.fit.layout.scale * np.array(found)
+            target_map, origin = posterior.centre.law.target_map, np.array(self._origin)
+            return target_map.inverse(target_map.forward(origin)[0] + np.array(found)) - origin
         return np.exp([posterior.linear_quantile("noise", -matrix / 2, q) for q in probabilities])
+
+    @cached_property
+    def _origin(self) -> float:
+        """Under a transform, an effect in the target's units depends on where it starts: the median."""
+        layout = self.fit.layout
+        return float(np.quantile(layout.target, 0.5, weights=layout.table.weights, method="inverted_cdf"))
 
     @cached_property
     def _side(self) -> Side:
@@ -210,37 +224,13 @@ def _draw_columns(effect: Effect, basis: Matrix, probabilities: np.ndarray, ax: 
 def _draw_map(
     effect: Effect, variables: dict[str, Variable], across: Variable, up: Variable, ax: Axes
 ) -> None:
-    grids = [each.even(*each.span, _MAP_POINTS) for each in (across, up)]
-    x, y = Track.along(across, grids[0]), Track.along(up, grids[1])
-    table = held_table(
-        variables, {v.name: g.ravel() for v, g in zip((across, up), np.meshgrid(*grids), strict=True)}
-    )
-    median = effect.at(table, [0.5])[0].reshape(_MAP_POINTS, _MAP_POINTS)
+    plane = Plane(variables, across, up)
+    median, outside = effect.at(plane.table, [0.5])[0], _outside(effect, plane.table, [across.name, up.name])
     values = np.log(median) if effect.side == "noise" else median
-    look: dict[str, Any] = {
-        "cmap": "PuOr_r",
-        "norm": CenteredNorm(),
-        "shading": "gouraud",
-        "rasterized": True,
-    }
-    bar = ax.figure.colorbar(ax.pcolormesh(x.places, y.places, values, **look), ax=ax)
+    bar = plane.draw(ax, values, outside, cmap="PuOr_r", norm=CenteredNorm())
     if effect.side == "noise":
         bar.ax.yaxis.set_major_formatter(lambda value, _: f"{np.exp(value):.3g}")
     style.label(bar.ax, y=effect.measure)
-    outside = _outside(effect, table, [across.name, up.name]).reshape(median.shape)
-    if outside.any():
-        ax.contourf(x.places, y.places, outside.astype(float), [0.5, 1.5], colors=["#BBBBBB"], alpha=0.6)
-    rows = thin(len(across.sample), 500)
-    style.dots(ax, x.place(across.sample[rows], grids[0]), y.place(up.sample[rows], grids[1])).set(
-        markersize=2
-    )
-    x.finish(ax)
-    style.label(ax, y=up.name)
-    if y.log:
-        ax.set_yscale("log")
-        style.log_ticks(ax.yaxis)
-    if y.date:
-        date_ticks(ax.yaxis, y.zone)
 
 
 def _outside(effect: Effect, table: Table, names: list[str]) -> np.ndarray:

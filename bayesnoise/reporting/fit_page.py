@@ -6,6 +6,7 @@ from bayesnoise.fitting.registry import method_of
 from bayesnoise.plots.checks import check_panels
 from bayesnoise.plots.curves import noise_panel, predictive_panels
 from bayesnoise.plots.parameters import main_parameters, prior_panels
+from bayesnoise.plots.reference import centile_panels
 from bayesnoise.plots.terms import effect_panels, effects_of, largest
 from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.summary import facts, summarise
@@ -22,6 +23,7 @@ _ROW_COLUMNS = {
     "khat": "Above 0.7, the row's figures are rough.",
     "outlier": "Whether it lies further out than chance allows among this many rows.",
     "influential": "Whether its influence is above 1.",
+    "censored": "Whether the target is only a bound: the truth is below it if left, and above it if right.",
 }
 _PARAMETER_COLUMNS = {
     "mean": "The estimate.",
@@ -41,7 +43,7 @@ def fit_page(fit: Fitted) -> Page:
     findings = [each for each in checks._findings if each.is_problem]
     findings += [each for each in fit.findings if each.code not in checked]
     findings += [each for each in checks._findings if not each.is_problem]
-    sections = [_prediction(fit), *_effects(fit), _checks(fit), _rows(checks), *_priors(fit)]
+    sections = [_prediction(fit), *_centiles(fit), *_effects(fit), _checks(fit), _rows(checks), *_priors(fit)]
     return Page(
         f"{target}: its mean and its noise",
         f"A regression on {fit.rows:,.10g} rows. It predicts {content.subject(fit.layout)}, and how widely "
@@ -69,6 +71,17 @@ def _prediction(fit: Fitted) -> Section:
     panels = [predictive_panels(fit, x)[0] for x in content.leading_inputs(fit, "mean", 2)]
     panels += [noise_panel(fit, x) for x in content.leading_inputs(fit, "noise", 2)]
     return Section("Predictions and noise", f"{content.BAND_TEXT} {content.NOISE_TEXT}", pictures(panels))
+
+
+def _centiles(fit: Fitted) -> list[Section]:
+    """Gaussian noise on the target as it is has none that the band above does not imply."""
+    if fit.posterior.law.is_plain:
+        return []
+    text = (
+        "Each curve has that share of new rows below it. The noise is not Gaussian in the target's units, so "
+        "the curves need not be evenly spaced, nor the middle one the mean."
+    )
+    return optional("Centiles", text, lambda: centile_panels(fit))
 
 
 def _effects(fit: Fitted) -> list[Section]:
@@ -113,6 +126,8 @@ def _priors(fit: Fitted) -> list[Section]:
 def _parameters(fit: Fitted) -> Section:
     table = summarise(fit, 0.9)
     text = "In the units of the data. A smooth's coefficients mean little one by one; read its plot instead."
+    if not fit.layout.law.is_affine:
+        text += f" Coefficients are on the scale of {fit.layout.subject}."
     if len(table) > _MOST_PARAMETERS:
         kept = list(dict.fromkeys([*main_parameters(fit), *table.index]))[:_MOST_PARAMETERS]
         text += f" These are {_MOST_PARAMETERS} of the {len(table):,} in fit.summary()."

@@ -88,6 +88,9 @@ def _model_code(spec: Spec) -> str:
         )
     parts += [f"precision={spec.precision}"] if spec.precision else []
     parts += [] if spec.standardize else ["standardize=False"]
+    parts += [] if spec.family == "normal" else [f"family={spec.family!r}"]
+    parts += [f"transform={spec.transform!r}"] if spec.transform else []
+    parts += [f"censored={spec.censored!r}"] if spec.censored else []
     return _call("model = bn.Model", parts, {})
 
 
