@@ -10,7 +10,7 @@ PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(WORKERS) --maxprocess
 .PHONY: demo test lint docs release-test
 
 demo: $(VENV)/.has-package
-	$(BIN)/bayesnoise compare
+	$(BIN)/bayesnoise compare --jobs -1
 
 test: $(VENV)/.has-test
 	$(PYTEST) --dist loadfile

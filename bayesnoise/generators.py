@@ -40,6 +40,8 @@ class Generator:
         inputs: Draws x, given a NumPy generator and a count. By default x is uniform from `lo` to `hi`.
         shape: That of the noise, as a frozen distribution such as `scipy.stats.t(4)`. Its own mean and sd
             are taken out. By default the noise is Gaussian.
+        limits: The least and the greatest y that can be read. Any other is censored there, as the column
+            `censored` says.
     """
 
     name: str
@@ -51,6 +53,7 @@ class Generator:
     hi: float = 1.0
     inputs: Callable[[np.random.Generator, int], np.ndarray] | None = None
     shape: Any = None
+    limits: tuple[float, float] | None = None
 
     def __post_init__(self) -> None:
         if not callable(self.mean) or not callable(self.sd):
@@ -64,14 +67,24 @@ class Generator:
             )
         if self.shape is not None and not np.isfinite(self.shape.std()):
             raise ValueError("shape needs a finite sd; a Student-t has one above 2 degrees of freedom.")
+        if self.limits is not None and not (
+            np.shape(self.limits) == (2,) and self.limits[0] < self.limits[1]
+        ):
+            raise ValueError(
+                f"limits is {self.limits!r}; give a lower and an upper one, such as (0.5, np.inf)."
+            )
 
     def sample(self, n: int | None = None, *, seed: seeds.Seed = 0) -> pd.DataFrame:
-        """Draw `n` rows, by default the usual number, as the columns `x` and `y`."""
+        """Draw `n` rows, by default the usual number, as `x`, `y` and, with `limits`, `censored`."""
         n, rng = checks.whole_number("n", self.n if n is None else n, 1), seeds.generator(seed)
         x = rng.uniform(self.lo, self.hi, n) if self.inputs is None else self.inputs(rng, n)
         shape = self.shape or stats.norm
         noise = (shape.rvs(size=n, random_state=rng) - shape.mean()) / shape.std()
-        return pd.DataFrame({"x": x, "y": self.mean(x) + self.sd(x) * noise})
+        y = self.mean(x) + self.sd(x) * noise
+        if self.limits is None:
+            return pd.DataFrame({"x": x, "y": y})
+        read = np.clip(y, *self.limits)
+        return pd.DataFrame({"x": x, "y": read, "censored": np.sign(y - read).astype(int)})
 
     def __repr__(self) -> str:
         return f"<Generator {self.name!r}: {self.n:,} rows, x from {self.lo:.4g} to {self.hi:.4g}>"

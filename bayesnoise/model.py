@@ -214,8 +214,12 @@ def chosen_model(
 ) -> Model:
     chosen = search(plan, read_training(plan.start, data, weights), progress)
     warn(identifier_note(each.column) for each in plan.start.inputs if each.column not in chosen.kinds)
-    model = kind(chosen.formula, chosen.noise)
-    model._spec, model._plan = chosen, plan
+    return model_of(chosen, plan, kind)
+
+
+def model_of(spec: Spec, plan: Plan | None = None, kind: type[Model] = Model) -> Model:
+    model = kind(spec.formula, spec.noise)
+    model._spec, model._plan = spec, plan
     return model
 
 

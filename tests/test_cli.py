@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import warnings
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,8 @@ from pandas.testing import assert_frame_equal
 
 import bayesnoise as bn
 from bayesnoise.cli import arguments, commands, main
-from bayesnoise.comparison import cross_validation
+from bayesnoise.comparison import cross_validation, held_out
+from bayesnoise.inference.shapes import SHAPES
 
 
 class Run(NamedTuple):
@@ -79,6 +81,111 @@ def test_a_target_alone_takes_the_other_columns(run, noise):
     assert "s(x" in mean
     assert (noise_line.split() == ["noise", "1"]) == bool(noise)
     assert Path("a/b/table.csv").exists()
+
+
+@pytest.fixture
+def assay(run):
+    """Skewed readings between two limits: as bounds in cells.csv, and with a column of marks in marks.csv."""
+    data = replace(bn.generators.skewed, limits=(0.4, 4)).sample()
+    signs, marks = (np.array(each)[data["censored"]] for each in (["", ">", "< "], ["none", "right", "left"]))
+    data[["x"]].assign(y=signs + data["y"].astype(str)).to_csv("cells.csv", index=False)
+    data.assign(censored=marks).to_csv("marks.csv", index=False)
+    return data
+
+
+@pytest.mark.parametrize("source", ["cells.csv", "marks.csv --censored censored"])
+def test_a_shape_a_transform_and_censoring_reach_the_quantiles(run, assay, source):
+    done = run(
+        f"fit {source} --family student_t --transform log --noise 1 --out fit.nc --formula", "y ~ s(x)"
+    )
+    assert f"{(assay['censored'] < 0).sum()} left-censored" in done.out
+    assert (f"{assay['censored'].abs().sum()} of 200 cells" in done.err) == (source == "cells.csv")
+    model = bn.Model("log(y) ~ s(x)", "1", family="student_t", censored="censored")
+    found = run("predict --quantiles 0.03 .5,0.97 fit.nc data.csv").frame()
+    expected = model.fit(assay).predict(pd.read_csv("data.csv")).quantile([0.03, 0.5, 0.97])
+    assert list(found)[-4:] == ["extrapolated", "q0.03", "q0.5", "q0.97"]
+    assert_allclose(found.iloc[:, -3:].T, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("flags", "transform"),
+    [
+        (["--target y"], "power"),
+        (["--target y --noise 1"], "power"),
+        (["--target y --transform none"], None),
+        (["--formula", "y ~ s(x)"], None),
+        (["--transform auto --formula", "y ~ s(x)"], "power"),
+    ],
+)
+def test_a_target_alone_has_its_shape_chosen(run, flags, transform):
+    bn.generators.skewed.sample().to_csv("skewed.csv", index=False)
+    assert run("fit skewed.csv --out fit.nc", *flags).status == 0
+    assert bn.load("fit.nc")._fitted.layout.spec.transform == transform
+
+
+def test_the_bounds_of_a_target_alone_are_no_input(run, assay):
+    assert run("fit cells.csv --target y --family normal --transform log --out fit.nc").status == 0
+    layout = bn.load("fit.nc")._fitted.layout
+    assert [column.name for column in layout.inputs] == ["x"]
+    assert_allclose(layout.censored, assay["censored"])
+
+
+def test_a_bound_that_its_mark_contradicts_is_refused(run):
+    Path("both.csv").write_text("x,y,flag\n1,<1,\n2,2,none\n3,>4,left\n4,3,none\n")
+    assert "On line 4, 'y' is a bound" in run("fit both.csv --target y --censored flag --out fit.nc").err
+
+
+def test_several_formulas_are_compared_as_models(run):
+    formulas = ["y ~ x + site", "y ~ s(x)"]
+    done = run(
+        "compare data.csv --methods laplace --folds 3 --formula", formulas[0], "--formula", formulas[1]
+    )
+    models = {each: bn.Model(each) for each in formulas}
+    expected = bn.compare(models, pd.read_csv("data.csv"), methods="laplace", folds=3).table
+    found = pd.read_csv("out/table.csv", index_col="model")
+    assert_frame_equal(found.drop(columns="seconds"), expected.drop(columns="seconds"))
+    assert "use 'y ~ s(x)'" in " ".join(done.out.split())
+
+
+@pytest.mark.usefixtures("no_report")
+def test_several_noises_and_methods_give_a_row_for_each_pair(run):
+    run("compare data.csv --methods ml,type2 --folds 2 --noise 1 --noise x --formula", "y ~ x")
+    table = pd.read_csv("out/table.csv")
+    assert table["model"].tolist() == ["y ~ x; noise 1"] * 2 + ["y ~ x; noise x"] * 2
+    assert table["method"].tolist() == ["ml", "type2"] * 2
+
+
+@pytest.mark.usefixtures("no_report")
+def test_folds_by_group_and_by_rolling_origin(run, wavy):
+    data = pd.read_csv("data.csv").assign(day=np.random.default_rng(0).permutation(200) // 20)
+    data.to_csv("data.csv", index=False)
+    later = [(np.flatnonzero(data["day"] < day), np.flatnonzero(data["day"] == day)) for day in range(5, 10)]
+    for flag, folds, question in (
+        ("--group", data["day"], "a new group"),
+        ("--rolling", later, "the future"),
+    ):
+        done = run(f"compare data.csv --methods ml,type2 {flag} day --formula", "y ~ x")
+        expected = bn.compare(bn.Model("y ~ x"), data, methods=["ml", "type2"], folds=folds).table
+        columns = ["log_density", "diff_se"]
+        assert_allclose(pd.read_csv("out/table.csv")[columns], expected[columns], rtol=1e-5)
+        assert question in " ".join(done.out.split())
+
+
+@pytest.mark.usefixtures("no_report")
+def test_the_demo_shows_the_fast_methods_first(run):
+    done = run("compare --methods type2,gibbs --folds 2 --draws 20 --tune 20")
+    early = done.err.split("warning:")[0]
+    assert "type2" in early
+    assert "gibbs" not in early
+
+
+def test_fit_can_write_its_report(run):
+    assert run("fit data.csv --out fit.nc --report a/fit.html --formula", "y ~ x").status == 0
+    assert "Verdict" in Path("a/fit.html").read_text(encoding="utf-8")
+
+
+def test_the_flag_offers_every_family():
+    assert tuple(SHAPES) == arguments.FAMILIES
 
 
 def test_predictions_are_the_librarys(run, fit):
@@ -252,6 +359,17 @@ def test_flags_settle_an_ambiguous_file(run):
         (["compare --folds 1"], 2, "at least 2"),
         (["compare --seed -1"], 2, "at least 0"),
         (["compare data.csv --target x --formula", "y ~ x"], 2, "keep one"),
+        (["compare data.csv --formula", "y ~ x", "--formula", "x ~ y"], 2, "the same target"),
+        (
+            ["compare --noise 1 --noise x --noise 1 --formula", "y ~ x", "--formula", "y ~ 1"],
+            2,
+            "one for each",
+        ),
+        (["compare data.csv --transform none --formula", "log(y) ~ x"], 2, "keep one"),
+        (["compare --group site --rolling x"], 2, "not allowed with"),
+        (["fit data.csv --target y --out fit.nc --report ./fit.nc"], 2, "the same file"),
+        (["predict fit.nc data.csv --quantiles 3,50,97"], 2, "not a list of probabilities"),
+        (["compare data.csv --censored site --formula", "y ~ x"], 1, "says nothing of a side"),
         (["fit data.csv --target y"], 2, "--out"),
         (["compare nowhere.csv --target y"], 1, "nowhere.csv: no such file"),
         (["compare data.csv --target sight"], 1, "Did you mean 'site'?"),
@@ -287,6 +405,7 @@ def test_bad_input_gets_one_line_and_leaves_nothing(run, command, status, messag
         ("compare data.csv --target y --out .", "overwrite the input"),
         ("predict fit.nc data.csv --out fit.nc", "overwrite the input"),
         ("predict fit.nc data.csv --out data.csv", "overwrite the input"),
+        ("fit data.csv --target y --out new.nc --report data.csv", "overwrite the input"),
         ("fit data.csv --target y --out .", "folder"),
         ("compare --out data.csv/results", "Can't write"),
     ],
@@ -296,7 +415,7 @@ def test_a_bad_output_is_refused_before_the_work(run, monkeypatch, command, mess
     Path("table.csv").hardlink_to("data.csv")
     Path("fit.nc").write_text("a fit")
     before = {path: path.read_bytes() for path in Path().iterdir()}
-    for work in ("model_and_rows", "load"):
+    for work in ("models_and_rows", "load"):
         monkeypatch.setattr(commands, work, lambda *_: pytest.fail("the work began"))
     done = run(command)
     assert done.status == 1
@@ -327,7 +446,7 @@ def test_a_full_disk_still_shows_the_table(run, monkeypatch):
 
 
 def test_compare_fails_when_every_method_does(run, monkeypatch):
-    monkeypatch.setattr(cross_validation, "timed_fit", lambda *_: 1 / 0)
+    monkeypatch.setattr(held_out, "timed_fit", lambda *_: 1 / 0)
     done = run("compare --methods type2 --folds 2")
     assert done.status == 1
     assert "No method could be scored" in done.err.splitlines()[-1]

@@ -1,15 +1,17 @@
-"""`compare`: several methods on the same held-out rows."""
+"""`compare`: models and methods on the same held-out rows."""
+
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
 from scipy import stats
 from sklearn.model_selection import GroupKFold, TimeSeriesSplit
 
 import bayesnoise as bn
-from bayesnoise.comparison import cross_validation
-from bayesnoise.comparison.scores import Scores, score_table, verdict
+from bayesnoise.comparison import held_out
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
 
@@ -17,13 +19,14 @@ LINE = bn.Model("y ~ x")
 QUICK = ["ml", "laplace"]
 
 
-def by_hand(data, splits, method, model=LINE):
+def by_hand(data, splits, method, model=LINE, rule="log_density"):
     """The scores of plain fits, by position."""
     parts = []
     for train, test in splits:
-        held_out = data.iloc[test]
-        prediction = model.fit(data.iloc[train], method).predict(held_out)
-        parts.append(pd.Series(prediction.log_density(held_out["y"]), test))
+        rows = data.iloc[test]
+        prediction = model.fit(data.iloc[train], method).predict(rows)
+        marks = rows[model.censored] if model.censored else None
+        parts.append(pd.Series(getattr(prediction, rule)(rows["y"], censored=marks), test))
     return pd.concat(parts).dropna().groupby(level=0).mean()
 
 
@@ -35,7 +38,7 @@ def test_scores_are_those_of_plain_fits_on_shared_folds(wavy):
     gaps = expected.sub(expected[expected.mean().idxmax()], axis=0)
     assert_allclose(result.scores, expected)
     columns = {"log_density": expected.mean(), "median": expected.median(), "worst": expected.min()}
-    for name, values in (columns | {"diff": gaps.mean(), "diff_se": gaps.sem()}).items():
+    for name, values in (columns | {"diff": gaps.mean()}).items():
         assert_allclose(result.table[name], values, atol=1e-12, err_msg=name)
     assert result.table.loc["ml", "plug_in"] == pytest.approx(result.table.loc["ml", "log_density"])
     assert_allclose(result.noise["laplace"], model.fit(wavy).predict(wavy).noise_quantile(0.5))
@@ -74,6 +77,7 @@ def test_a_test_set_and_a_truth():
         "log_density": new.log_density(test["y"]).mean(),
         "coverage90": test["y"].between(*new.interval(0.9)).mean(),
         "plug_in": stats.norm.logpdf(test["y"], new.mean, np.sqrt(new.noise_quantile(0.5))).mean(),
+        "crps": new.crps(test["y"]).mean(),
         "mean_error": np.sqrt(np.mean((own.mean - 2 * np.sin(2 * np.pi * x)) ** 2)),
         "noise_bias": log_ratio.mean(),
         "noise_error": np.sqrt(np.mean(log_ratio**2)),
@@ -94,14 +98,14 @@ def test_weights_are_frequencies(wavy):
 
 
 def test_a_method_that_fails_on_one_fold_is_never_averaged_over_fewer_rows(wavy, monkeypatch):
-    real = cross_validation.timed_fit
+    real = held_out.timed_fit
 
     def flaky(design, options):
         if options.method == "ml" and 0 not in design.index:
             raise np.linalg.LinAlgError("Singular matrix")
         return real(design, options)
 
-    monkeypatch.setattr(cross_validation, "timed_fit", flaky)
+    monkeypatch.setattr(held_out, "timed_fit", flaky)
     with pytest.warns(bn.FitWarning, match="'ml' failed on 1 of 4 folds.*Singular matrix"):
         result = bn.compare(LINE, wavy, methods=QUICK, folds=4)
     assert result.table["failed_folds"].tolist() == [1, 0]
@@ -131,26 +135,65 @@ def test_an_auto_model_chooses_on_training_rows_only(wavy, monkeypatch):
     assert result.fits["type2"].formula == model.formula
 
 
-@pytest.mark.parametrize(
-    ("gaps", "reading"),
-    [
-        ([0.3, 0.2] * 50, "a clear gap"),
-        ([0.003, 0.002] * 50, "too small a gap to matter"),
-        ([0.55, -0.5] * 50, "chance could explain"),
-        ([1000] + [0] * 99, "a few rows very badly"),
-    ],
-)
-def test_the_verdict_reads_the_gap(gaps, reading):
-    best = Scores(*np.zeros((3, 100)))
-    table = score_table({"b": best._replace(log_density=-np.array(gaps, float)), "a": best}, None, "name")
-    assert verdict(table, {})[0].text.startswith("'a' predicts held-out rows best")
-    assert reading in verdict(table, {})[1].text
+def test_models_of_any_law_are_scored_on_the_same_rows_in_the_targets_units():
+    data = replace(bn.generators.skewed, limits=(0.4, 4)).sample(150).assign(z=np.arange(150.0) % 7)
+    data.loc[[3, 8], "z"] = np.nan
+    models = {
+        "raw": bn.Model("y ~ s(x, k=6) + z", "1", family="student_t", censored="censored"),
+        "log": bn.Model("log(y) ~ s(x, k=6)", "1", censored="censored"),
+    }
+    with pytest.warns(bn.FitWarning, match="148 rows that all can use"):
+        result = bn.compare(models, data, methods="laplace", folds=np.arange(150) % 2)
+    complete = data.dropna()
+    odd, even = (np.flatnonzero(complete.index % 2 == k) for k in (1, 0))
+    assert (result.table.index.name, list(result.table.index)) == ("model", ["raw", "log"])
+    assert result.scores.index.equals(complete.index)
+    for name, model in models.items():
+        for rule in ("log_density", "crps"):
+            expected = by_hand(complete, [(odd, even), (even, odd)], "laplace", model, rule)
+            assert result.table.loc[name, rule] == pytest.approx(expected.mean())
+
+
+def test_several_models_and_methods_give_a_row_for_each_pair(wavy):
+    models = {"line": LINE, "curve": bn.Model("y ~ s(x, k=8)", "x")}
+    result = bn.compare(models, wavy[:150], methods=QUICK, test=wavy[150:], truth=bn.generators.goldberg)
+    pairs = [(name, method) for name in models for method in QUICK]
+    assert list(result.table.index) == list(result.fits) == list(result.scores) == list(result.noise) == pairs
+    assert (result.table.index.names, result.table.columns[-1]) == (["model", "method"], "crps")
+    alone = bn.compare(LINE, wavy[:150], methods=QUICK, test=wavy[150:], truth=bn.generators.goldberg)
+    assert_frame_equal(
+        *(
+            each.drop(columns=["diff", "diff_se", "seconds"])
+            for each in (result.table.loc["line"], alone.table)
+        )
+    )
+    assert "use 'curve' by laplace." in result.verdict
+
+
+def test_a_target_that_no_draw_reaches_is_flagged(wavy):
+    wild = {"x": [0.5, 0.5], "y": [0.0, 12.0]}
+    with pytest.warns(bn.FitWarning, match="'gibbs' is unreliable: almost no draw reaches 1 of"):
+        result = bn.compare(LINE, wavy[:30], methods=["laplace", "gibbs"], test=wild)
+    assert "'gibbs' is unreliable" in result.verdict
+    assert "'laplace' is unreliable" not in result.verdict
+    assert not bn.compare_fits(result.fits, test=wild).table.loc["gibbs", "reliable"]
+
+
+def test_a_target_that_a_log_cannot_reach_is_named_as_such(wavy):
+    data, models = wavy.assign(y=wavy["y"] + 3), {"log": bn.Model("log(y) ~ x"), "raw": LINE}
+    result = bn.compare(models, data, methods="type2", test={"x": [0.5, 0.6, 0.7], "y": [3, 2, 0]})
+    assert "'log' takes some held-out targets to be impossible." in result.verdict
+    assert np.isfinite(result.table["crps"]).all()
 
 
 @pytest.mark.parametrize(
     ("arguments", "error", "message"),
     [
         ({"model": "y ~ x"}, TypeError, "pass a bn.Model"),
+        ({"model": {"a": LINE, "b": "y ~ x"}}, TypeError, "'b' is a str"),
+        ({"model": {}}, TypeError, "Give each model a name"),
+        ({"model": {"a": LINE, "b": bn.Model("x ~ y")}}, ValueError, "targets differ"),
+        ({"model": {"a": LINE, "b": bn.Model("y ~ z")}}, ValueError, "In the model 'b'.*no column 'z'"),
         ({"methods": []}, ValueError, "methods is empty"),
         ({"methods": ["map"]}, ValueError, "use one of"),
         ({"folds": 1}, ValueError, "at least 2"),

@@ -90,7 +90,8 @@ def test_own_draws_say_that_they_cannot_be_refitted(influential):
             assert not bn.compare_fits({"own": own}).table.loc["own", "reliable"]
 
 
-def test_a_healthy_fit_agrees_with_arviz(healthy):
+def test_a_healthy_fit_agrees_with_arviz(healthy, monkeypatch):
+    monkeypatch.setattr(psis, "relative_efficiency", lambda _: 1.0)  # ArviZ takes one for all the rows
     exported = healthy.to_arviz()
     theirs = arviz_stats.loo(arviz_base.convert_to_datatree(exported), pointwise=True, reff=1.0)
     result = bn.compare_fits({"fit": healthy, "run": exported})
@@ -109,6 +110,7 @@ def test_importance_sampling_agrees_with_refitting_and_gaps_are_paired(healthy):
     assert table["scored_by"].tolist() == ["psis", "loo", "loo"]
     assert_allclose(table.loc["gibbs", "log_density"], table.loc["laplace", "log_density"], atol=0.02)
     assert_allclose(table.loc["gibbs", "coverage90"], table.loc["laplace", "coverage90"], atol=0.03)
+    assert_allclose(table.loc["gibbs", "crps"], table.loc["laplace", "crps"], rtol=0.01)
     gaps = scores["constant"] - scores[table["log_density"].idxmax()]
     assert_allclose(table.loc["constant", ["diff", "diff_se"]].astype(float), [gaps.mean(), stats.sem(gaps)])
     assert "a clear gap" in result.verdict
@@ -187,6 +189,38 @@ def test_other_ways_for_rows_to_differ():
     assert_allclose(bn.compare_fits({"a": whole, "b": relabelled}).table["diff"], 0)
 
 
+def test_a_fit_of_the_log_is_scored_in_the_targets_units_and_a_bound_by_its_probability():
+    data = replace(bn.generators.skewed, limits=(0.5, np.inf)).sample(30)
+    models = {name: bn.Model(f"{name} ~ x", "1", censored="censored") for name in ("y", "log(y)")}
+    fits = {name: model.fit(data) for name, model in models.items()}
+    result = bn.compare_fits(fits, test=data)
+    for name, fit in fits.items():
+        p = fit.predict(data)
+        slope = (p.cdf(data["y"] + 1e-6) - p.cdf(data["y"] - 1e-6)) / 2e-6
+        assert_allclose(np.exp(result.scores[name]), np.where(data["censored"], p.cdf(0.5), slope), rtol=1e-5)
+    assert (bn.compare_fits(fits).table["crps"] > result.table["crps"]).all()
+    for options in ({}, {"test": data}):
+        with pytest.raises(ValueError, match=f"censoring marks differ in {-data['censored'].sum()}"):
+            bn.compare_fits(fits | {"exact": LINE.fit(data)}, **options)
+
+
+def test_a_refit_whose_draws_miss_its_row_is_flagged():
+    data = line(25)
+    data.loc[3, "y"] += 400
+    with pytest.warns(bn.FitWarning, match="almost no draw reaches 1 of"):
+        assert not bn.compare_fits({"a": LINE.fit(data, "gibbs")}, max_refits=1).table.loc["a", "reliable"]
+
+
+def test_one_step_on_many_rows_agrees_with_refitting(monkeypatch):
+    fits = {"a": LINE.fit(line(100))}
+    refitted = bn.compare_fits(fits).table.loc["a"]
+    monkeypatch.setattr("bayesnoise.comparison.fits._ONE_STEP_FROM", 100)
+    stepped = bn.compare_fits(fits).table.loc["a"]
+    assert (refitted["scored_by"], stepped["scored_by"], stepped["refits"]) == ("loo", "one step", 0)
+    for name in ("log_density", "crps"):
+        assert stepped[name] == pytest.approx(refitted[name], abs=0.005)
+
+
 def test_a_run_of_a_discrete_model_matches_the_closed_form():
     y = (np.arange(30) % 3 == 0).astype(int)
     exact = np.log(np.where(y, y.sum(), 30 - y.sum()) / 31)
@@ -228,7 +262,7 @@ def test_a_failed_refit_is_reported_and_never_averaged_away(monkeypatch, influen
 
 def test_the_pointwise_log_likelihood_is_never_whole_in_memory(monkeypatch, healthy):
     large = changed(healthy, layout=healthy.design.at(line(2000))._layout)
-    monkeypatch.setattr(psis, "smooth", lambda ratios: (np.zeros(ratios.shape), np.zeros(len(ratios))))
+    monkeypatch.setattr(psis, "smooth", lambda ratios, _: (np.zeros(ratios.shape), np.zeros(len(ratios))))
     monkeypatch.setattr("bayesnoise._util.threads.thread_count", lambda: 1)
     tracemalloc.start()
     bn.compare_fits({"a": large})

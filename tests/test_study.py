@@ -1,5 +1,7 @@
 """`study` and the generators."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,6 +37,32 @@ def test_generators_follow_their_formulas(generator, x, mean, sd, n):
     assert (
         stats.kstest((data["y"] - generator.mean(data["x"])) / generator.sd(data["x"]), "norm").pvalue > 1e-4
     )
+
+
+def test_the_generators_of_other_shapes():
+    data = bn.generators.skewed.sample(5000)
+    assert stats.kstest(np.log(data["y"]) - np.sin(2 * np.pi * data["x"]), "norm", (0, 0.5)).pvalue > 1e-4
+    data = bn.generators.heavy_tailed.sample(5000)
+    scaled = (data["y"] - goldberg.mean(data["x"])) / goldberg.sd(data["x"]) * np.sqrt(3)
+    assert stats.kstest(scaled, "t", (3,)).pvalue > 1e-4
+    with pytest.raises(ValueError, match="finite sd"):
+        replace(goldberg, shape=stats.t(2))
+
+
+def test_the_right_law_is_calibrated_on_skewed_and_censored_sets():
+    model = bn.Model("log(y) ~ s(x, k=7)", "1", censored="censored")
+    result = bn.study(model, replace(bn.generators.skewed, limits=(0.4, 5)), methods="laplace", repeats=8)
+    line = result.table.loc["laplace"]
+    assert abs(line["coverage90"] - 0.9) < 4 * line["coverage90_se"]
+    assert result.curves["coverage90"].mean() == pytest.approx(0.9, abs=0.02)
+    assert abs(line["noise_bias"]) < 4 * line["noise_bias_se"]
+    assert line["crps"] == pytest.approx(result.runs["crps"].mean())
+
+
+def test_targets_that_no_draw_reaches_are_flagged():
+    wild = replace(goldberg, shape=stats.lognorm(2), n=100)
+    with pytest.warns(bn.FitWarning, match="almost no draw reaches"):
+        bn.study(bn.Model("y ~ x"), wild, methods="gibbs", repeats=2, draws=100, tune=50)
 
 
 def test_the_papers_generator_is_labelled_as_reconstructed():
@@ -142,6 +170,7 @@ def test_a_methods_runs_do_not_depend_on_the_other_methods():
         ({"model": "y ~ x"}, TypeError, "pass a bn.Model"),
         ({"generator": "goldberg"}, TypeError, "bn.generators.goldberg"),
         ({"generator": Generator("bad", mean=np.sin, sd=np.negative)}, ValueError, "finite and positive"),
+        ({"model": bn.Model("y ~ x", censored="censored")}, ValueError, "generator with limits="),
         ({"repeats": 1}, ValueError, "repeats is 1"),
         ({"n": 2}, ValueError, "n is 2"),
         ({"methods": ["map"]}, ValueError, "use one of"),

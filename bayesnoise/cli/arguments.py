@@ -1,6 +1,7 @@
 """The commands and their flags. This file imports no heavy library, so that --help is instant."""
 
 import argparse
+import re
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, NoReturn
 from bayesnoise._version import __version__
 from bayesnoise.fitting.registry import COMPARED, METHODS
 
+FAMILIES = ("normal", "student_t", "skew_t")
 _FILE = "a CSV, TSV or xlsx file"
 
 
@@ -26,15 +28,21 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     words = list(sys.argv[1:] if argv is None else argv)
-    if "--methods" in words:  # so that spaces may separate them, and FILE may still follow
-        value = words.index("--methods") + 1
-        while words[value + 1 :] and words[value + 1].strip(",").lower() in METHODS:
-            words[value] += "," + words.pop(value + 1)
+    _join_list(words, "--methods", lambda word: word.strip(",").lower() in METHODS)
+    _join_list(words, "--quantiles", lambda word: bool(re.fullmatch(r"[\d.,]+", word)))
     arguments = build_parser().parse_args(words)
     if "formula" in arguments and arguments.file and arguments.formula is None and arguments.target is None:
         command = _Parser(prog=f"bayesnoise {arguments.command}")
         command.error("say what to predict, with --target COLUMN or --formula F")
     return arguments
+
+
+def _join_list(words: list[str], flag: str, is_item: Callable[[str], bool]) -> None:
+    """So that spaces may separate a flag's items, and FILE may still follow."""
+    if flag in words:
+        value = words.index(flag) + 1
+        while words[value + 1 :] and is_item(words[value + 1]):
+            words[value] += "," + words.pop(value + 1)
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -46,7 +54,7 @@ def build_parser() -> argparse.ArgumentParser:
     parser.add_argument("--version", action="version", version=f"bayesnoise {__version__}")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, text, add_flags in (
-        ("compare", "score several methods on held-out rows, and write a table and a report", _compare),
+        ("compare", "score methods or models on held-out rows, and write a table and a report", _compare),
         ("fit", "fit one model and save it", _fit),
         ("predict", "write a saved fit's predictions for the rows of a file, as CSV", _predict),
         ("reproduce", "draw the figures of the paper and the tutorial behind this package", _reproduce),
@@ -58,9 +66,12 @@ def build_parser() -> argparse.ArgumentParser:
 def _compare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", metavar="FILE", nargs="?", type=_path, help=f"{_FILE} (default: the motorcycle data, mcycle)")
-    _model(parser)
+    _model(parser, several=True)
     add("--methods", metavar="A,B", type=_methods, default=COMPARED, help=f"default: {','.join(COMPARED)}")
     add("--folds", metavar="K", type=_whole(2), default=10, help="of cross-validation (default: 10)")
+    split = parser.add_mutually_exclusive_group().add_argument
+    split("--group", metavar="COLUMN", help="hold out whole groups, to score a new one")
+    split("--rolling", metavar="COLUMN", help="predict later times from earlier ones, to score the future")
     add(
         "--out", metavar="DIR", type=_path, default="out", help="for table.csv and report.html (default: out)"
     )
@@ -75,6 +86,7 @@ def _fit(parser: argparse.ArgumentParser) -> None:
     _model(parser)
     add("--method", choices=list(METHODS), default="laplace", help="default: laplace")
     add("--out", metavar="FIT", type=_path, required=True, help="the file to save the fit in, such as fit.nc")
+    add("--report", metavar="HTML", type=_path, help="also check the fit, and write a report on it")
     _sampling(parser)
     _reading(parser)
 
@@ -87,6 +99,7 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("--level", metavar="P", type=float, default=0.9, help="of the interval lower to upper (default: 0.9)")
     add("--lines", action="store_true", help="start each row with its line number in FILE")
     add("--inputs", action="store_true", help="write the model's inputs before the predictions")
+    add("--quantiles", metavar="P,Q", type=_quantiles, help="add these quantiles, such as 0.03,0.5,0.97")
     _reading(parser)
 
 
@@ -104,11 +117,20 @@ def _reproduce(parser: argparse.ArgumentParser) -> None:
     _jobs(parser)
 
 
-def _model(parser: argparse.ArgumentParser) -> None:
+def _model(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     add = parser.add_argument_group("the model").add_argument
-    add("--formula", metavar="F", help="the target and the terms of its mean, such as 'y ~ s(x) + group'")
+    action, again = ("append", "; repeat it to compare models") if several else ("store", "")
+    text = f"the target and the terms of its mean, such as 'y ~ s(x) + group'{again}"
+    add("--formula", metavar="F", action=action, help=text)
     add("--target", metavar="COLUMN", help="predict this column, with terms chosen from all the others")
-    add("--noise", metavar="F", help="the terms of the noise, such as 's(x)', or 1 (default: the mean's)")
+    text = f"the terms of the noise, such as 's(x)', or 1 (default: the mean's){again}"
+    add("--noise", metavar="F", action=action, help=text)
+    text = "the shape of the noise (default: normal, or with --target auto)"
+    add("--family", choices=(*FAMILIES, "auto"), help=text)
+    text = "of the target; power learns an exponent (default: none, or with --target auto)"
+    add("--transform", choices=("none", "log", "power", "auto"), help=text)
+    text = "marks each target as left, right or none; cells such as <0.5 and >200 need no column"
+    add("--censored", metavar="COLUMN", help=text)
 
 
 def _sampling(parser: argparse.ArgumentParser) -> None:
@@ -148,6 +170,16 @@ def _whole(least: int) -> Callable[[str], int]:
         return int(text)
 
     return convert
+
+
+def _quantiles(text: str) -> list[float]:
+    try:
+        levels = [float(word) for word in text.replace(",", " ").split()]
+    except ValueError:
+        levels = []
+    if not levels or not all(0 < each < 1 for each in levels):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of probabilities, such as 0.03,0.5,0.97")
+    return list(dict.fromkeys(levels))
 
 
 def _methods(text: str) -> list[str]:

@@ -1,9 +1,12 @@
 """What each command does. Results go to standard output, and everything else to standard error."""
 
 import io
+import os
 import sys
 import textwrap
+import warnings
 from argparse import Namespace
+from functools import partial
 
 import pandas as pd
 
@@ -11,19 +14,22 @@ from bayesnoise._util import checks
 from bayesnoise._util.files import replacing
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import listing
-from bayesnoise.fitting.registry import COMPARED
+from bayesnoise.fitting.registry import COMPARED, METHODS
+from bayesnoise.model import Model
 from bayesnoise.reporting.spreadsheet import write_csv
 from bayesnoise.results.fit import fitted_of
 from bayesnoise.results.storage import load
 from bayesnoise.results.summary import facts
 
-from .inputs import model_and_rows, rows_to_predict
+from .arguments import UsageError
+from .inputs import models_and_rows, rows_to_predict
 from .outputs import check_outputs, with_folder
+from .splits import split
 
 _MANY_ROWS = 2_000  # beyond which the samplers take many minutes over all the folds
 _KEY = (
-    "log_density is the mean over held-out rows, and higher is better. diff is the gap to the best method. "
-    "coverage90 should be near 0.9. seconds is one fit."
+    "log_density is the mean over held-out rows, and higher is better. diff is the gap to the best. "
+    "coverage90 should be near 0.9. seconds is one fit. crps is in the target's units, and lower is better."
 )
 
 
@@ -33,17 +39,20 @@ def compare(arguments: Namespace) -> None:
 
     table, page = arguments.out / "table.csv", arguments.out / "report.html"
     check_outputs([table, page], [arguments.file])
-    model, data = model_and_rows(arguments)
+    models, data = models_and_rows(arguments)
+    data, folds, how = split(arguments, data)
     if arguments.methods is COMPARED and len(data) > _MANY_ROWS:
         warn([f"gibbs and nuts are slow on {len(data):,} rows; --methods ml,type2,laplace leaves them out."])
-    result = cross_validation.compare(
-        model,
-        data,
-        methods=arguments.methods,
-        folds=arguments.folds,
-        n_jobs=arguments.jobs,
-        **_sampling(arguments),
+    first, *others = models.values()
+    run = partial(
+        cross_validation.compare, models if others else first, data, folds=folds, **_sampling(arguments)
     )
+    fast = [name for name in arguments.methods if not METHODS[name].samples]
+    if 0 < len(fast) < len(arguments.methods) and (arguments.file is None or sys.stderr.isatty()):
+        with warnings.catch_warnings(action="ignore"):  # the full run raises them
+            early = _grid(run(methods=fast).table)
+        print(f"The fast methods, while the samplers run:\n\n{early}\n", file=sys.stderr, flush=True)
+    result = run(methods=arguments.methods, n_jobs=arguments.jobs)
     if result.table["log_density"].isna().all():
         raise ValueError("No method could be scored, so nothing was written; the warnings above say why.")
     try:
@@ -51,19 +60,28 @@ def compare(arguments: Namespace) -> None:
             write_csv(result.table, path)
         report(result, page)
     finally:  # Last, so that a closed pipe loses no file; and always, so that a full disk loses no result.
-        rows = f"{len(result.scores):,} rows of {arguments.file or 'mcycle'}, in {arguments.folds} folds"
-        heading = _fields({"mean": model.formula, "noise": model.noise, "data": rows})
+        rows = {"data": f"{len(result.scores):,} rows of {arguments.file or 'mcycle'}, {how}"}
+        *earlier, last = map(_described, models.values())
+        heading = "\n\n".join(map(_fields, [*earlier, last | rows]))
         paragraphs = [textwrap.fill(each, 100) for each in (_KEY, result.verdict)]
         print(heading, _grid(result.table), *paragraphs, sep="\n\n")
     print(f"\nWrote {table} and {page}")
 
 
 def fit(arguments: Namespace) -> None:
-    check_outputs([arguments.out], [arguments.file])
-    model, data = model_and_rows(arguments)
+    outputs = [each for each in (arguments.out, arguments.report) if each]
+    check_outputs(outputs, [arguments.file])
+    if len({os.path.realpath(each) for each in outputs}) < len(outputs):
+        raise UsageError("--out and --report name the same file; give the report its own, such as fit.html.")
+    models, data = models_and_rows(arguments)
+    (model,) = models.values()
     fitted = model.fit(data, arguments.method, **_sampling(arguments))
     fitted.save(with_folder(arguments.out))
-    print(_fields(facts(fitted_of(fitted))), f"Wrote {arguments.out}", sep="\n\n")
+    if arguments.report:
+        from bayesnoise.reporting.pages import report
+
+        report(fitted, with_folder(arguments.report))
+    print(_fields(facts(fitted_of(fitted))), f"Wrote {' and '.join(map(str, outputs))}", sep="\n\n")
 
 
 def predict(arguments: Namespace) -> None:
@@ -71,7 +89,8 @@ def predict(arguments: Namespace) -> None:
     check_outputs([arguments.out] if arguments.out else [], [arguments.fit, arguments.file], stream=True)
     fitted = fitted_of(load(arguments.fit))
     data = rows_to_predict(arguments, fitted)
-    frame = fitted.predict(fitted.layout.read(data)).to_frame(level)
+    prediction, quantiles = fitted.predict(fitted.layout.read(data)), arguments.quantiles or []
+    frame = prediction.to_frame(level).assign(**{f"q{each}": prediction.quantile(each) for each in quantiles})
     _announce(frame["extrapolated"], "lie outside the training data and are extrapolated")
     lacking = [column.name for column in fitted.layout.inputs if data[column.name].isna().any()]
     _announce(frame["mean"].isna(), f"lack a value in {listing(lacking)}, and have empty predictions")
@@ -105,6 +124,12 @@ def reproduce(arguments: Namespace) -> None:
 
 def _sampling(arguments: Namespace) -> dict:
     return {"seed": arguments.seed, "draws": arguments.draws, "tune": arguments.tune}
+
+
+def _described(model: Model) -> dict[str, str]:
+    fields = {"mean": model.formula, "noise": model.noise, "family": model.family}
+    fields |= {"transform": model.transform or "", "censored": model.censored or ""}
+    return {name: text for name, text in fields.items() if text and (name, text) != ("family", "normal")}
 
 
 def _announce(rows: pd.Series, what: str) -> None:

@@ -1,46 +1,45 @@
-"""From a command's flags and file to a model and its rows."""
+"""From a command's flags and file to models and their rows."""
 
 from argparse import Namespace
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
 import pandas as pd
 
 from bayesnoise._util.warnings import warn
+from bayesnoise.auto import Plan, additive_spec
+from bayesnoise.design.censoring import read_sides
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.syntax import quote
-from bayesnoise.model import Model
+from bayesnoise.model import Model, chosen_model, model_of, spec_of
 from bayesnoise.results.fitted import Fitted
 
 from .arguments import UsageError
 from .reading import Kind, ReadOptions, read_file
 
 _DEMO_FORMULA = "accel ~ s(times)"
-_KINDS: dict[str, Kind] = {"number": "quantity", "text": "text", "any": "any"}  # for what a term needs
+# For what a term needs. Where two models need a column as different kinds, the earlier serves both.
+_KINDS: dict[str, Kind] = {"number": "quantity", "any": "any", "text": "text", "censoring": "text"}
 
 
-def model_and_rows(arguments: Namespace) -> tuple[Model, pd.DataFrame]:
-    formula, target, noise = arguments.formula, arguments.target, arguments.noise
-    if formula is None and target is None:
-        formula = _DEMO_FORMULA
-    if formula is not None:
-        model = Model(formula, noise)
-        if target not in (None, model._spec.target):
-            raise UsageError(f"--formula predicts {model._spec.target!r} but --target {target!r}; keep one.")
-        return model, _training_rows(arguments, model._spec, others=False)
-    if not target.strip():
-        raise UsageError("--target is empty; name a column.")
-    data = _training_rows(arguments, Model(f"{quote(target)} ~ 1", noise)._spec, others=True)
-    if len(data.columns) == 1:
-        warn([f"The file has no column but {target!r}, so its mean and noise are constants."])
-    if noise is None:
-        return Model.auto(data, target), data
-    from bayesnoise.auto import additive_spec
-
-    # No search: terms chosen on all the rows would flatter the scores of held-out ones.
-    additive, notes = additive_spec(data, target, None)
-    warn(notes)
-    return Model(additive.formula, noise), data
+def models_and_rows(arguments: Namespace) -> tuple[dict[str, Model], pd.DataFrame]:
+    """Each model is named by its formula, and by its noise if the command gives several."""
+    formulas, noises = _listed(arguments.formula), _listed(arguments.noise)
+    if len({len(formulas), len(noises)} - {1}) > 1:
+        raise UsageError(
+            f"There are {len(formulas)} of --formula and {len(noises)} of --noise; give one --noise for all, "
+            "or one for each."
+        )
+    count = max(len(formulas), len(noises))
+    pairs = list(zip(formulas * (count // len(formulas)), noises * (count // len(noises)), strict=True))
+    specs = [_written(arguments, *pair) for pair in pairs]
+    data, censored = _training_rows(arguments, specs)
+    models = {}
+    for (formula, noise), spec in zip(pairs, specs, strict=True):
+        name = spec.formula if len(noises) == 1 else f"{formula or spec.target}; noise {noise}"
+        models[name] = _model(arguments, replace(spec, censored=censored), noise, data)
+    return models, data
 
 
 def rows_to_predict(arguments: Namespace, fit: Fitted) -> pd.DataFrame:
@@ -61,14 +60,89 @@ def rows_to_predict(arguments: Namespace, fit: Fitted) -> pd.DataFrame:
     return data
 
 
-def _training_rows(arguments: Namespace, spec: Spec, *, others: bool) -> pd.DataFrame:
-    columns: dict[str, Kind] = {}
-    for name, need in spec.kinds.items():
-        if need == "matrix":
-            raise _needs_python(name)
-        columns[name] = "number" if name == spec.target else _KINDS[need]
+def _listed(given: list[str | None] | str | None) -> list[str | None]:
+    return given if isinstance(given, list) else [given]
+
+
+def _is_automatic(arguments: Namespace) -> bool:
+    return arguments.formula is None and arguments.target is not None
+
+
+def _written(arguments: Namespace, formula: str | None, noise: str | None) -> Spec:
+    """All that the flags settle before there are data."""
+    target, transform = arguments.target, arguments.transform
+    if _is_automatic(arguments):
+        if not target.strip():
+            raise UsageError("--target is empty; name a column.")
+        formula = f"{quote(target)} ~ 1"
+    model = Model(
+        _DEMO_FORMULA if formula is None else formula,
+        noise,
+        family="normal" if arguments.family in (None, "auto") else arguments.family,
+        transform=None if transform in ("none", "auto") else transform,
+        censored=arguments.censored,
+    )
+    if target not in (None, spec_of(model).target):
+        raise UsageError(f"--formula predicts {spec_of(model).target!r} but --target {target!r}; keep one.")
+    if model.transform and transform == "none":
+        raise UsageError("--formula takes a log and --transform is none; keep one.")
+    return spec_of(model)
+
+
+def _model(arguments: Namespace, spec: Spec, noise: str | None, data: pd.DataFrame) -> Model:
+    """Search for whatever the flags leave open."""
+    open_flags = ("auto", None) if _is_automatic(arguments) else ("auto",)
+    family = "auto" if arguments.family in open_flags else spec.family
+    transform = "auto" if arguments.transform in open_flags and not spec.transform else spec.transform
+    if _is_automatic(arguments):
+        if not set(data.columns) - {spec.target, spec.censored}:
+            warn([f"The file has no column but {spec.target!r}, so its mean and noise are constants."])
+        if noise is None:
+            return Model.auto(data, spec.target, family=family, transform=transform, censored=spec.censored)
+        additive, notes = additive_spec(data, spec.target, None, spec.censored)
+        warn(notes)
+        spec = replace(spec, formula=additive.formula)
+    if "auto" in (family, transform):
+        return chosen_model(Plan.of(spec, family, transform, sides=()), data)
+    return model_of(spec)
+
+
+def _training_rows(arguments: Namespace, specs: list[Spec]) -> tuple[pd.DataFrame, str | None]:
+    """The rows, and the name of the column that marks the censored ones, if there is one."""
+    target = specs[0].target
+    if other := next((spec.target for spec in specs if spec.target != target), None):
+        raise UsageError(
+            f"One --formula predicts {target!r} and another {other!r}; give all the same target."
+        )
+    needs = [each for spec in specs for each in spec.kinds.items()]
+    if matrix := next((name for name, need in needs if need == "matrix"), None):
+        raise _needs_python(matrix)
+    columns: dict[str, Kind] = {
+        name: next(kind for need, kind in _KINDS.items() if (name, need) in needs) for name, _ in needs
+    }
+    columns[target] = "number"
+    for flag, need in (("group", "text"), ("rolling", "number")):
+        if (name := getattr(arguments, flag, None)) is not None:
+            columns.setdefault(name, _KINDS[need])
     file = arguments.file or Path(str(resources.files("bayesnoise.datasets") / "mcycle.csv"))
-    return read_file(file, columns, others=others, options=_options(arguments)).frame
+    contents = read_file(
+        file, columns, others=_is_automatic(arguments), bounded=target, options=_options(arguments)
+    )
+    data, sides = contents.frame, contents.sides
+    if sides is None or not sides.any():
+        return data, arguments.censored
+    if (name := arguments.censored) is None:
+        name = f"{target} (censored)"
+        if name in data:
+            raise ValueError(f"The file has a column {name!r} already; give it as --censored, or rename it.")
+        return data.assign(**{name: sides}), name
+    marks = pd.Series(read_sides(data[name]), data.index)
+    if (clash := (sides != 0) & marks.notna() & (marks != sides)).any():
+        raise ValueError(
+            f"On line {clash.idxmax()}, {target!r} is a bound but {name!r} does not mark it as that one; "
+            "correct one of them."
+        )
+    return data.assign(**{name: marks.where(sides == 0, sides)}), name
 
 
 def _options(arguments: Namespace) -> ReadOptions:

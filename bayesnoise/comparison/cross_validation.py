@@ -1,47 +1,45 @@
-"""`compare`: one model, several methods, the same held-out rows."""
+"""`compare`: models and methods on the same held-out rows."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from numbers import Integral
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from bayesnoise._util.findings import Finding, as_warnings, texts
-from bayesnoise._util.parallel import Failure, Workers, seed_for
+from bayesnoise._util.parallel import Failure, Workers
 from bayesnoise._util.seeds import Seed, as_integer
-from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._util.warnings import warn
-from bayesnoise.design.columns import Source
-from bayesnoise.design.layout import Layout, build_layout, read_training
-from bayesnoise.design.table import Table
-from bayesnoise.design.terms import Training
-from bayesnoise.fitting.methods import Options
+from bayesnoise.design.layout import Layout
 from bayesnoise.fitting.registry import COMPARED
 from bayesnoise.model import Model, widest_spec
 from bayesnoise.results.fit import Fit
-from bayesnoise.results.fitted import Fitted
 
-from .folds import Fold, Kept, as_setting, check_training_rows, read_folds, read_test, usable_test
-from .scores import Scores, as_text, score, score_table, verdict
-from .trials import check_model, method_options, timed_fit, trouble
+from .held_out import HeldOut, Trial, Trials
+from .names import Name, spoken
+from .scores import Sample, Scores, as_text, roughness, score_table
+from .trials import check_model, method_options, trouble
 from .truth import Estimate, errors
+from .verdict import Cost, noise_differences, unreliable, verdict
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
     """What `compare` found.
 
+    An entry is named by its method. With a mapping of models it is named by its model, or, if there are
+    several methods too, by the pair `(model, method)`.
+
     Attributes:
-        table: One row a method. `log_density`, `median` and `worst` summarise the held-out rows; `diff` and
+        table: One row an entry. `log_density`, `median` and `worst` summarise the held-out rows; `diff` and
             `diff_se` are the paired difference from the best; then `coverage90`, the paper's `plug_in` score,
             the `seconds` of one fit and `failed_folds`. A `truth` adds `mean_error`, `noise_bias` and
-            `noise_error`. A method that failed on any fold has NaN for its scores.
-        noise: Each method's median noise variance at the rows of the data, from its fit on them all.
-        fits: Those fits, by method. A method that failed there is absent.
-        scores: The log density of each held-out row, by method.
-        verdict: A few sentences on which method leads, and whether the gaps matter.
+            `noise_error`. Last is `crps`. An entry that failed on any fold has NaN for its scores.
+        noise: Each entry's median noise variance at the rows of the data, from its fit on them all.
+        fits: Those fits. An entry that failed there is absent.
+        scores: The log density of each held-out row, by entry.
+        verdict: A few sentences: which entry to use, whether the gaps matter, where the estimates of the
+            noise differ, and which question the scores answer.
         warnings: Sentences on dropped rows, failures and convergence. Each was also raised as a `FitWarning`.
         truth: The `truth` that was passed, or None.
         settings: The keyword arguments that run this comparison again, apart from `test`, `truth` and an
@@ -50,17 +48,18 @@ class Comparison:
 
     table: pd.DataFrame
     noise: pd.DataFrame
-    fits: Mapping[str, Fit]
+    fits: Mapping[Any, Fit]
     scores: pd.DataFrame
     verdict: str
     warnings: tuple[str, ...]
     truth: Any
     settings: Mapping[str, Any]
-    _model: Model
-    _findings: tuple[Finding, ...]  # the verdict, then the warnings
+    _models: Mapping[str, Model]  # a lone model's name is empty
+    _findings: tuple[Finding, ...]  # the verdict, then the warnings that it leaves unsaid
+    _reach: float  # the standard errors that chance can explain
 
     def __repr__(self) -> str:
-        return as_text(self.table, self.verdict, "\n".join(self.warnings))
+        return as_text(self.table, self.verdict, "\n".join(texts(self._findings, "warning")))
 
     def _repr_html_(self) -> str:
         from bayesnoise.reporting.notebook import comparison_html
@@ -68,38 +67,8 @@ class Comparison:
         return comparison_html(self)
 
 
-class Trial(NamedTuple):
-    """One method on one set of training rows. Only the trial on all the rows keeps its fit."""
-
-    seconds: float
-    converged: bool
-    scores: Scores | None
-    fit: Fitted | None
-    estimate: Estimate | None
-
-
-class Trials(NamedTuple):
-    """One method's fit on all the rows, and its tries at the held-out ones."""
-
-    whole: Trial | Failure
-    held_out: Sequence[Trial | Failure]
-
-    @property
-    def failures(self) -> list[Failure]:
-        return [each for each in self.held_out if isinstance(each, Failure)]
-
-    @property
-    def unconverged(self) -> int:
-        return sum(isinstance(each, Trial) and not each.converged for each in self.held_out)
-
-    @property
-    def seconds(self) -> float:
-        times = [each.seconds for each in (self.whole, *self.held_out) if isinstance(each, Trial)]
-        return float(np.median(times)) if times else np.nan
-
-
 def compare(
-    model: Model,
+    model: Model | Mapping[str, Model],
     data: Any,
     *,
     methods: Iterable[str] = COMPARED,
@@ -114,14 +83,16 @@ def compare(
     tune: int | None = None,
     chains: int = 4,
 ) -> Comparison:
-    """Fit one model by several methods, and score them all on the same held-out rows.
+    """Fit each model by each method, and score them all on the same held-out rows.
 
     Args:
-        model: The model. One from `Model.auto` chooses its terms again on each fold's training rows.
+        model: A model, or several of one target by name. All are fitted on the rows that all can use. One
+            from `Model.auto` is chosen again on each fold's training rows.
         data: The rows, as `Model.fit` takes them.
         methods: Any of `"ml"`, `"type2"`, `"laplace"`, `"gibbs"` and `"nuts"`.
         folds: A number of random folds, one fold label a row, `(train, test)` pairs of row positions, or a
             scikit-learn splitter. Labels and positions count all the rows of `data`, incomplete ones too.
+            With folds of your own, `diff_se` counts the folds, and not the rows.
         test: Rows to score in place of folds, after fitting on all of `data`.
         truth: For simulated data with one input: an object with `mean(x)` and `sd(x)`, such as a generator.
         seed: Fixes the folds and all draws.
@@ -134,140 +105,109 @@ def compare(
         tune: As in `Model.fit`.
         chains: As in `Model.fit`.
     """
-    check_model(model)
-    seed, workers, spec = as_integer(seed), Workers(n_jobs, progress), widest_spec(model)
-    options = method_options(spec, methods, seed, draws, tune, chains)
-    training = read_training(spec, data, weights)
-    true = None if truth is None else _true_values(truth, training, spec.target)
-    settings: dict[str, Any] = {"methods": [each.method for each in options]}
-    notes: list[str] = []
+    models, seed, workers = _named_models(model), as_integer(seed), Workers(n_jobs, progress)
+    options = method_options(map(widest_spec, models.values()), methods, seed, draws, tune, chains)
     if test is None:
-        with one_blas_thread():
-            layout = build_layout(model._spec, training)
-        kept = Kept.of(training.table, spec, data, weights)
-        splits = read_folds(folds, kept, seed)
-        settings["folds"] = int(folds) if isinstance(folds, Integral) else as_setting(splits, kept)
-        trials = _cross_validate(model, training, layout, splits, options, workers)
-        rows, tested = training.table, [fold.test for fold in splits]
+        held_out = HeldOut.by_folds(models, data, weights, folds, seed, workers)
     else:
-        layout = model._layout_of_fold(training)
-        named = isinstance(weights, str) and weights in Source(test).names
-        rows, notes = usable_test(read_test(layout, test, weights if named else None))
-        found = workers.run(
-            "comparing", _trial, ((layout, each, rows, True) for each in options), len(options)
-        )
-        trials = {each.method: Trials(trial, [trial]) for each, trial in zip(options, found, strict=True)}
-        tested = [np.arange(len(rows))]
-    given = {"draws": draws, "tune": tune, "weights": weights if isinstance(weights, str) else None}
-    settings |= {"seed": seed, "chains": chains} | {k: v for k, v in given.items() if v is not None}
+        held_out = HeldOut.by_test(models, data, weights, test)
+    layouts = [each.layout for each in held_out.entrants.values()]
+    true = None if truth is None else _true_values(truth, layouts)
+    by_pair = held_out.run(options, workers)
+    names = {pair: _name(*pair, len(options)) for pair in by_pair}
+    trials = {names[pair]: each for pair, each in by_pair.items()}
 
-    table, scores = _tabulate(trials, rows, tested)
-    whole = {method: each.whole for method, each in trials.items() if isinstance(each.whole, Trial)}
-    estimates = {method: each.estimate for method, each in whole.items() if each.estimate}
-    if true and estimates:
-        found_errors = {m: errors(each, true, training.table.weights) for m, each in estimates.items()}
-        table = table.join(pd.DataFrame.from_dict(found_errors, orient="index"))
-    said = verdict(table, {m: "not all its fits converged" for m, each in trials.items() if each.unconverged})
-    warnings = (*layout.notes, *notes, *_warnings(trials, on_folds=test is None))
-    result = Comparison(
-        table,
-        pd.DataFrame({method: each.noise_variance for method, each in estimates.items()}, layout.index),
-        {method: Fit(each.fit) for method, each in whole.items() if each.fit},
-        scores,
-        " ".join(texts(said)),
-        warnings,
-        truth,
-        settings,
-        model,
-        (*said, *as_warnings("comparison", warnings)),
-    )
-    warn(result.warnings)
-    return result
-
-
-def _true_values(truth: Any, training: Training, target: str) -> Estimate:
-    if not all(callable(getattr(truth, name, None)) for name in ("mean", "sd")):
-        raise TypeError("truth needs the functions mean(x) and sd(x); see bn.generators.Generator.")
-    inputs = [column for name, column in training.columns.items() if name != target]
-    if [column.kind for column in inputs] != ["number"]:
-        raise ValueError("truth is a function of one numeric input, and this model has others; leave it out.")
-    return Estimate.true(truth, training.table.values[inputs[0].name])
-
-
-def _cross_validate(
-    model: Model,
-    training: Training,
-    layout: Layout,
-    folds: list[Fold],
-    options: list[Options],
-    workers: Workers,
-) -> dict[str, Trials]:
-    table, n = training.table, len(training.table)
-    check_training_rows(folds, table)
-    parts = ((model, training.take(fold.training_rows(n)), number) for number, fold in enumerate(folds, 1))
-    layouts = workers.run("preparing folds", _layout, parts, len(folds))
-
-    def tasks() -> Iterator[tuple[Layout, Options, Table | None, bool]]:
-        yield from ((layout, each, None, True) for each in options)
-        for number, (fold, own) in enumerate(zip(folds, layouts, strict=True)):
-            part, held_out = own.on(table.take(fold.training_rows(n))), table.take(fold.test)
-            for each in options:
-                yield part, replace(each, seed=seed_for(each.seed, "fold", number)), held_out, False
-
-    count = len(options)
-    found = workers.run("comparing", _trial, tasks(), count * (len(folds) + 1))
-    return {each.method: Trials(found[i], found[count + i :: count]) for i, each in enumerate(options)}
-
-
-def _layout(model: Model, training: Training, number: int) -> Layout:
-    """A fold's terms, knots and scaling without its rows, so that many folds take little memory."""
-    try:
-        layout = model._layout_of_fold(training)
-    except ValueError as error:
-        raise ValueError(f"On the training rows of fold {number}: {error}") from None
-    return layout.on(layout.table.take(np.arange(0)))
-
-
-def _trial(layout: Layout, options: Options, held_out: Table | None, keep: bool) -> Trial | Failure:
-    try:
-        fit, seconds = timed_fit(layout, options)
-        scores = None if held_out is None else score(fit, held_out)
-        estimate = Estimate.of(fit, layout.table) if keep else None
-    except Exception as error:
-        return Failure.of(error)
-    return Trial(seconds, fit.converged, scores, fit if keep else None, estimate)
-
-
-def _tabulate(
-    trials: Mapping[str, Trials], rows: Table, tested: list[np.ndarray]
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The table and the pointwise scores. A row that several folds hold out gets the mean of its scores."""
-    positions, place, repeats = np.unique(np.concatenate(tested), return_inverse=True, return_counts=True)
-    scored, pooled = rows.take(positions), {}
-    for method, each in trials.items():
-        parts = [
-            trial.scores if isinstance(trial, Trial) and trial.scores else Scores.unknown(len(held_out))
-            for trial, held_out in zip(each.held_out, tested, strict=True)
-        ]
-        pooled[method] = Scores(*(np.bincount(place, values) / repeats for values in np.hstack(parts)))
-    table = score_table(pooled, scored.weights, "method").assign(
-        plug_in=[np.average(each.plug_in, weights=scored.weights) for each in pooled.values()],
+    rows = next(iter(held_out.entrants.values())).rows.take(held_out.positions)
+    sample = Sample(layouts[0].on(rows).weights, held_out.question.units)
+    scores = {name: held_out.pooled(each) for name, each in trials.items()}
+    whole = {name: each.whole for name, each in trials.items() if isinstance(each.whole, Trial)}
+    estimates = {name: each.estimate for name, each in whole.items() if each.estimate}
+    table = score_table(scores, sample, "method" if "" in models else "model").assign(
+        plug_in=[sample.mean(each.plug_in) for each in scores.values()],
         seconds=[each.seconds for each in trials.values()],
         failed_folds=[len(each.failures) for each in trials.values()],
     )
-    return table, pd.DataFrame({method: each.log_density for method, each in pooled.items()}, scored.index)
+    if true and estimates:
+        found = (errors(estimates[n], true, layouts[0].weights) if n in estimates else {} for n in trials)
+        table = table.join(pd.DataFrame(list(found), table.index))
+    table["crps"] = [sample.mean(each.crps) for each in scores.values()]
+
+    costs = {names[m, method]: Cost.of(held_out.entrants[m].layout, method) for m, method in by_pair}
+    choice, said = verdict(table, sample.reach, costs, _doubts(trials, scores))
+    variances = {name: each.noise_variance for name, each in estimates.items()}
+    if choice is not None and choice in variances:
+        said += noise_differences(variances, choice, max(layouts, key=lambda each: len(each.inputs)))
+    said += held_out.question.notes
+    unsaid = [*dict.fromkeys(note for each in layouts for note in each.notes), *held_out.notes]
+    unsaid += [*held_out.question.warnings, *_warnings(by_pair, names, on_folds=test is None)]
+    rough = [
+        unreliable(name, why).text for name, each in scores.items() for why in roughness(each.rough_rows)
+    ]
+    settings = {"methods": [each.method for each in options], "folds": held_out.setting, "seed": seed}
+    settings |= {"chains": chains, "draws": draws, "tune": tune}
+    settings |= {"weights": weights if isinstance(weights, str) else None}
+    warn([*unsaid, *rough])
+    return Comparison(
+        table,
+        pd.DataFrame(variances, layouts[0].index),
+        {name: Fit(each.fit) for name, each in whole.items() if each.fit},
+        pd.DataFrame({name: each.log_density for name, each in scores.items()}, rows.index),
+        " ".join(texts(said)),
+        (*unsaid, *rough),
+        truth,
+        {name: value for name, value in settings.items() if value is not None},
+        models,
+        (*said, *as_warnings("comparison", unsaid)),
+        sample.reach,
+    )
 
 
-def _warnings(trials: Mapping[str, Trials], *, on_folds: bool) -> Iterator[str]:
-    methods_of: dict[Finding, list[str]] = {}
-    for method, each in trials.items():
+def _named_models(model: Any) -> dict[str, Model]:
+    if not isinstance(model, Mapping):
+        check_model(model)
+        return {"": model}
+    if not model or not all(isinstance(name, str) and name for name in model):
+        raise TypeError("Give each model a name, as in {'log': one, 'student': other}.")
+    for name, each in model.items():
+        check_model(each, repr(name))
+    return dict(model)
+
+
+def _name(model: str, method: str, methods: int) -> Name:
+    return (model, method) if model and methods > 1 else model or method
+
+
+def _true_values(truth: Any, layouts: list[Layout]) -> Estimate:
+    if not all(callable(getattr(truth, name, None)) for name in ("mean", "sd")):
+        raise TypeError("truth needs the functions mean(x) and sd(x); see bn.generators.Generator.")
+    inputs = {column: each.table.values[column.name] for each in layouts for column in each.inputs}
+    if [column.kind for column in inputs] != ["number"]:
+        raise ValueError("truth is a function of one numeric input, and this model has others; leave it out.")
+    return Estimate.true(truth, next(iter(inputs.values())))
+
+
+def _doubts(trials: Mapping[Name, Trials], scores: Mapping[Name, Scores]) -> dict[Name, str]:
+    found = {
+        name: ["not all its fits converged"] * bool(each.unconverged) + roughness(scores[name].rough_rows)
+        for name, each in trials.items()
+    }
+    return {name: "; ".join(why) for name, why in found.items() if why}
+
+
+def _warnings(
+    trials: Mapping[tuple[str, str], Trials], names: Mapping[tuple[str, str], Name], *, on_folds: bool
+) -> Iterator[str]:
+    raised_by: dict[Finding, list[str]] = {}
+    for pair, each in trials.items():
         if isinstance(each.whole, Failure):
-            yield f"{method!r} failed on the whole data: {each.whole.reason}"
+            yield f"{spoken(names[pair])} failed on the whole data: {each.whole.reason}"
         elif each.whole.fit:
             for finding in each.whole.fit.findings:
-                methods_of.setdefault(finding, []).append(method)
+                raised_by.setdefault(finding, []).append(spoken(names[pair]))
         if on_folds:
-            yield from trouble(method, each.failures, each.unconverged, len(each.held_out), "folds")
-    for finding, methods in methods_of.items():
+            yield from trouble(
+                names[pair], pair[1], each.failures, each.unconverged, len(each.held_out), "folds"
+            )
+    for finding, who in raised_by.items():
         if finding.code != "data":
-            yield f"{', '.join(map(repr, methods))}: {finding.text}"
+            yield f"{', '.join(who)}: {finding.text}"

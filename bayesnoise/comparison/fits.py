@@ -16,18 +16,24 @@ from bayesnoise.fitting.registry import METHODS
 from bayesnoise.results.fit import Fit, fitted_of
 from bayesnoise.results.fitted import Fitted
 
-from .folds import random_folds, read_test
+from . import question
+from .folds import random_folds
 from .importance import Smoothed, Trace, smooth_fit
-from .same_rows import Observed, difference
-from .scores import Scores, as_text, score, score_table, unreliable, verdict
+from .names import Name
+from .same_rows import Observed, difference, shared_test
+from .scores import Sample, Scores, as_text, roughness, score, score_table
+from .verdict import Cost, unreliable, verdict
 
 _EXACT_UP_TO, _FOLDS = 200, 20  # rows that are each left out in turn; folds for more rows than that
 _BY_FOLDS = f"{_FOLDS} folds"
+_ONE_STEP_FROM = 50_000  # rows, among which one has little say in the fit
+_FOR_THE_FUTURE = "fit on the earlier rows and pass the later ones as test="
 _HOW = {
     "test": "on the test rows",
     "psis": "by leave-one-out with Pareto-smoothed importance sampling",
     "loo": "by refitting without each row in turn",
     _BY_FOLDS: f"by refitting on {_FOLDS} shared folds",
+    "one step": "by leave-one-out in one step from the fit, with no refits",
 }
 
 
@@ -38,12 +44,13 @@ class FitComparison:
     Attributes:
         table: One row a name. `log_density`, `median` and `worst` summarise the held-out rows; `diff` and
             `diff_se` are the paired difference from the best; then `coverage90`. `scored_by` is "test",
-            "psis", "loo" or "20 folds", and `refits` counts the fits that it took. `high_khat` counts the
-            rows of too high a k̂ that were not refitted. Where `reliable` is False, `warnings` say why.
+            "psis", "loo", "20 folds" or "one step", and `refits` counts the fits that it took. `high_khat`
+            counts the rows of too high a k̂ that were not refitted. Where `reliable` is False, `warnings` say
+            why. Last is `crps`.
         scores: The log density of each held-out row, by name.
         khat: Each row's Pareto k̂ before any refit, for those scored by "psis".
         fits: The `Fit` objects among those compared, by name.
-        verdict: A few sentences on which leads, whether the gaps matter, and how each was scored.
+        verdict: A few sentences on which to use, whether the gaps matter, and how each was scored.
         warnings: Sentences on dropped rows and unreliable scores. Each was also raised as a `FitWarning`.
     """
 
@@ -55,6 +62,7 @@ class FitComparison:
     warnings: tuple[str, ...]
     _settings: Mapping[str, Any]
     _findings: tuple[Finding, ...]  # the verdict, then the warnings that it leaves unsaid
+    _reach: float  # the standard errors that chance can explain
 
     def __repr__(self) -> str:
         return as_text(self.table, self.verdict, "\n".join(texts(self._findings, "warning")))
@@ -93,8 +101,8 @@ def compare_fits(
 
     Without `test`, draws are scored by leave-one-out with Pareto-smoothed importance sampling, and the rows
     where that fails are refitted. Other fits are refitted without each row in turn, or beyond 200 rows on 20
-    shared folds. A refit keeps the fit's terms, knots and scaling. A row of weight 3 counts as three rows, of
-    which one is left out.
+    shared folds. From 50,000 rows, a formula takes each row out in one step. A refit keeps the fit's terms,
+    knots and scaling. A row of weight 3 counts as three rows, of which one is left out.
 
     Args:
         fits: By name, each a `Fit` or the result of `pm.sample` with its `log_likelihood` group.
@@ -112,30 +120,38 @@ def compare_fits(
     trained = {name: Observed.of(e.layout if isinstance(e, Fitted) else e) for name, e in entries.items()}
     if test is not None:
         rows, found, notes = _on_test(entries, own, test, test_weights)
+        asked = question.on_test()
         if differ := difference(trained):
             notes.append(f"The fits were trained on different rows, which may explain their gaps: {differ}.")
     elif test_weights is not None:
         raise ValueError("test_weights go with test=. Without it, each fit's own weights are used.")
     elif differ := difference(trained):
         raise ValueError(
-            f"The rows differ: {differ}. Fit all on the same rows, in the same order and units; drop those "
-            "with a missing value in any model's columns first."
+            f"The rows differ: {differ}. Fit all on the same rows, in the same order and units, and "
+            "censored alike; drop those with a missing value in any model's columns first."
         )
     else:
         rows, notes = trained[next(iter(own or entries))], _mixed_measures(entries)
         found = {name: _left_out(name, each, max_refits, seed, workers) for name, each in entries.items()}
+        asked = question.at_random([each.layout for each in own.values()], _FOR_THE_FUTURE)
 
-    doubts = {name: "; ".join(why) for name, e in found.items() if (why := _faults(entries[name], e))}
-    table = score_table({name: each.scores for name, each in found.items()}, rows.weights, "name").assign(
+    doubts: dict[Name, str] = {
+        name: "; ".join(why) for name, each in found.items() if (why := _faults(entries[name], each))
+    }
+    sample = Sample(rows.weights, asked.units)
+    table = score_table({name: each.scores for name, each in found.items()}, sample, "name").assign(
         scored_by=[each.by for each in found.values()],
         refits=[each.refits for each in found.values()],
         high_khat=[each.high_khat for each in found.values()],
         reliable=[name not in doubts for name in found],
+        crps=[sample.mean(each.scores.crps) for each in found.values()],
     )
-    said = [*verdict(table, doubts), Finding("scoring", "note", _how(found))]
-    unscored = table["log_density"].isna()
-    unsaid = [*notes, *(unreliable(name, why) for name, why in doubts.items() if unscored[name])]
-    notes += [unreliable(name, why) for name, why in doubts.items()]
+    costs: dict[Name, Cost] = {name: Cost.of(each.layout, each.method) for name, each in own.items()}
+    said = verdict(table, sample.reach, costs, doubts).findings
+    said += [*asked.notes, Finding("scoring", "note", _how(found))]
+    problems = [unreliable(name, why) for name, why in doubts.items()]
+    unsaid = [*notes, *asked.warnings, *(each.text for each in problems if each not in said)]
+    notes += [*asked.warnings, *texts(problems)]
     warn(notes)
     return FitComparison(
         table,
@@ -146,6 +162,7 @@ def compare_fits(
         tuple(notes),
         {"max_refits": max_refits, "seed": seed},
         (*said, *as_warnings("comparison", unsaid)),
+        sample.reach,
     )
 
 
@@ -163,26 +180,15 @@ def _read(fits: Any) -> dict[str, Fitted | Trace]:
 def _on_test(
     entries: Mapping[str, Fitted | Trace], fits: Mapping[str, Fitted], test: Any, weights: Any
 ) -> tuple[Observed, dict[str, Scored], list[str]]:
-    """A row that any fit can't score is dropped for all."""
     if traces := [name for name in entries if name not in fits]:
         raise ValueError(
             f"{traces[0]!r} is a PyMC run, which can't predict test rows here; leave out test=, or pass the "
             "run through bn.from_draws."
         )
-    tables = {name: read_test(fit.layout, test, weights) for name, fit in fits.items()}
-    first = next(iter(tables.values()))
-    masks = (mask for table in tables.values() for mask in table.missing().values())
-    lacking = np.logical_or.reduce([np.zeros(len(first), bool), *masks])
-    kept = ~lacking if first.weights is None else ~lacking & (first.weights > 0)
-    if not kept.any():
-        raise ValueError("The test set has no complete rows; each needs every fit's inputs and the target.")
-    layouts = {name: fits[name].layout.on(table.take(kept)) for name, table in tables.items()}
-    observed = {name: Observed.of(layout) for name, layout in layouts.items()}
-    if differ := difference(observed):
-        raise ValueError(f"In the test set, {differ}. Compare fits of one target, in the same units.")
-    found = {name: Scored(score(fits[name], layout.table), "test") for name, layout in layouts.items()}
-    dropped = f"In the test set: Dropped {lacking.sum():,} of {len(first):,} rows with missing values."
-    return next(iter(observed.values())), found, [dropped] if lacking.any() else []
+    tables, notes = shared_test({name: fit.layout for name, fit in fits.items()}, test, weights)
+    found = {name: Scored(score(fits[name], table), "test") for name, table in tables.items()}
+    first = next(iter(fits))
+    return Observed.of(fits[first].layout.on(tables[first])), found, notes
 
 
 def _left_out(name: str, entry: Fitted | Trace, max_refits: int, seed: int, workers: Workers) -> Scored:
@@ -193,6 +199,8 @@ def _left_out(name: str, entry: Fitted | Trace, max_refits: int, seed: int, work
     if entry.posterior.chains:
         return _refitted_where_needed(name, entry, max_refits, seed, workers)
     n = len(entry.layout)
+    if n >= _ONE_STEP_FROM:
+        return Scored(smooth_fit(entry).scores, "one step")
     exact, scores = n <= _EXACT_UP_TO, Scores.unknown(n)
     parts = list(np.arange(n)[:, None]) if exact else [fold.test for fold in random_folds(n, _FOLDS, seed)]
     _, doubts = _refit_into(scores, name, entry, parts, seed, workers)
@@ -253,6 +261,7 @@ def _faults(entry: Fitted | Trace, scored: Scored) -> list[str]:
     return [
         *([] if entry.converged else ["the fit has not converged, as its warnings explain"]),
         *scored.doubts,
+        *roughness(scored.scores.rough_rows),
     ]
 
 

@@ -11,9 +11,9 @@ from bayesnoise._util import checks
 from bayesnoise.design import limits
 from bayesnoise.design.alignment import aligned, unmasked
 from bayesnoise.design.columns import Source
-from bayesnoise.design.layout import Layout, read_training
+from bayesnoise.design.layout import read_training
 from bayesnoise.design.spec import Spec
-from bayesnoise.design.table import Table, read_table, usable_rows
+from bayesnoise.design.table import Table, read_table
 
 
 class Fold(NamedTuple):
@@ -88,21 +88,6 @@ def check_training_rows(folds: list[Fold], table: Table) -> None:
                 f"Fold {number} leaves {left:g} complete rows to fit on, and a fit needs at least "
                 f"{limits.MIN_ROWS}; hold out fewer rows, or add data."
             )
-
-
-def read_test(layout: Layout, test: Any, weights: Any = None) -> Table:
-    """All the rows of a test set."""
-    try:
-        return read_table(test, layout.columns.values(), weights)
-    except ValueError as error:
-        raise ValueError(f"In the test set: {error}") from None
-
-
-def usable_test(table: Table) -> tuple[Table, list[str]]:
-    table, notes = usable_rows(table, "drop")
-    if not len(table):
-        raise ValueError("The test set has no complete rows; each needs the inputs and the target.")
-    return table, [f"In the test set: {note}" for note in notes]
 
 
 def _without_labels(values: Any) -> Any:

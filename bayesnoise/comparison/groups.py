@@ -22,6 +22,8 @@ from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted, fit_layout
 from bayesnoise.results.summary import summarise
 
+from .trials import check_model
+
 Labels = tuple[str, ...]  # a group's values, spelt alike however they are stored
 
 
@@ -139,8 +141,7 @@ def fit_groups(
     Raises:
         ValueError: If no group at all can be fitted.
     """
-    if not isinstance(model, Model):
-        raise TypeError(f"model is a {type(model).__name__}; pass a bn.Model, such as bn.Model('y ~ s(x)').")
+    check_model(model)
     options, workers = Options.checked(method, seed, draws, tune, chains), Workers(n_jobs, progress)
     check_priors(model._spec.pymc_priors, method)
     checks.one_of("missing", missing, ("drop", "raise"))
@@ -178,7 +179,8 @@ class _Columns:
 
     def __init__(self, data: Any, spec: Spec, by: list[str], *, with_target: bool) -> None:
         source = Source(data)
-        kinds = {name: kind for name, kind in spec.kinds.items() if with_target or name != spec.target}
+        outcomes = () if with_target else (spec.target, spec.censored)
+        kinds = {name: kind for name, kind in spec.kinds.items() if name not in outcomes}
         self._by = [source.series(name) for name in by]
         self._values = {name: _column(source, name, kind) for name, kind in kinds.items()}
         self._has_matrix, self.index = "matrix" in kinds.values(), source.index

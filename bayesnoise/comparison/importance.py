@@ -1,19 +1,19 @@
 """Leave-one-out scores from draws, by Pareto-smoothed importance sampling: of a fit or of a PyMC run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayesnoise._util.threads import slices
-from bayesnoise.diagnostics.leave_one_out import leave_one_out
 from bayesnoise.fitting.health import MAX_RHAT
 from bayesnoise.inference import psis
 from bayesnoise.inference.convergence import rhat_and_ess
 from bayesnoise.results.fitted import Fitted
+from bayesnoise.results.rows import Rows
 
-from .scores import Scores, covers
+from .scores import Scores
 
 _CELLS_A_CHUNK = 250_000
 
@@ -34,10 +34,19 @@ class Smoothed(NamedTuple):
 
 
 def smooth_fit(fit: Fitted) -> Smoothed:
-    """A row of weight 3 is three rows, and one of them is left out. Memory holds one chunk of rows."""
-    loo = leave_one_out(fit, np.arange(len(fit.layout)))
-    scores = Scores(loo.log_density, covers(loo.pit), np.full(len(loo.khat), np.nan))
-    return Smoothed(scores, loo.khat, fit.posterior.components)
+    """A row of weight 3 is three rows, and one of them is left out. Memory holds one chunk of rows.
+
+    A posterior that has no draws takes each row out by one step of a formula, and has no k̂.
+    """
+
+    def work(rows: Rows) -> list[np.ndarray]:
+        observed = rows.layout.observations
+        once = replace(observed, counts=np.minimum(observed.counts, 1))
+        without, khat = rows.posterior.left_out(rows.predictors, once)
+        return [*Scores.under(without, rows), khat]
+
+    *scores, khat = fit.map_rows(fit.layout.table, work, len(Scores._fields) + 1)
+    return Smoothed(Scores(*scores), khat, fit.posterior.components)
 
 
 @dataclass(frozen=True, eq=False)

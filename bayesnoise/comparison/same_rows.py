@@ -1,12 +1,13 @@
 """Scores can be compared only on the same rows. Equal counts do not show that."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from bayesnoise.design.layout import Layout
+from bayesnoise.design.table import Table, read_table, usable_rows
 
 from .importance import Trace
 
@@ -16,13 +17,19 @@ class Observed(NamedTuple):
 
     target: np.ndarray
     weights: np.ndarray
+    sides: np.ndarray | None  # 0 where a row is not censored
     layout: Layout | None
 
     @classmethod
     def of(cls, source: Layout | Trace) -> "Observed":
         if isinstance(source, Layout):
-            return cls(source.target, source.weights, source)
-        return cls(source.target.astype(float), np.ones(len(source.target)), None)
+            return cls(
+                source.target,
+                source.weights,
+                np.zeros(len(source)) if source.censored is None else source.censored,
+                source,
+            )
+        return cls(source.target.astype(float), np.ones(len(source.target)), None, None)
 
     @property
     def index(self) -> pd.Index:
@@ -38,6 +45,7 @@ def difference(observed: Mapping[str, Observed]) -> str | None:
         rounding = 1e-9 * np.ptp(reference.target) + 1e-14 * np.abs(reference.target)
         unequal = {
             "targets": ~(np.abs(each.target - reference.target) <= rounding),
+            "censoring marks": _other_sides(reference, each),
             "weights": each.weights != reference.weights,
             "inputs": _other_rows(reference, each),
         }
@@ -48,6 +56,33 @@ def difference(observed: Mapping[str, Observed]) -> str | None:
                     f"{mask.sum():,}, first in row {reference.index[np.argmax(mask)]}"
                 )
     return None
+
+
+def shared_test(layouts: Mapping[str, Layout], test: Any, weights: Any) -> tuple[dict[str, Table], list[str]]:
+    """A test set as each layout reads it, and notes. A row that any can't score is dropped for all."""
+    try:
+        tables = {name: read_table(test, each.columns.values(), weights) for name, each in layouts.items()}
+    except ValueError as error:
+        raise ValueError(f"In the test set: {error}") from None
+    first = next(iter(tables.values()))
+    values = {name: each for table in tables.values() for name, each in table.values.items()}
+    usable, notes = usable_rows(Table(values, pd.RangeIndex(len(first))), "drop")
+    rows = usable.index.to_numpy()
+    if not len(rows := rows if first.weights is None else rows[first.weights[rows] > 0]):
+        raise ValueError("The test set has no complete rows; each needs all the inputs and the target.")
+    tables = {name: table.take(rows) for name, table in tables.items()}
+    if differ := difference({name: Observed.of(layouts[name].on(table)) for name, table in tables.items()}):
+        raise ValueError(
+            f"In the test set, {differ}. Compare fits of one target, in the same units and censored alike."
+        )
+    return tables, [f"In the test set: {note}" for note in notes]
+
+
+def _other_sides(one: Observed, other: Observed) -> np.ndarray:
+    """A probability can't be set against a density."""
+    if one.sides is None or other.sides is None:
+        return np.zeros(len(one.target), bool)
+    return one.sides != other.sides
 
 
 def _other_rows(one: Observed, other: Observed) -> np.ndarray:

@@ -1,49 +1,74 @@
-"""Scores of held-out rows, the table of them, and what it says in words."""
+"""Scores of held-out rows, and the table of them."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from bayesnoise._util.findings import Finding
 from bayesnoise.design.table import Table
 from bayesnoise.inference.components import Components
+from bayesnoise.inference.crps import crps
 from bayesnoise.inference.law import Law
+from bayesnoise.inference.mixture import Mixture
 from bayesnoise.inference.shapes import NormalShape
 from bayesnoise.inference.target_map import Affine
 from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.rows import Rows
 
-NEGLIGIBLE = 0.01  # nats a row: a density that is 1% higher
+from .names import Name, index_of
+
 _TAIL = 0.05  # beyond each end of a 90% interval
+_SURE = special.ndtr(2)  # chance explains a gap up to this quantile
 _PLAIN = Law(NormalShape(), Affine(0.0, 1.0))
 
 
 class Scores(NamedTuple):
-    """One entry for each held-out row. Densities are in the units of the target."""
+    """One entry for each held-out row, in the units of the target. A censored row has a log probability."""
 
     log_density: np.ndarray
     covered: np.ndarray  # 1 where the 90% interval holds the target; for a censored row, the chance of that
     plug_in: np.ndarray  # the log density of one Gaussian at the mean and the median noise variance
+    crps: np.ndarray
+    rough: np.ndarray  # 1 where too few draws reach the target to give its density
 
     @classmethod
     def unknown(cls, n: int) -> "Scores":
-        return cls(*np.full((3, n), np.nan))
+        return cls(*np.full((len(cls._fields), n), np.nan))
+
+    @classmethod
+    def under(cls, mixture: Mixture, rows: Rows) -> "Scores":
+        """All but `plug_in`."""
+        target, censored = rows.layout.target, rows.layout.censored
+        (value, rough), covered = mixture.log_density(target, censored), covers(mixture.cdf(target), censored)
+        return cls(value, covered, np.full(len(value), np.nan), crps(mixture, target, censored), rough)
+
+    @property
+    def rough_rows(self) -> int:
+        return int(np.sum(self.rough > 0))
 
 
 def score(fit: Fitted, table: Table) -> Scores:
-    def work(rows: Rows) -> list[np.ndarray]:
-        target, censored, mixture = rows.layout.target, rows.layout.censored, rows.mixture
+    def work(rows: Rows) -> Scores:
         noise = rows.posterior.moment_quantile(rows.predictors, "noise_variance", 0.5)
-        one = Components(mixture.moments.mean[:, None], np.sqrt(noise)[:, None], _PLAIN)
-        plug_in = one.log_likelihood(target, censored)[:, 0]
-        return [mixture.log_density(target, censored).value, covers(mixture.cdf(target), censored), plug_in]
+        one = Components(rows.mixture.moments.mean[:, None], np.sqrt(noise)[:, None], _PLAIN)
+        plug_in = one.log_likelihood(rows.layout.target, rows.layout.censored)[:, 0]
+        return Scores.under(rows.mixture, rows)._replace(plug_in=plug_in)
 
-    scores = Scores(*fit.map_rows(table, work, 3))
+    scores = Scores(*fit.map_rows(table, work, len(Scores._fields)))
     if np.isnan(scores.log_density).any():
         raise ValueError("Some held-out rows got no predictive density.")
     return scores
+
+
+def roughness(count: int) -> list[str]:
+    """The end of the sentence "The score is unreliable: ...", if any rows are rough."""
+    text = (
+        f"almost no draw reaches {count:,} of the held-out targets, so their log densities are rough and "
+        "likely too low; check them, or model them with family='student_t'"
+    )
+    return [text] if count else []
 
 
 def covers(cdf: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
@@ -55,78 +80,63 @@ def covers(cdf: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
     return np.where(censored == 0, inside, (np.clip(beyond, _TAIL, 1 - _TAIL) - _TAIL) / beyond)
 
 
-def score_table(scores: Mapping[str, Scores], weights: np.ndarray | None, label: str) -> pd.DataFrame:
+class Sample(NamedTuple):
+    """The scored rows, as evidence."""
+
+    weights: np.ndarray  # frequencies
+    units: np.ndarray | None = None  # rows with the same number stand or fall together
+
+    def mean(self, values: np.ndarray) -> float:
+        return float(np.average(values, weights=self.weights))
+
+    def median(self, values: np.ndarray) -> float:
+        if np.isnan(values).any():
+            return np.nan
+        lower, upper = (
+            side * np.quantile(side * values, 0.5, weights=self.weights, method="inverted_cdf")
+            for side in (1, -1)
+        )
+        return float(lower + upper) / 2
+
+    def standard_error(self, values: np.ndarray) -> float:
+        """Of the mean. A jackknife over the units, which never count for more than their rows."""
+        if (total := self.weights.sum()) <= 1:
+            return np.nan
+        deviations = values - self.mean(values)
+        variance = self.mean(deviations**2) / (total - 1)
+        if self.units is not None:
+            sizes = np.bincount(self.units, self.weights)
+            shifts = np.bincount(self.units, self.weights * deviations) / (total - sizes)
+            variance = np.maximum(variance, shifts @ shifts * (1 - 1 / np.count_nonzero(sizes)))
+        return float(np.sqrt(variance))
+
+    @property
+    def reach(self) -> float:
+        """How many standard errors chance can explain: 2, or by Student's t more if the units are few."""
+        count = self.weights.sum()
+        if self.units is not None:
+            count = count**2 / np.sum(np.bincount(self.units, self.weights) ** 2)
+        return float(special.stdtrit(max(count - 1, 1), _SURE))
+
+
+def score_table(scores: Mapping[Name, Scores], sample: Sample, kind: str) -> pd.DataFrame:
     """One row a name. A name that lacks the score of any row gets NaN, never the mean of fewer rows."""
-    w = np.ones(len(next(iter(scores.values())).log_density)) if weights is None else weights
-    means = pd.Series({name: np.average(each.log_density, weights=w) for name, each in scores.items()})
-    best = scores[means.fillna(-np.inf).idxmax()].log_density
+    means = np.array([sample.mean(each.log_density) for each in scores.values()])
+    best = list(scores.values())[np.argmax(np.where(np.isnan(means), -np.inf, means))].log_density
 
     def line(each: Scores) -> dict[str, float]:
         values = each.log_density
         return {
-            "log_density": np.average(values, weights=w),
-            "median": _median(values, w),
+            "log_density": sample.mean(values),
+            "median": sample.median(values),
             "worst": values.min(),
-            "diff": np.average(values - best, weights=w),
-            "diff_se": standard_error(values - best, w),
-            "coverage90": np.average(each.covered, weights=w),
+            "diff": sample.mean(values - best),
+            "diff_se": sample.standard_error(values - best),
+            "coverage90": sample.mean(each.covered),
         }
 
     with np.errstate(invalid="ignore", over="ignore"):
-        return pd.DataFrame([line(each) for each in scores.values()], pd.Index(list(scores), name=label))
-
-
-def standard_error(values: np.ndarray, weights: np.ndarray) -> float:
-    """Of a mean under frequency weights."""
-    if weights.sum() <= 1:
-        return np.nan
-    deviations = values - np.average(values, weights=weights)
-    return float(np.sqrt(np.average(deviations**2, weights=weights) / (weights.sum() - 1)))
-
-
-def verdict(table: pd.DataFrame, doubts: Mapping[str, str]) -> list[Finding]:
-    """Who leads, and whether the gaps matter. `doubts` says, by name, why a score is not to be relied on."""
-    ranked = table.dropna(subset="log_density").sort_values("log_density", ascending=False, kind="stable")
-    sentences = []
-    if len(ranked):
-        best, value = ranked.index[0], ranked["log_density"].iloc[0]
-        claim = "predicts held-out rows best, with" if len(ranked) > 1 else "has"
-        sentences.append(f"{best!r} {claim} a log density of {value:.4g} a row.")
-        sentences += [_gap(name, line, ranked.iloc[0]) for name, line in ranked.iloc[1:].iterrows()]
-    failures = [f"{name!r} failed, and has no score." for name in table.index if name not in ranked.index]
-    return [
-        *(Finding("ranking", "note", each) for each in sentences),
-        *(Finding("failure", "problem", each) for each in failures),
-        *(
-            Finding("unreliable", "problem", unreliable(name, why))
-            for name, why in doubts.items()
-            if name in ranked.index
-        ),
-    ]
-
-
-def unreliable(name: str, why: str) -> str:
-    return f"The score of {name!r} is unreliable: {why}."
-
-
-def _gap(name: object, line: pd.Series, best: pd.Series) -> str:
-    gap, error = abs(line["diff"]), line["diff_se"]
-    if gap > 2 * error and gap >= NEGLIGIBLE:
-        reading = "a clear gap"
-    elif gap < NEGLIGIBLE and error < NEGLIGIBLE:
-        reading = "too small a gap to matter"
-    elif gap > 0.1 and line["worst"] < best["worst"] - 10:
-        reading = "because it predicts a few rows very badly"
-    else:
-        reading = "which chance could explain"
-    return f"{name!r} trails by {gap:.2g} ± {error:.2g}, {reading}."
-
-
-def _median(values: np.ndarray, weights: np.ndarray) -> float:
-    if np.isnan(values).any():
-        return np.nan
-    lower, upper = (s * np.quantile(s * values, 0.5, weights=weights, method="inverted_cdf") for s in (1, -1))
-    return float(lower + upper) / 2
+        return pd.DataFrame([line(each) for each in scores.values()], index_of(scores, kind))
 
 
 def as_text(table: pd.DataFrame, *paragraphs: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import stats
 
 from bayesnoise._util import checks
 from bayesnoise._util.parallel import Failure, Workers, seed_for
@@ -19,18 +19,20 @@ from bayesnoise.design.layout import Layout, read_training
 from bayesnoise.design.table import read_table
 from bayesnoise.fitting.methods import Options
 from bayesnoise.generators import Generator
-from bayesnoise.model import Model, widest_spec
+from bayesnoise.model import Model, spec_of, widest_spec
 from bayesnoise.results.fitted import Fitted
 
-from .scores import as_text, score
+from .scores import as_text, roughness, score
 from .trials import check_model, method_options, timed_fit, trouble
 from .truth import Estimate, errors
+from .verdict import unreliable
 
 _TEST_ROWS = 990  # at least: the paper's 99 other sets of 10
 _GRID = 61  # points of each curve
 _PROBES = 100  # test inputs at which a fit is set against the truth
 
-_SCORES = ("log_density", "coverage90", "plug_in")  # as in Scores
+_SCORES = ("log_density", "coverage90", "plug_in", "crps")  # the first fields of Scores
+_COLUMNS = ("x", "y", "censored")  # of a generator's rows
 _AGAINST_TRUTH = ("mean_error", "noise_bias", "noise_error", "mean_coverage90", "noise_coverage90")
 
 
@@ -46,13 +48,13 @@ class Study:
     Attributes:
         table: One row a method. `log_density`, `median` and `worst` are over the runs' test scores. Then come
             the paper's `plug_in` score, the coverages, `mean_error` (root mean square), the noise's bias and
-            error, the `seconds` of one fit and `failed_runs`.
+            error, the `seconds` of one fit, `failed_runs` and `crps`.
         curves: Indexed by method and x: `true_mean`, `true_noise_variance`, the `mean` and `noise_variance`
             averaged over the runs, `median_noise_variance` over the runs, bias, error and the coverages.
         runs: Indexed by method and run: the figures that `table` averages, and whether the fit `converged`.
         generator: The truth.
         n: The rows of each set.
-        warnings: Sentences on failures and convergence. Each was also raised as a `FitWarning`.
+        warnings: Sentences on failures, convergence and rough scores. Each was also raised as a `FitWarning`.
     """
 
     table: pd.DataFrame
@@ -79,13 +81,23 @@ class Points(NamedTuple):
     noise_coverage90: np.ndarray
 
     @classmethod
-    def of(cls, fit: Fitted, x: np.ndarray, true: Estimate) -> "Points":
+    def of(cls, fit: Fitted, x: np.ndarray, true: Estimate, shape: Any) -> "Points":
         prediction = fit.predict(fit.layout.read({"x": x}))
         lower, median, upper = prediction.noise_quantile([0.05, 0.5, 0.95])
-        chance = special.ndtr((np.array(prediction.interval(0.9)) - true.mean) / np.sqrt(true.noise_variance))
+        ends = (np.array(prediction.interval(0.9)) - true.mean) / np.sqrt(true.noise_variance)
+        chance = shape.cdf(shape.mean() + shape.std() * ends)
         holds_mean = _holds(*prediction.mean_interval(0.9), true.mean)
         holds_noise = _holds(lower, upper, true.noise_variance)
         return cls(prediction.mean, median, chance[1] - chance[0], holds_mean, holds_noise)
+
+
+class Exam(NamedTuple):
+    """What the fits of one set are measured on."""
+
+    rows: np.ndarray  # of the other sets
+    x: np.ndarray  # the grid, and then the probes
+    true: Estimate  # there
+    shape: Any  # of the true noise
 
 
 class Run(NamedTuple):
@@ -96,6 +108,7 @@ class Run(NamedTuple):
     curves: np.ndarray  # (the fields of Points, grid)
     seconds: float
     converged: bool
+    rough_rows: int = 0
 
     @classmethod
     def unknown(cls, test_sets: int) -> "Run":
@@ -139,7 +152,7 @@ def study(
     _check_problem(model, generator)
     n = checks.whole_number("n", generator.n if n is None else n, limits.MIN_ROWS)
     repeats, seed = checks.whole_number("repeats", repeats, 2), as_integer(seed)
-    options = method_options(model._spec, methods, seed, draws, tune, chains)
+    options = method_options([spec_of(model)], methods, seed, draws, tune, chains)
     grid, count = np.linspace(generator.lo, generator.hi, _GRID), math.ceil(_TEST_ROWS / n)
     true = Estimate.true(generator, grid)
     tested_on = (np.arange(repeats)[:, None] + np.arange(1, count + 1)) % max(repeats, count + 1)
@@ -153,7 +166,12 @@ def study(
             data, test = draw(number), np.vstack([draw(other) for other in others])
             x = np.concatenate([grid, test[:_PROBES, 0]])
             seeded = [replace(each, seed=seed_for(seed, "run", number)) for each in options]
-            yield model, seeded, data, test, x, Estimate.true(generator, x)
+            yield (
+                model,
+                seeded,
+                data,
+                Exam(test, x, Estimate.true(generator, x), generator.shape or stats.norm),
+            )
 
     found = Workers(n_jobs, progress).run("simulating", _one_set, tasks(), repeats)
     lines, curves, runs, sentences = {}, {}, {}, []
@@ -162,10 +180,11 @@ def study(
         whole = [Run.unknown(count) if isinstance(run, Failure) else run for run in tries]
         runs[method] = _runs(whole)
         with np.errstate(invalid="ignore", over="ignore"):
-            lines[method] = _line(whole, runs[method], tested_on) | {"failed_runs": len(failures)}
+            lines[method] = _line(whole, runs[method], tested_on, len(failures))
             curves[method] = _curves(whole, grid, true)
         unconverged = sum(not run.converged for run in whole) - len(failures)
-        sentences += trouble(method, failures, unconverged, repeats, "runs")
+        sentences += trouble(method, method, failures, unconverged, repeats, "runs")
+        sentences += [unreliable(method, why).text for why in roughness(sum(run.rough_rows for run in whole))]
     warn(sentences)
     return Study(
         pd.DataFrame.from_dict(lines, orient="index").rename_axis("method"),
@@ -186,44 +205,43 @@ def _check_problem(model: Model, generator: Generator) -> None:
             f"generator is a {type(generator).__name__}; pass one such as bn.generators.goldberg, or make a "
             "bn.generators.Generator."
         )
-    spec = widest_spec(model)
-    if spec.target != "y" or not set(spec.kinds) <= {"x", "y"}:
+    spec, censors = widest_spec(model), generator.limits is not None
+    if spec.target != "y" or not set(spec.kinds) - {spec.censored} <= {"x", "y"}:
         raise ValueError("A generator's columns are x and y; write the model in them, as in 'y ~ s(x)'.")
+    if spec.censored and not (censors and spec.censored == "censored"):
+        raise ValueError("A model with censoring needs a generator with limits=, and censored='censored'.")
 
 
-def _one_set(
-    model: Model, options: list[Options], data: np.ndarray, test: np.ndarray, x: np.ndarray, true: Estimate
-) -> list[Run | Failure]:
-    """`data` and `test` are (rows, 2). `x` is the grid and then the probes, and `true` goes with it."""
+def _one_set(model: Model, options: list[Options], data: np.ndarray, exam: Exam) -> list[Run | Failure]:
     try:
-        training = read_training(widest_spec(model), _named(data), missing="raise")
-        layout = model._layout_of_fold(training)
+        layout = model._layout_of_fold(read_training(widest_spec(model), _named(data), missing="raise"))
     except ValueError as error:
         return [Failure.of(error)] * len(options)
-    return [_run(layout, each, test, x, true) for each in options]
+    return [_run(layout, each, exam) for each in options]
 
 
-def _run(layout: Layout, options: Options, test: np.ndarray, x: np.ndarray, true: Estimate) -> Run | Failure:
+def _run(layout: Layout, options: Options, exam: Exam) -> Run | Failure:
     try:
         fit, seconds = timed_fit(layout, options)
-        scores = score(fit, read_table(_named(test), layout.columns.values()))
-        points = np.array(Points.of(fit, x, true))
+        scores = score(fit, read_table(_named(exam.rows), layout.columns.values()))
+        points = np.array(Points.of(fit, exam.x, exam.true, exam.shape))
     except Exception as error:
         return Failure.of(error)
-    probed, true = Points(*points[:, _GRID:]), Estimate(*np.array(true)[:, _GRID:])
+    probed, true = Points(*points[:, _GRID:]), Estimate(*np.array(exam.true)[:, _GRID:])
     figures = errors(Estimate(probed.mean, probed.noise_variance), true)
     figures |= {name: getattr(probed, name).mean() for name in ("mean_coverage90", "noise_coverage90")}
     return Run(
-        np.reshape(scores, (len(_SCORES), -1, len(layout))).mean(axis=2),
+        np.reshape(scores[: len(_SCORES)], (len(_SCORES), -1, len(layout))).mean(axis=2),
         np.array([figures[name] for name in _AGAINST_TRUTH]),
         points[:, :_GRID],
         seconds,
         fit.converged,
+        scores.rough_rows,
     )
 
 
 def _named(rows: np.ndarray) -> dict[str, np.ndarray]:
-    return {"x": rows[:, 0], "y": rows[:, 1]}
+    return dict(zip(_COLUMNS, rows.T, strict=False))
 
 
 def _holds(lower: np.ndarray, upper: np.ndarray, true: np.ndarray) -> np.ndarray:
@@ -232,10 +250,11 @@ def _holds(lower: np.ndarray, upper: np.ndarray, true: np.ndarray) -> np.ndarray
 
 def _runs(runs: Sequence[Run]) -> pd.DataFrame:
     lines = [[*run.scores.mean(axis=1), *run.against_truth, run.seconds, run.converged] for run in runs]
-    return pd.DataFrame(lines, columns=[*_SCORES, *_AGAINST_TRUTH, "seconds", "converged"]).rename_axis("run")
+    frame = pd.DataFrame(lines, columns=[*_SCORES, *_AGAINST_TRUTH, "seconds", "converged"])
+    return frame.drop(columns="crps").join(frame["crps"]).rename_axis("run")
 
 
-def _line(runs: Sequence[Run], frame: pd.DataFrame, tested_on: np.ndarray) -> dict[str, Any]:
+def _line(runs: Sequence[Run], frame: pd.DataFrame, tested_on: np.ndarray, failures: int) -> dict[str, Any]:
     scores = dict(zip(_SCORES, np.stack([run.scores for run in runs], axis=1), strict=True))
     by_run = frame["log_density"].to_numpy()
 
@@ -246,7 +265,7 @@ def _line(runs: Sequence[Run], frame: pd.DataFrame, tested_on: np.ndarray) -> di
     line |= shared("plug_in") | shared("coverage90")
     for name in _AGAINST_TRUTH:
         line |= _average(name, frame[name].to_numpy())
-    return line | {"seconds": frame["seconds"].median()}
+    return line | {"seconds": frame["seconds"].median(), "failed_runs": failures} | shared("crps")
 
 
 def shared_error(scores: np.ndarray, tested_on: np.ndarray) -> float:

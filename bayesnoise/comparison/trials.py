@@ -4,6 +4,7 @@ import contextlib
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 from bayesnoise._util.parallel import Failure
@@ -14,6 +15,8 @@ from bayesnoise.fitting.registry import METHODS
 from bayesnoise.model import Model
 from bayesnoise.results.fitted import Fitted, fit_layout
 
+from .names import Name, spoken
+
 _warmed: set[tuple[str, ...]] = set()  # what this process has compiled or loaded
 
 
@@ -22,19 +25,24 @@ class Timed(NamedTuple):
     seconds: float
 
 
-def check_model(model: object) -> None:
+def check_model(model: object, name: str = "model") -> None:
     if not isinstance(model, Model):
-        raise TypeError(f"model is a {type(model).__name__}; pass a bn.Model, such as bn.Model('y ~ s(x)').")
+        raise TypeError(f"{name} is a {type(model).__name__}; pass a bn.Model, such as bn.Model('y ~ s(x)').")
 
 
 def method_options(
-    spec: Spec, methods: str | Iterable[str], seed: int, draws: int | None, tune: int | None, chains: int
+    specs: Iterable[Spec],
+    methods: str | Iterable[str],
+    seed: int,
+    draws: int | None,
+    tune: int | None,
+    chains: int,
 ) -> list[Options]:
     names = [methods] if isinstance(methods, str) else list(dict.fromkeys(methods))
     if not names:
         raise ValueError(f"methods is empty; name some of: {', '.join(METHODS)}.")
     options = [Options.checked(name, seed, draws, tune, chains) for name in names]
-    for name in names:
+    for spec, name in product(specs, names):
         check_priors(spec.pymc_priors, name)
     return options
 
@@ -42,7 +50,8 @@ def method_options(
 def timed_fit(layout: Layout, options: Options) -> Timed:
     """The first fit of its kind in a process follows a short untimed one, which pays for compilation."""
     spec = layout.spec
-    kind = (options.method, *((spec.formula, spec.noise) if METHODS[options.method].uses_pymc else ()))
+    kind: tuple[str, ...] = (options.method, spec.family, str(spec.transform), str(spec.censored))
+    kind += (spec.formula, spec.noise) if METHODS[options.method].uses_pymc else ()
     if kind not in _warmed:
         with contextlib.suppress(Exception):  # the real fit reports any fault
             fit_layout(layout, replace(options, draws=4, tune=4, chains=1))
@@ -51,17 +60,19 @@ def timed_fit(layout: Layout, options: Options) -> Timed:
     return Timed(fit_layout(layout, options), time.perf_counter() - start)
 
 
-def trouble(method: str, failures: Sequence[Failure], unconverged: int, total: int, unit: str) -> list[str]:
-    """Sentences on a method's `total` tries, each one of `unit`: "folds" or "runs"."""
+def trouble(
+    name: Name, method: str, failures: Sequence[Failure], unconverged: int, total: int, unit: str
+) -> list[str]:
+    """Sentences on an entry's `total` tries, each one of `unit`: "folds" or "runs"."""
     found = []
     if failures:
         found.append(
-            f"{method!r} failed on {len(failures):,} of {total:,} {unit}, so it has no score: "
+            f"{spoken(name)} failed on {len(failures):,} of {total:,} {unit}, so it has no score: "
             f"{failures[0].reason}"
         )
     if unconverged:
         found.append(
-            f"{method!r} did not converge on {unconverged:,} of {total:,} {unit}, which still count in its "
-            f"score. {METHODS[method].remedy}"
+            f"{spoken(name)} did not converge on {unconverged:,} of {total:,} {unit}, which still count in "
+            f"its score. {METHODS[method].remedy}"
         )
     return found

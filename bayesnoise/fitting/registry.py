@@ -19,6 +19,8 @@ class Method:
         ignores: What its intervals leave out, for `diagnose` to say.
         narrow: The uncertainty below which `diagnose` trusts a fit that is too large to check by sampling.
         few_rows: With no more rows than this, its intervals get a warning.
+        preference: Of methods that score alike, a comparison advises the lowest. The optimisers cost about
+            the same, so those that allow for more uncertainty come first.
     """
 
     engine: str
@@ -31,6 +33,7 @@ class Method:
     ignores: str = ""
     narrow: float = 0.07
     few_rows: int = 0
+    preference: int = 4
 
     @property
     def remedy(self) -> str:
@@ -44,6 +47,7 @@ METHODS = {
         "Maximum likelihood: one best curve, taken as certain. It tends to understate the noise.",
         "#D55E00",
         ignores="the uncertainty of the mean and of the noise, and gives intervals for neither",
+        preference=2,
     ),
     "type2": Method(
         "bayesnoise.fitting.methods:run_type2",
@@ -51,6 +55,7 @@ METHODS = {
         "#E69F00",
         ignores="the uncertainty of the noise, and gives no interval for it",
         narrow=0.09,
+        preference=1,
     ),
     "laplace": Method(
         "bayesnoise.fitting.methods:run_laplace",
@@ -58,6 +63,7 @@ METHODS = {
         "#0072B2",
         narrow=0.12,
         few_rows=10,
+        preference=0,
     ),
     "gibbs": Method(
         "bayesnoise.fitting.methods:run_sampler",
@@ -65,6 +71,7 @@ METHODS = {
         "#009E73",
         samples=True,
         tune=300,
+        preference=3,
     ),
     "nuts": Method(
         "bayesnoise.fitting.methods:run_sampler",

@@ -10,10 +10,11 @@ from typing import NamedTuple
 import numpy as np
 
 from .mixture import Mixture
+from .posterior import scattered
 
 _MANY = 64  # components, beyond which sorting points is cheaper than averaging cdfs
-_POINTS = 4096  # at least, in a row
-_GOLDEN = (np.sqrt(5) - 1) / 2
+_POINTS, _MOST_A_DRAW = 4000, 4  # more would be finer than the draws themselves are
+_STRIDE = 3**0.5  # as in `scattered`, whose strides it must not share
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
 _STEP = 1e-3  # of a central difference, in scales of the mixture
 
@@ -25,7 +26,7 @@ class Parts(NamedTuple):
 
 def crps(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
     """Where `censored` is −1 or 1 the truth is below or above t."""
-    is_many = mixture.means.shape[1] > _MANY and not mixture.spread.any()
+    is_many = mixture.means.shape[1] > _MANY
     below, above = (_by_points if is_many else _by_quadrature)(mixture, np.where(np.isinf(t), 0, t))
     sides = 0 if censored is None else censored
     return np.where(np.isinf(t), np.inf, below * (sides >= 0) + above * (sides <= 0))
@@ -72,11 +73,14 @@ def _by_quadrature(mixture: Mixture, t: np.ndarray) -> Parts:
 def _by_points(mixture: Mixture, t: np.ndarray) -> Parts:
     """Exact for weighted points that stand in for the draws. Between them they take the noise's quantiles."""
     count = mixture.means.shape[1]
-    total = count * -(-_POINTS // count)
-    picks, ranks = np.arange(total) % count, np.argsort(np.arange(total) * _GOLDEN % 1)
+    total = count * int(np.clip(_POINTS // count, 1, _MOST_A_DRAW))
+    picks, ranks = np.arange(total) % count, np.argsort(np.arange(total) * _STRIDE % 1)
     law = mixture.law.arranged(lambda values: values[..., picks])
-    z = mixture.means[:, picks] + np.sqrt(mixture.noise)[:, picks] * law.shape.quantile((ranks + 0.5) / total)
-    reach = np.maximum(mixture.reach(mixture.means)[:, picks], law.target_map.forward(t[:, None])[0])
+    y = scattered(
+        mixture.means[:, picks], np.broadcast_to(mixture.spread, mixture.means.shape)[:, picks], "y"
+    )
+    z = y + np.sqrt(mixture.noise)[:, picks] * law.shape.quantile((ranks + 0.5) / total)
+    reach = np.maximum(mixture.reach(y), law.target_map.forward(t[:, None])[0])
     excess = law.target_map.tame_inverse(z, reach) - t[:, None]
     order = np.argsort(excess, axis=1)
     weights = np.broadcast_to(mixture.weights[..., picks] * (count / total), excess.shape)

@@ -9,6 +9,7 @@ import matplotlib.figure
 from matplotlib.axes import Axes
 from matplotlib.layout_engine import ConstrainedLayoutEngine
 
+from bayesnoise.comparison.names import written
 from bayesnoise.results.fit import Fit, fitted_of
 from bayesnoise.results.fitted import Fitted
 
@@ -69,7 +70,7 @@ def named_fits(result: Any) -> dict[str, Fitted]:
         )
     if not fits:
         raise NotApplicable("There is no fit to plot; if this is a comparison, its .warnings say why.")
-    found = {str(name): fitted_of(fit) if isinstance(fit, Fit) else fit for name, fit in fits.items()}
+    found = {written(name): fitted_of(fit) if isinstance(fit, Fit) else fit for name, fit in fits.items()}
     if len(targets := {fit.layout.spec.target for fit in found.values()}) > 1:
         raise NotApplicable(f"The fits have different targets, {sorted(targets)}; plot them one by one.")
     return found

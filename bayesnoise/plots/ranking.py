@@ -6,6 +6,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from bayesnoise.comparison.names import written
+
 from . import style
 from .panels import NotApplicable, Panel, arrange
 
@@ -13,7 +15,9 @@ _LINEAR_RATIO = 30  # differences that span more than this get an axis that is l
 
 
 def scores(result: Any, *, ax: Axes | None = None) -> Figure:
-    """Draw each held-out score's difference from the best, with two paired standard errors either side.
+    """Draw each held-out score's difference from the best, with a bar for what chance could explain.
+
+    The bar is two paired standard errors either side, or more where those count only a few folds.
 
     Args:
         result: What `compare` or `compare_fits` returned.
@@ -32,17 +36,15 @@ def score_panel(result: Any) -> Panel:
     if scored.sum() < 2:
         raise NotApplicable("Fewer than two fits have a score, so there is no difference to draw.")
     difference = (table["log_density"] - table["log_density"].max()).to_numpy(float)
-    error = 2 * np.nan_to_num(table["diff_se"].to_numpy(float))
-    methods = {name: fit.method for name, fit in result.fits.items()}
-    colours = {**style.METHOD_COLOURS, **style.colours_of(methods)}
+    error = result._reach * np.nan_to_num(table["diff_se"].to_numpy(float))
+    colours = style.colours_of({written(name): fit.method for name, fit in result.fits.items()})
 
     def draw(ax: Axes) -> None:
         ax.axvline(0, color=style.GREY, lw=0.8)
         for row, name in enumerate(table.index):
             if scored[row]:
-                ax.errorbar(
-                    difference[row], row, xerr=error[row], fmt="o", color=colours[name], capsize=4, lw=2
-                )
+                colour = colours.get(written(name), style.GREY)
+                ax.errorbar(difference[row], row, xerr=error[row], fmt="o", color=colour, capsize=4, lw=2)
             text = (
                 "no score"
                 if not scored[row]
@@ -52,11 +54,13 @@ def score_panel(result: Any) -> Panel:
             )
             ax.text(1.02, row, text, va="center", color=style.GREY, transform=ax.get_yaxis_transform())
         ax.set_yticks(
-            range(len(table)), [style.short(str(name), 22) for name in table.index], **style.LITERAL
+            range(len(table)), [style.short(written(name), 22) for name in table.index], **style.LITERAL
         )
         ax.set_ylim(len(table) - 0.4, -0.6)
         _difference_axis(ax, (np.abs(difference) + error)[scored][1:])
-        style.label(ax, title="Held-out score", x="log density per row, less the best (± 2 se)")
+        style.label(
+            ax, title="Held-out score", x=f"log density per row, less the best (± {result._reach:.2g} se)"
+        )
 
     return draw
 

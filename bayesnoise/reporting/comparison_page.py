@@ -1,10 +1,12 @@
 """The reports on a comparison and on a simulation study."""
 
 from collections.abc import Mapping
+from typing import Any
 
 from bayesnoise._util.findings import Finding, as_warnings
 from bayesnoise.comparison.cross_validation import Comparison
 from bayesnoise.comparison.fits import FitComparison
+from bayesnoise.comparison.names import written
 from bayesnoise.comparison.simulation import Study
 from bayesnoise.fitting.registry import method_of
 from bayesnoise.plots.curves import noise_panel, predictive_panels
@@ -12,7 +14,8 @@ from bayesnoise.plots.panels import NotApplicable
 from bayesnoise.plots.ranking import score_panel
 from bayesnoise.plots.studies import study_panels
 from bayesnoise.results.fit import Fit, fitted_of
-from bayesnoise.results.summary import facts
+from bayesnoise.results.fitted import Fitted
+from bayesnoise.results.summary import describe_law, facts
 
 from . import content, recipe
 from .content import Page, Section, optional, pictures, tabulated
@@ -23,15 +26,19 @@ _COLUMNS = {
     "median": "The score of the middle row.",
     "worst": "The score of the row that was predicted worst.",
     "diff": "The gap to the best score. A gap of 0.01 is a density that is 1% lower.",
-    "diff_se": "The standard error of that gap, row by row. Chance can explain a gap of up to twice this.",
+    "diff_se": "The standard error of that gap. Chance can explain a gap of twice this, or more if it counts "
+    "only a few folds.",
     "coverage90": "The share of unseen rows inside their 90% interval. Near 90% is right.",
     "plug_in": "The score if the fitted mean and noise are taken as certain.",
     "seconds": "The time of one fit.",
-    "failed_folds": "The folds on which the method failed. With any, it gets no score.",
+    "failed_folds": "The folds on which the fit failed. With any, it gets no score.",
     "mean_error": "The root mean square distance of the fitted mean from the true one.",
     "noise_bias": "The mean log ratio of the fitted noise variance to the true one. Below 0 is too low.",
     "noise_error": "The root mean square of that log ratio.",
-    "scored_by": "How rows were held out: a test set, importance sampling (psis), refits (loo) or folds.",
+    "crps": "A second score, in the units of the target: a typical error that allows for the intervals. "
+    "Lower is better.",
+    "scored_by": "How rows were held out: a test set, importance sampling (psis), refits (loo), folds, or a "
+    "formula (one step).",
     "refits": "How many refits that took.",
     "high_khat": "The rows for which importance sampling failed, and that were not refitted.",
     "reliable": "Whether the score can be relied on. If not, the verdict says why.",
@@ -47,13 +54,14 @@ _STUDY_COLUMNS = _COLUMNS | {
 
 
 def comparison_page(result: Comparison | FitComparison) -> Page:
-    first, count = next(map(fitted_of, result.fits.values()), None), len(result.table)
-    kind = "method" if isinstance(result, Comparison) else "fit"
+    layouts, count = [fitted_of(fit).layout for fit in result.fits.values()], len(result.table)
+    widest = max(layouts, key=lambda each: len(each.inputs), default=None)
+    kind = result.table.index.name if result.table.index.name in ("method", "model") else "fit"
     title = f"{count} {kind}{'s compared' if count > 1 else ' scored'}"
     verdict, *rest = result._findings
     return Page(
-        f"{first.layout.spec.target}: {title}" if first else title,
-        f"Each {kind} predicts {content.subject(first.layout) if first else 'the target'}, together with how "
+        f"{widest.spec.target}: {title}" if widest else title,
+        f"Each {kind} predicts {content.subject(widest) if widest else 'the target'}, together with how "
         f"widely it scatters. All are scored on the same {len(result.scores):,} rows, which were held out "
         "from the fitting.",
         verdict.text,
@@ -102,7 +110,7 @@ def _scores(result: Comparison | FitComparison) -> Section:
         text += " In the plot, a bar that reaches zero is a gap that chance could explain."
     except NotApplicable:
         plot = []
-    key = _methods(result) if isinstance(result, Comparison) else _formulas(result.fits)
+    key = _methods(result) if result.table.index.name == "method" else _formulas(result.fits)
     return Section("Scores", text, plot, **tabulated(result.table, _COLUMNS), key=key)
 
 
@@ -123,16 +131,17 @@ def _curves(result: Comparison | FitComparison) -> list[Section]:
 
 def _comparison_facts(result: Comparison) -> dict[str, str]:
     found = next((facts(fitted_of(fit)) for fit in result.fits.values()), {})
-    return {name: text for name, text in found.items() if name not in ("method", "converged")}
+    own = ("method", "converged") if result.table.index.name == "method" else set(found) - {"rows"}
+    return {name: text for name, text in found.items() if name not in own}
 
 
-def _methods(result: Comparison | Study) -> dict[str, str]:
+def _methods(result: Comparison | FitComparison | Study) -> dict[str, str]:
     return {method: method_of(method).description for method in result.table.index}
 
 
-def _formulas(fits: Mapping[str, Fit]) -> dict[str, str]:
-    return {
-        name: f"{fit.formula}, with noise ~ {fit.noise}, on {fitted_of(fit).rows:,.10g} rows. "
-        f"{method_of(fit.method).description}"
-        for name, fit in fits.items()
-    }
+def _formulas(fits: Mapping[Any, Fit]) -> dict[str, str]:
+    def described(fit: Fitted) -> str:
+        parts = [fit.formula, f"with noise ~ {fit.noise}", describe_law(fit), f"on {fit.rows:,.10g} rows"]
+        return f"{', '.join(filter(None, parts))}. {method_of(fit.method).description}"
+
+    return {written(name): described(fitted_of(fit)) for name, fit in fits.items()}

@@ -8,6 +8,8 @@ from typing import Any
 import jinja2
 import pandas as pd
 
+from bayesnoise.comparison.names import written
+
 _FORMATS = {
     **dict.fromkeys(("log_density", "median", "worst", "diff", "diff_se", "plug_in", "r_hat"), ".3f"),
     **dict.fromkeys(("coverage90", "mean_coverage90", "noise_coverage90"), ".1%"),
@@ -33,13 +35,13 @@ class Grid:
         names = [str(name) for name in frame.columns]
         rows = [
             [
-                str(label),
+                written(label),
                 *(_cell(value, _FORMATS.get(name, ".4g")) for name, value in zip(names, row, strict=True)),
             ]
             for label, *row in frame.itertuples(name=None)
         ]
         numeric = [False, *(dtype.kind in "iuf" for dtype in frame.dtypes)]
-        return cls([str(frame.index.name or "row"), *names], rows, numeric)
+        return cls([", ".join(str(name or "row") for name in frame.index.names), *names], rows, numeric)
 
 
 def render(template: str, **values: Any) -> str:

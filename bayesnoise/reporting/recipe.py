@@ -12,6 +12,7 @@ from bayesnoise.comparison.fits import FitComparison
 from bayesnoise.comparison.simulation import Study
 from bayesnoise.design.spec import Normal, Spec, describe_prior
 from bayesnoise.fitting.registry import OWN_DRAWS, method_of
+from bayesnoise.model import Model, plan_of, spec_of
 from bayesnoise.results.fit import fitted_of
 from bayesnoise.results.fitted import Fitted
 
@@ -46,11 +47,11 @@ def comparison_code(result: Comparison) -> list[str]:
     weights = next((_weights(fitted_of(fit)) for fit in result.fits.values()), [])
     given += [] if "weights" in settings else weights
     given += [] if result.truth is None else [f"truth={_generator_code(result.truth, 'truth')}"]
-    model = _model_code(result._model._spec)
-    if result._model._plan:  # it chose its terms again on each fold, which its formulas alone would not
-        weights = [f"weights={settings['weights']!r}"] if "weights" in settings else weights
-        model = _call("model = bn.Model.auto", ["data", repr(result._model._spec.target), *weights], {})
-    return [model, _call("result = bn.compare", given, settings)]
+    weights = [f"weights={settings['weights']!r}"] if "weights" in settings else weights
+    lines = [] if "" in result._models else ["model = {}"]
+    for name, model in result._models.items():
+        lines.append(_chosen_code(model, f"model[{name!r}]" if name else "model", weights))
+    return [*lines, _call("result = bn.compare", given, settings)]
 
 
 def fits_code(result: FitComparison) -> list[str]:
@@ -63,9 +64,7 @@ def fits_code(result: FitComparison) -> list[str]:
 
 
 def study_code(study: Study) -> list[str]:
-    model = _model_code(study._model._spec)
-    if study._model._plan:
-        model = "model = bn.Model.auto(data, 'y')"
+    model = _chosen_code(study._model, "model", [])
     settings = {"methods": list(study.table.index)} | {
         k: v for k, v in study._settings.items() if v is not None
     }
@@ -80,7 +79,21 @@ def versions() -> str:
     return ", ".join([f"bayesnoise {__version__}", f"Python {platform.python_version()}", *libraries])
 
 
-def _model_code(spec: Spec) -> str:
+def _chosen_code(model: Model, name: str, weights: list[str]) -> str:
+    """A model that a search chose is chosen again on each fold, which its formulas alone would not be."""
+    if (plan := plan_of(model)) is None:
+        return _model_code(spec_of(model), name)
+    if not plan.sides:
+        return f"{_model_code(spec_of(model), name)}  # its shape was chosen again on each fold"
+    start, is_open = (
+        plan.start,
+        {"family": plan.family, "transform": plan.transform, "censored": not plan.start.censored},
+    )
+    given = {key: getattr(start, key) for key in is_open if not is_open[key]}
+    return _call(f"{name} = bn.Model.auto", ["data", repr(start.target), *weights], given)
+
+
+def _model_code(spec: Spec, name: str = "model") -> str:
     parts = [repr(spec.formula), f"noise={spec.noise!r}"]
     if spec.priors:
         parts.append(
@@ -91,7 +104,7 @@ def _model_code(spec: Spec) -> str:
     parts += [] if spec.family == "normal" else [f"family={spec.family!r}"]
     parts += [f"transform={spec.transform!r}"] if spec.transform else []
     parts += [f"censored={spec.censored!r}"] if spec.censored else []
-    return _call("model = bn.Model", parts, {})
+    return _call(f"{name} = bn.Model", parts, {})
 
 
 def _prior_code(prior: Any) -> str:

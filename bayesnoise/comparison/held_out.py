@@ -1,0 +1,222 @@
+"""Models laid out on the same training and held-out rows, and their trials there."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import reduce
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from bayesnoise._util.parallel import Failure, Workers, seed_for
+from bayesnoise._util.threads import one_blas_thread
+from bayesnoise.design.columns import Source
+from bayesnoise.design.layout import Layout, build_layout, read_training
+from bayesnoise.design.table import Table
+from bayesnoise.design.terms import Training
+from bayesnoise.fitting.methods import Options
+from bayesnoise.model import Model, spec_of, widest_spec
+from bayesnoise.results.fitted import Fitted
+
+from . import question
+from .folds import Fold, Kept, as_setting, check_training_rows, read_folds
+from .same_rows import Observed, difference, shared_test
+from .scores import Scores, score
+from .trials import timed_fit
+from .truth import Estimate
+
+_FOR_THE_FUTURE = (
+    "sort the rows by time and pass folds=TimeSeriesSplit(5), or give --rolling on the command line"
+)
+
+
+class Trial(NamedTuple):
+    """One method on one set of training rows. Only the trial on all the rows keeps its fit."""
+
+    seconds: float
+    converged: bool
+    scores: Scores | None
+    fit: Fitted | None
+    estimate: Estimate | None
+
+
+class Trials(NamedTuple):
+    """A model's fit by one method on all the rows, and its tries at the held-out ones."""
+
+    whole: Trial | Failure
+    held_out: Sequence[Trial | Failure]
+
+    @property
+    def failures(self) -> list[Failure]:
+        return [each for each in self.held_out if isinstance(each, Failure)]
+
+    @property
+    def unconverged(self) -> int:
+        return sum(isinstance(each, Trial) and not each.converged for each in self.held_out)
+
+    @property
+    def seconds(self) -> float:
+        times = [each.seconds for each in (self.whole, *self.held_out) if isinstance(each, Trial)]
+        return float(np.median(times)) if times else np.nan
+
+
+class Entrant(NamedTuple):
+    """One model."""
+
+    layout: Layout  # on all the training rows
+    rows: Table  # those among which the folds count: the training rows, or else the test set
+    of_folds: Sequence[Layout] = ()  # without their rows, so that many folds take little memory
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    """A test set is one fold, which the fit on all the training rows predicts."""
+
+    entrants: Mapping[str, Entrant]
+    folds: Sequence[Fold]
+    question: question.Question
+    notes: Sequence[str]
+    setting: Any = None  # `folds` in plain form; None with a test set
+
+    @classmethod
+    def by_folds(
+        cls, models: Mapping[str, Model], data: Any, weights: Any, folds: Any, seed: int, workers: Workers
+    ) -> "HeldOut":
+        trainings, kept, notes = _shared_training(models, data, weights)
+        layouts = {}
+        for name, model in models.items():
+            with _naming(name), one_blas_thread():
+                layouts[name] = build_layout(spec_of(model), trainings[name])
+        _check_targets(layouts)
+        splits, n = read_folds(folds, kept, seed), len(kept.positions)
+        check_training_rows(splits, next(iter(layouts.values())).table)
+        parts = (
+            (name, model, trainings[name].take(fold.training_rows(n)), number)
+            for name, model in models.items()
+            for number, fold in enumerate(splits, 1)
+        )
+        found = iter(workers.run("preparing folds", _layout, parts, len(models) * len(splits)))
+        entrants = {
+            name: Entrant(each, each.table, [next(found) for _ in splits]) for name, each in layouts.items()
+        }
+        if isinstance(folds, Integral):
+            return cls(
+                entrants, splits, question.at_random(layouts.values(), _FOR_THE_FUTURE), notes, int(folds)
+            )
+        asked = question.on_own_folds(list(layouts.values()), splits)
+        return cls(entrants, splits, asked, notes, as_setting(splits, kept))
+
+    @classmethod
+    def by_test(cls, models: Mapping[str, Model], data: Any, weights: Any, test: Any) -> "HeldOut":
+        trainings, _, notes = _shared_training(models, data, weights)
+        layouts = {}
+        for name, model in models.items():
+            with _naming(name):
+                layouts[name] = model._layout_of_fold(trainings[name])
+        _check_targets(layouts)
+        is_column = isinstance(weights, str) and weights in Source(test).names
+        tables, dropped = shared_test(layouts, test, weights if is_column else None)
+        entrants = {name: Entrant(layouts[name], table) for name, table in tables.items()}
+        everything = Fold(np.arange(len(next(iter(tables.values())))))
+        return cls(entrants, [everything], question.on_test(), notes + dropped)
+
+    def run(self, options: Sequence[Options], workers: Workers) -> dict[tuple[str, str], Trials]:
+        """By model and method."""
+        pairs = {
+            (name, each.method): (entrant, each)
+            for name, entrant in self.entrants.items()
+            for each in options
+        }
+        refitted = () if self.setting is None else self.folds
+
+        def tasks() -> Iterator[tuple[Layout, Options, Table | None, bool]]:
+            for entrant, each in pairs.values():
+                yield entrant.layout, each, None if refitted else entrant.rows, True
+            for number, fold in enumerate(refitted):
+                for (_, rows, of_folds), each in pairs.values():
+                    part = of_folds[number].on(rows.take(fold.training_rows(len(rows))))
+                    yield (
+                        part,
+                        replace(each, seed=seed_for(each.seed, "fold", number)),
+                        rows.take(fold.test),
+                        False,
+                    )
+
+        count = len(pairs)
+        found = workers.run("comparing", _trial, tasks(), count * (len(refitted) + 1))
+        return {
+            pair: Trials(found[i], found[count + i :: count] or [found[i]]) for i, pair in enumerate(pairs)
+        }
+
+    @property
+    def positions(self) -> np.ndarray:
+        """Of the rows that are scored."""
+        return np.unique(np.concatenate([fold.test for fold in self.folds]))
+
+    def pooled(self, trials: Trials) -> Scores:
+        """A row that several folds hold out gets the mean of its scores."""
+        tested = np.concatenate([fold.test for fold in self.folds])
+        _, place, repeats = np.unique(tested, return_inverse=True, return_counts=True)
+        parts = [
+            trial.scores if isinstance(trial, Trial) and trial.scores else Scores.unknown(len(fold.test))
+            for trial, fold in zip(trials.held_out, self.folds, strict=True)
+        ]
+        return Scores(*(np.bincount(place, values) / repeats for values in np.hstack(parts)))
+
+
+def _shared_training(
+    models: Mapping[str, Model], data: Any, weights: Any
+) -> tuple[dict[str, Training], Kept, list[str]]:
+    """A row that any model can't use is dropped for all."""
+    trainings, kept = {}, {}
+    for name, model in models.items():
+        with _naming(name):
+            trainings[name] = read_training(widest_spec(model), data, weights)
+        kept[name] = Kept.of(trainings[name].table, widest_spec(model), data, weights)
+    shared = next(iter(kept.values()))._replace(
+        positions=reduce(np.intersect1d, (each.positions for each in kept.values()))
+    )
+    if all(len(each.positions) == len(shared.positions) for each in kept.values()):
+        return trainings, shared, []
+    for name, each in trainings.items():
+        rows = np.isin(kept[name].positions, shared.positions)
+        trainings[name] = Training(each.columns, each.table.take(rows), each.notes)
+    return (
+        trainings,
+        shared,
+        [f"Every model is fitted on the {len(shared.positions):,} rows that all can use."],
+    )
+
+
+def _check_targets(layouts: Mapping[str, Layout]) -> None:
+    if differ := difference({name: Observed.of(layout) for name, layout in layouts.items()}):
+        raise ValueError(
+            f"The models can't be compared: {differ}. Give all the same target and censoring; for a model of "
+            "its log, write 'log(y) ~ ...'."
+        )
+
+
+@contextmanager
+def _naming(name: str, where: str = "") -> Iterator[None]:
+    """Add to an error which model it is about, unless there is only one, whose name is empty."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{name and f'In the model {name!r}: '}{where}{error}") from None
+
+
+def _layout(name: str, model: Model, training: Training, number: int) -> Layout:
+    with _naming(name, f"On the training rows of fold {number}: "):
+        layout = model._layout_of_fold(training)
+    return layout.on(layout.table.take(np.arange(0)))
+
+
+def _trial(layout: Layout, options: Options, held_out: Table | None, keep: bool) -> Trial | Failure:
+    try:
+        fit, seconds = timed_fit(layout, options)
+        scores = None if held_out is None else score(fit, held_out)
+        estimate = Estimate.of(fit, layout.table) if keep else None
+    except Exception as error:
+        return Failure.of(error)
+    return Trial(seconds, fit.converged, scores, fit if keep else None, estimate)

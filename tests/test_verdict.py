@@ -1,0 +1,96 @@
+"""What a comparison advises, and what its errors count."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.model_selection import TimeSeriesSplit
+
+import bayesnoise as bn
+from bayesnoise.comparison.scores import Sample, Scores, score_table
+from bayesnoise.comparison.verdict import Cost, verdict
+
+LINE = bn.Model("y ~ x", noise="1")
+
+
+def said(gaps, sample=None, doubts=None):
+    """On 'cheap', which trails 'dear' by these gaps."""
+    sample, best = sample or Sample(np.ones(100)), Scores(*np.zeros((len(Scores._fields), 100)))
+    table = score_table(
+        {"cheap": best._replace(log_density=-np.array(gaps, float)), "dear": best}, sample, "name"
+    )
+    found = verdict(table, sample.reach, {"cheap": Cost(1), "dear": Cost(2)}, doubts or {})
+    return " ".join(each.text for each in found.findings)
+
+
+@pytest.mark.parametrize(
+    ("gaps", "reading", "advice"),
+    [
+        ([0.3, 0.2] * 50, "a clear gap", "best, with a log density of 0 a row; use 'dear'."),
+        ([0.003, 0.002] * 50, "too small a gap to matter", "No difference worth having; use 'cheap'."),
+        ([0.55, -0.5] * 50, "chance could explain", "No difference that these rows can show; use 'cheap'."),
+        ([1000] + [0] * 99, "a few rows very badly", "use 'dear'."),
+    ],
+)
+def test_the_cheapest_of_those_level_with_the_best_is_advised(gaps, reading, advice):
+    assert reading in said(gaps)
+    assert advice in said(gaps)
+
+
+def test_a_doubted_score_is_not_advised():
+    assert "use 'dear'" in said([0.001] * 100, doubts={"cheap": "it is stuck"})
+
+
+@pytest.mark.parametrize("count", [4, 20])
+def test_clear_is_students_t_test_on_the_groups(count):
+    rng, sample = np.random.default_rng(0), Sample(np.ones(100), np.arange(100) % count)
+    for _ in range(40):
+        means = rng.normal(size=count)
+        means += rng.uniform(1.5, 4) * stats.sem(means) - means.mean()
+        assert sample.standard_error(means[sample.units]) == pytest.approx(stats.sem(means))
+        is_significant = stats.ttest_1samp(means, 0).pvalue < 2 * stats.norm.sf(2)
+        assert ("clear" in said(means[sample.units], sample)) == is_significant
+
+
+def test_groups_never_count_for_more_than_their_rows():
+    gaps = np.tile([1.0, -1.0], 50)
+    assert Sample(np.ones(100), np.arange(100) // 10).standard_error(gaps) == pytest.approx(stats.sem(gaps))
+
+
+def sites(seed):
+    """Two features of 12 sites, which matter equally."""
+    rng, site = np.random.default_rng(seed), np.arange(240) // 20
+    a, b, own = rng.normal(size=(3, 12))[:, site]
+    return pd.DataFrame({"site": site, "a": a, "b": b, "y": a + b + own + rng.normal(size=240)})
+
+
+def test_the_errors_of_grouped_folds_count_the_groups():
+    data, models = sites(0), {name: bn.Model(f"y ~ {name}", noise="1") for name in "ab"}
+    result = bn.compare(models, data, methods="type2", folds=data["site"])
+    gaps = result.scores["a"] - result.scores["b"]
+    assert result.table["diff_se"].max() == pytest.approx(gaps.groupby(data["site"]).mean().sem())
+    assert result.table["diff_se"].max() > 2 * gaps.sem()
+    assert "a new group" in result.verdict
+
+
+def test_methods_that_tie_end_in_laplace_and_the_noise_is_placed(mcycle):
+    result = bn.compare(bn.Model("accel ~ s(times)"), mcycle, methods=["ml", "type2", "laplace"], folds=5)
+    ratio = np.sqrt(result.noise["ml"] / result.noise["laplace"])
+    row = np.abs(np.log(ratio)).idxmax()
+    assert "; use laplace." in result.verdict
+    assert (
+        f"at times = {mcycle['times'][row]:g}, where the sd of 'ml' is {ratio[row]:.3g} times"
+        in result.verdict
+    )
+
+
+def test_random_folds_on_a_series_get_a_warning_and_forward_ones_count_blocks(wavy):
+    data = wavy[:60].assign(x=pd.date_range("2020-01-01", periods=60, freq="MS"))
+    with pytest.warns(bn.FitWarning, match="a series in 'x'.*TimeSeriesSplit"):
+        result = bn.compare(LINE, data, methods="type2", folds=2)
+    with pytest.warns(bn.FitWarning, match="a series in 'x'.*test="):
+        bn.compare_fits(result.fits)
+    result = bn.compare(LINE, data, methods="type2", folds=TimeSeriesSplit(3))
+    assert "for the future" in result.verdict
+    assert "count the 3 blocks" in result.verdict
+    assert not result.warnings
