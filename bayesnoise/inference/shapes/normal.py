@@ -18,7 +18,7 @@ class NormalShape(Shape):
         return -0.5 * (e * e + np.log(2 * np.pi))
 
     def slope(self, e: np.ndarray) -> np.ndarray:
-        return e
+        return e.copy()  # a censored row's slope is written over it
 
     def curvature(self, e: np.ndarray) -> np.ndarray:
         return np.ones(e.shape)
