@@ -41,6 +41,13 @@ def methods():
 
 
 @cache
+def models():
+    formula = f"`{TARGET}` ~ s(`{INPUT}`) + dose + site"
+    given = {LEVEL: bn.Model(formula, "site"), "_heavy": bn.Model(formula, "1", family="student_t")}
+    return bn.compare(given, costs(), methods=["ml", "type2"], folds=2)
+
+
+@cache
 def fits():
     return bn.compare_fits({LEVEL: several_inputs("laplace"), "_constant": several_inputs("laplace", "1")})
 
@@ -50,4 +57,4 @@ def study():
     return bn.study(bn.Model("y ~ s(x)"), bn.generators.goldberg, methods=["ml", "laplace"], n=40, repeats=4)
 
 
-RESULTS = [one_input, several_inputs, methods, fits, study]
+RESULTS = [one_input, several_inputs, methods, models, fits, study]

@@ -262,7 +262,9 @@ def test_a_failed_refit_is_reported_and_never_averaged_away(monkeypatch, influen
 
 def test_the_pointwise_log_likelihood_is_never_whole_in_memory(monkeypatch, healthy):
     large = changed(healthy, layout=healthy.design.at(line(2000))._layout)
-    monkeypatch.setattr(psis, "smooth", lambda ratios, _: (np.zeros(ratios.shape), np.zeros(len(ratios))))
+    monkeypatch.setattr(
+        psis, "smooth", lambda ratios, _: (np.full(ratios.shape, -np.log(4000)), np.zeros(len(ratios)))
+    )
     monkeypatch.setattr("bayesnoise._util.threads.thread_count", lambda: 1)
     tracemalloc.start()
     bn.compare_fits({"a": large})

@@ -32,7 +32,7 @@ def test_one_gaussian_has_the_closed_form(z):
     p = predicted("type2")(NEW)
     sd = np.sqrt(p.variance)
     expected = sd * (z * (2 * stats.norm.cdf(z) - 1) + 2 * stats.norm.pdf(z) - 1 / np.sqrt(np.pi))
-    assert_allclose(p.crps(p.mean + z * sd), expected, rtol=2e-5)
+    assert_allclose(p.crps(p.mean + z * sd), expected, rtol=1e-10)
 
 
 @pytest.mark.parametrize(

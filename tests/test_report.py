@@ -58,7 +58,7 @@ def test_a_fits_page_holds_its_findings():
     assert "rely on this fit" in page_of(bn.Model("y ~ s(x)").fit(bn.generators.bishop_qazaz.sample(8)))
 
 
-@pytest.mark.parametrize("make", [reported.several_inputs, reported.fits])
+@pytest.mark.parametrize("make", [reported.several_inputs, reported.models, reported.fits])
 def test_users_text_stays_text(make):
     source = page(make)
     assert not USERS_TAGS.search(source)
@@ -81,6 +81,7 @@ def test_notebook_displays_hold_the_text_escaped():
     [
         (reported.several_inputs, reported.costs),
         (reported.methods, bn.generators.goldberg.sample),
+        (reported.models, reported.costs),
         (reported.fits, reported.costs),
         (reported.study, dict),
     ],
@@ -112,6 +113,13 @@ def test_formulas_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
         ["'\tz", "-2.5", "3"],
     ]
     assert frame.columns[0] == "=1+1"
+
+
+@pytest.mark.parametrize("index", [False, True])
+def test_numbers_are_written_as_pandas_writes_them(index, tmp_path):
+    frame = pd.DataFrame({"a, b": [1e-7, 1 / 3, None, 1e22, -float("inf")], "n": range(5), "flag": True})
+    write_csv(frame, path := tmp_path / "numbers.csv", index=index)
+    assert path.read_bytes().decode() == frame.to_csv(index=index, lineterminator="\n")
 
 
 def test_bad_arguments(tmp_path):

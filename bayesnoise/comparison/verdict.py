@@ -147,6 +147,6 @@ def _place(layout: Layout, row: int) -> str:
         return f"{layout.index.name or 'row'} {layout.index[row]}"
     values = {each.name: each.decode(layout.table.values[each.name][[row]])[0] for each in columns}
     return ", ".join(
-        f"{name} = {value:.6g}" if isinstance(value, float) else f"{name} = {value}".removesuffix(" 00:00:00")
+        f"{name} = {value:.5g}" if isinstance(value, float) else f"{name} = {value}".removesuffix(" 00:00:00")
         for name, value in values.items()
     )

@@ -5,9 +5,11 @@ of the two, so a censored row gets that one. Under a log the upper tail is the o
 with, since heavy tails would otherwise have no finite score.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from .mixture import Mixture
 from .posterior import scattered
@@ -16,6 +18,7 @@ _MANY = 64  # components, beyond which sorting points is cheaper than averaging 
 _POINTS, _MOST_A_DRAW = 4000, 4  # more would be finer than the draws themselves are
 _STRIDE = 3**0.5  # as in `scattered`, whose strides it must not share
 _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(12)
+_LEAST_WEIGHT = 1e-6
 _STEP = 1e-3  # of a central difference, in scales of the mixture
 
 
@@ -26,10 +29,46 @@ class Parts(NamedTuple):
 
 def crps(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
     """Where `censored` is −1 or 1 the truth is below or above t."""
-    is_many = mixture.means.shape[1] > _MANY
-    below, above = (_by_points if is_many else _by_quadrature)(mixture, np.where(np.isinf(t), 0, t))
-    sides = 0 if censored is None else censored
-    return np.where(np.isinf(t), np.inf, below * (sides >= 0) + above * (sides <= 0))
+    finite, sides = np.where(np.isinf(t), 0, t), np.zeros(len(t)) if censored is None else censored
+    if mixture.means.shape[1] > _MANY:
+        parts = _by_points(mixture, finite)
+    elif mixture.law.is_plain and not sides.any():
+        return np.where(np.isinf(t), np.inf, _of_gaussians(_pruned(mixture), finite))
+    else:
+        parts = _by_quadrature(_pruned(mixture), finite)
+    return np.where(np.isinf(t), np.inf, parts.below * (sides >= 0) + parts.above * (sides <= 0))
+
+
+def _pruned(mixture: Mixture) -> Mixture:
+    """Without the far nodes of a quadrature, which matter only to densities."""
+    if mixture.weights.ndim > 1:
+        return mixture
+    kept = mixture.weights > _LEAST_WEIGHT
+    means, spread, noise = (
+        each[:, kept] for each in np.broadcast_arrays(mixture.means, mixture.spread, mixture.noise)
+    )
+    weights, law = (
+        mixture.weights[kept] / mixture.weights[kept].sum(),
+        mixture.law.arranged(lambda x: x[..., kept]),
+    )
+    return replace(mixture, means=means, spread=spread, noise=noise, weights=weights, law=law)
+
+
+def _of_gaussians(mixture: Mixture, t: np.ndarray) -> np.ndarray:
+    """E|X − t| − ½ E|X − X′| in closed form."""
+    means, variances, target_map = mixture.means, mixture.spread + mixture.noise, mixture.law.target_map
+
+    def mean_size(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
+        width = np.sqrt(2 * variance)
+        return mean * special.erf(mean / width) + width * np.exp(-((mean / width) ** 2)) / np.sqrt(np.pi)
+
+    weights = mixture.weights
+    total = mixture.average(mean_size(means - target_map.forward(t)[0][:, None], variances))
+    total -= mixture.average(weights * np.sqrt(variances / np.pi))
+    for i in range(1, means.shape[1]):
+        apart = mean_size(means[:, :i] - means[:, [i]], variances[:, :i] + variances[:, [i]])
+        total -= weights[..., i] * np.sum(weights[..., :i] * apart, axis=1)
+    return total * target_map.scale
 
 
 def _by_quadrature(mixture: Mixture, t: np.ndarray) -> Parts:

@@ -1,5 +1,6 @@
 """A comparison's scores, as differences from the best."""
 
+import textwrap
 from typing import Any
 
 import numpy as np
@@ -53,9 +54,7 @@ def score_panel(result: Any) -> Panel:
                 else "best"
             )
             ax.text(1.02, row, text, va="center", color=style.GREY, transform=ax.get_yaxis_transform())
-        ax.set_yticks(
-            range(len(table)), [style.short(written(name), 22) for name in table.index], **style.LITERAL
-        )
+        ax.set_yticks(range(len(table)), [_label(name) for name in table.index], **style.LITERAL)
         ax.set_ylim(len(table) - 0.4, -0.6)
         _difference_axis(ax, (np.abs(difference) + error)[scored][1:])
         style.label(
@@ -63,6 +62,11 @@ def score_panel(result: Any) -> Panel:
         )
 
     return draw
+
+
+def _label(name: object) -> str:
+    """Formulas often differ only in the middle, so a long name takes more lines before it is cut."""
+    return textwrap.fill(style.short(written(name), 40), 22)
 
 
 def _difference_axis(ax: Axes, reaches: np.ndarray) -> None:

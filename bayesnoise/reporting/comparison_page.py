@@ -1,12 +1,11 @@
 """The reports on a comparison and on a simulation study."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from bayesnoise._util.findings import Finding, as_warnings
 from bayesnoise.comparison.cross_validation import Comparison
 from bayesnoise.comparison.fits import FitComparison
-from bayesnoise.comparison.names import written
 from bayesnoise.comparison.simulation import Study
 from bayesnoise.fitting.registry import method_of
 from bayesnoise.plots.curves import noise_panel, predictive_panels
@@ -21,6 +20,7 @@ from . import content, recipe
 from .content import Page, Section, optional, pictures, tabulated
 
 _MOST_BANDS = 8
+_COUNTS = ("failed_folds", "refits", "high_khat")  # shown unless all are 0
 _COLUMNS = {
     "log_density": "The score: the mean log probability density given to unseen rows. Higher is better.",
     "median": "The score of the middle row.",
@@ -92,7 +92,10 @@ def study_page(study: Study) -> Page:
         [*(Finding("ranking", "note", each) for each in lines[1:]), *as_warnings("study", study.warnings)],
         [
             Section(
-                "Scores", "Averages over the runs.", **tabulated(shown, _STUDY_COLUMNS), key=_methods(study)
+                "Scores",
+                "Averages over the runs.",
+                **tabulated(shown, _STUDY_COLUMNS),
+                key=_methods(table.index),
             ),
             Section("Against the truth", content.NOISE_TEXT, curves),
         ],
@@ -110,8 +113,13 @@ def _scores(result: Comparison | FitComparison) -> Section:
         text += " In the plot, a bar that reaches zero is a gap that chance could explain."
     except NotApplicable:
         plot = []
-    key = _methods(result) if result.table.index.name == "method" else _formulas(result.fits)
-    return Section("Scores", text, plot, **tabulated(result.table, _COLUMNS), key=key)
+    if result.table.index.name == "method":
+        key = _methods(result.table.index)
+    else:
+        key = _formulas(result.fits)
+        key |= _methods(fit.method for fit in result.fits.values() if fit.method not in key)
+    empty = [name for name in _COUNTS if name in result.table and not result.table[name].any()]
+    return Section("Scores", text, plot, **tabulated(result.table.drop(columns=empty), _COLUMNS), key=key)
 
 
 def _curves(result: Comparison | FitComparison) -> list[Section]:
@@ -135,13 +143,18 @@ def _comparison_facts(result: Comparison) -> dict[str, str]:
     return {name: text for name, text in found.items() if name not in own}
 
 
-def _methods(result: Comparison | FitComparison | Study) -> dict[str, str]:
-    return {method: method_of(method).description for method in result.table.index}
+def _methods(methods: Iterable[str]) -> dict[str, str]:
+    return {method: method_of(method).description for method in methods}
 
 
 def _formulas(fits: Mapping[Any, Fit]) -> dict[str, str]:
-    def described(fit: Fitted) -> str:
-        parts = [fit.formula, f"with noise ~ {fit.noise}", describe_law(fit), f"on {fit.rows:,.10g} rows"]
-        return f"{', '.join(filter(None, parts))}. {method_of(fit.method).description}"
+    """One line for each model, however many methods fitted it."""
 
-    return {written(name): described(fitted_of(fit)) for name, fit in fits.items()}
+    def described(fit: Fitted, *, alone: bool) -> str:
+        parts = [fit.formula, f"with noise ~ {fit.noise}", describe_law(fit), f"on {fit.rows:,.10g} rows"]
+        return f"{', '.join(filter(None, parts))}{f', by {fit.method}' * alone}."
+
+    return {
+        name if isinstance(name, str) else name[0]: described(fitted_of(fit), alone=isinstance(name, str))
+        for name, fit in fits.items()
+    }

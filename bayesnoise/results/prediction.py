@@ -168,10 +168,12 @@ class Prediction:
 
     def to_frame(self, level: float = 0.9) -> pd.DataFrame:
         """The mean, the three variances, `interval(level)` as `lower` and `upper`, and `extrapolated`."""
-        columns = {
-            name: getattr(self, name) for name in ("mean", "noise_variance", "model_variance", "variance")
-        }
-        columns |= self.interval(level)._asdict() | {"extrapolated": self.extrapolated}
+        tails = _tails(level)
+        mean, noise, model, lower, upper = self._map(  # in one pass, which lays the rows out once
+            lambda rows: [*rows.mixture.moments, *map(rows.mixture.quantile, tails)], 5
+        )
+        columns = {"mean": mean, "noise_variance": noise, "model_variance": model, "variance": noise + model}
+        columns |= {"lower": lower, "upper": upper, "extrapolated": self.extrapolated}
         return pd.DataFrame(columns, index=self._layout.index)
 
     def __len__(self) -> int:
