@@ -16,7 +16,8 @@ if TYPE_CHECKING:
     from .design.spec import Normal
     from .diagnostics.diagnosis import Diagnosis, diagnose
     from .estimator import NoiseRegressor
-    from .interop.runs import from_draws
+    from .interop.draws import from_draws
+    from .interop.target import pymc_target
     from .interop.variables import pymc_coefficients
     from .model import Model
     from .reporting.pages import report
@@ -42,9 +43,10 @@ _HOMES = {
     "compare_fits": "comparison.fits",
     "diagnose": "diagnostics.diagnosis",
     "fit_groups": "comparison.groups",
-    "from_draws": "interop.runs",
+    "from_draws": "interop.draws",
     "load": "results.storage",
     "pymc_coefficients": "interop.variables",
+    "pymc_target": "interop.target",
     "report": "reporting.pages",
     "study": "comparison.simulation",
 }
@@ -54,7 +56,7 @@ __all__ = [
     "Comparison", "Design", "Diagnosis", "Fit", "FitComparison", "FitWarning", "GroupFits", "Model",
     "NoiseRegressor", "Normal", "Prediction", "Study", "__version__", "compare", "compare_fits", "datasets",
     "diagnose", "fit_groups", "from_draws", "generators", "load", "plots", "pymc_coefficients",
-    "report", "study",
+    "pymc_target", "report", "study",
 ]  # fmt: skip
 
 

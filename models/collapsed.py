@@ -29,23 +29,24 @@ def build(design: bn.Design, *, w_prior: Any = None, u_prior: Any = None, predic
         predict: Add `w`, given u and the data, and a new target `t` in the units of the data. This form is
             for `pm.sample_posterior_predictive`.
     """
-    phi, weights = design.phi, design.weights
+    phi, target = design.phi, design.offset + design.scale * design.t
+
+    def draw(log_beta: Any, centre: Any, spread: Any, size: Any) -> Any:
+        mean = phi @ pm.Normal.dist(centre, spread)
+        return design.offset + design.scale * pm.Normal.dist(mean, pt.exp(-log_beta / 2))
+
+    def logp(t: Any, log_beta: Any, centre: Any, spread: Any) -> Any:
+        """The floor keeps the noise above zero."""
+        walls = design.weights * (design.floor * pt.exp(log_beta)) ** 4 / 8
+        return _solve(design, t, log_beta, centre, spread)[0] - walls.sum()
+
     with pm.Model(coords={"row": range(len(design))}) as model:
         centre, spread = _gaussian_prior(design, w_prior)
         u = bn.pymc_coefficients(design, "u", prior=u_prior)
-        log_beta = design.psi @ u
-        precision, residual = weights * pt.exp(log_beta), design.t - phi @ centre
-
-        # With w = m + S v, v given u has precision L Lᵀ = I + S ΦᵀBΦ S, and its mean is `best`.
-        gram = (phi.T * precision) @ phi * spread * spread[:, None]
-        factor = pt.linalg.cholesky(gram + np.eye(phi.shape[1]))
-        half = pt.linalg.solve_triangular(factor, spread * ((precision * residual) @ phi), lower=True)
-        best = pt.linalg.solve_triangular(factor.T, half, lower=False)
-        squares = (precision * (residual - phi @ (spread * best)) ** 2).sum() + (best**2).sum()
-        constants = (weights * (log_beta - np.log(2 * np.pi * design.scale**2))).sum()
-        marginal = pm.Potential("marginal", (constants - squares) / 2 - pt.log(pt.diagonal(factor)).sum())
-        pm.Deterministic("total_log_likelihood", marginal)
-        pm.Potential("floor", -(weights * (design.floor * pt.exp(log_beta)) ** 4).sum() / 8)
+        given = design.psi @ u, centre, spread
+        pm.CustomDist("marginal", *given, dist=draw, logp=logp, signature="(n),(m),(m)->(n)", observed=target)
+        total, best, factor = _solve(design, target, *given)
+        pm.Deterministic("total_log_likelihood", total)  # `from_draws` checks it
 
         if predict:
             v = best + pt.linalg.solve_triangular(factor.T, pm.Normal("w_raw", dims="w_dim"), lower=False)
@@ -54,6 +55,18 @@ def build(design: bn.Design, *, w_prior: Any = None, u_prior: Any = None, predic
             sd = design.scale * pm.math.exp(-(pm.Data("psi", design.psi, dims=("row", "u_dim")) @ u) / 2)
             pm.Normal("t", mean, sd, dims="row")
     return model
+
+
+def _solve(design: bn.Design, t: Any, log_beta: Any, centre: Any, spread: Any) -> tuple[Any, Any, Any]:
+    """ln p(t | u). Also, with w = m + S v, the mean of v given u, and L for its precision I + S ΦᵀBΦ S."""
+    phi, weights = design.phi, design.weights
+    precision, residual = weights * pt.exp(log_beta), (t - design.offset) / design.scale - phi @ centre
+    factor = pt.linalg.cholesky((phi.T * precision) @ phi * spread * spread[:, None] + np.eye(phi.shape[1]))
+    half = pt.linalg.solve_triangular(factor, spread * ((precision * residual) @ phi), lower=True)
+    best = pt.linalg.solve_triangular(factor.T, half, lower=False)
+    squares = (precision * (residual - phi @ (spread * best)) ** 2).sum() + (best**2).sum()
+    constants = (weights * (log_beta - np.log(2 * np.pi * design.scale**2))).sum()
+    return (constants - squares) / 2 - pt.log(pt.diagonal(factor)).sum(), best, factor
 
 
 def _gaussian_prior(design: bn.Design, prior: Any) -> tuple[Any, Any]:

@@ -28,21 +28,13 @@ def build(design: bn.Design, *, errors: Any, w_prior: Any = None, u_prior: Any =
         u_prior: The same for u.
     """
     column, stated = _stated(design, errors)
-    target = design.offset + design.scale * design.t
     with pm.Model(coords={"row": range(len(design)), "error_column": [column]}) as model:
         w = bn.pymc_coefficients(design, "w", prior=w_prior)
         u = bn.pymc_coefficients(design, "u", prior=u_prior)
-        mean = design.offset + design.scale * (pm.Data("phi", design.phi, dims=("row", "w_dim")) @ w)
-        scatter = design.scale * pm.math.exp(-(pm.Data("psi", design.psi, dims=("row", "u_dim")) @ u) / 2)
-        error = pm.Data("errors", stated[:, None], dims=("row", "error_column"))[:, 0]
-        sd = pm.math.sqrt(error**2 + scatter**2)
-        t = pm.Normal("t", mean, sd, observed=target, shape=mean.shape, dims="row")
-
-        # `from_draws` checks the total. A row counts by its weight, and the floor keeps the noise above zero.
-        each, weights = pm.logp(t, target), design.weights
-        pm.Deterministic("total_log_likelihood", (weights * each).sum())
-        pm.Potential("repeats", ((weights - 1) * each).sum())
-        pm.Potential("floor", -(weights * (design.floor * (design.scale / sd) ** 2) ** 4).sum() / 8)
+        mean = pm.Data("phi", design.phi, dims=("row", "w_dim")) @ w
+        scatter = pm.math.exp(-(pm.Data("psi", design.psi, dims=("row", "u_dim")) @ u) / 2)
+        error = pm.Data("errors", stated[:, None], dims=("row", "error_column"))[:, 0] / design.scale
+        bn.pymc_target(design, mean, pm.math.sqrt(error**2 + scatter**2), pm.Normal)
     return model
 
 

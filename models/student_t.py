@@ -10,6 +10,7 @@ from typing import Any
 
 import pymc as pm
 from pymc.distributions.shape_utils import change_dist_size
+from pymc.distributions.transforms import Interval
 
 import bayesnoise as bn
 
@@ -27,21 +28,19 @@ def build(design: bn.Design, *, w_prior: Any = None, u_prior: Any = None, nu_pri
     """
     if nu_prior is not None and (getattr(nu_prior, "owner", None) is None or nu_prior.ndim):
         raise ValueError("nu_prior must be a PyMC .dist() of one number, such as pm.Gamma.dist(2, 0.1).")
-    target = design.offset + design.scale * design.t
     with pm.Model(coords={"row": range(len(design))}) as model:
         w = bn.pymc_coefficients(design, "w", prior=w_prior)
         u = bn.pymc_coefficients(design, "u", prior=u_prior)
         if nu_prior is None:
-            nu = pm.Deterministic("nu", 2 + pm.Gamma("nu_excess", 2, 0.1))
+            nu = pm.CustomDist("nu", dist=_above_two, default_transform=Interval(2, None))
+            pm.Deterministic("nu_excess", nu - 2)
         else:
             nu = model.register_rv(change_dist_size(nu_prior, ()), "nu")
-        mean = design.offset + design.scale * (pm.Data("phi", design.phi, dims=("row", "w_dim")) @ w)
-        scale = design.scale * pm.math.exp(-(pm.Data("psi", design.psi, dims=("row", "u_dim")) @ u) / 2)
-        t = pm.StudentT("t", nu, mu=mean, sigma=scale, observed=target, shape=mean.shape, dims="row")
-
-        # `from_draws` checks the total. A row counts by its weight, and the floor keeps the noise above zero.
-        each, weights = pm.logp(t, target), design.weights
-        pm.Deterministic("total_log_likelihood", (weights * each).sum())
-        pm.Potential("repeats", ((weights - 1) * each).sum())
-        pm.Potential("floor", -(weights * (design.floor * (design.scale / scale) ** 2) ** 4).sum() / 8)
+        mean = pm.Data("phi", design.phi, dims=("row", "w_dim")) @ w
+        scale = pm.math.exp(-(pm.Data("psi", design.psi, dims=("row", "u_dim")) @ u) / 2)
+        bn.pymc_target(design, mean, scale, pm.StudentT, nu=nu)
     return model
+
+
+def _above_two(size: Any) -> Any:
+    return 2 + pm.Gamma.dist(2, 0.1, size=size)

@@ -1,5 +1,6 @@
 """What the tests of `models/` and of `from_draws` share."""
 
+import arviz_base
 import numpy as np
 import pandas as pd
 import pymc as pm
@@ -18,7 +19,7 @@ LINE = bn.Model("y ~ x", noise="x")
 WIDE = bn.Model(f"y ~ x + {' + '.join(IDLE)}", noise="x")
 NEW = pd.DataFrame({"x": [-0.8, 0.1, 0.9], "se": [0.0, 1.0, 6.0]} | dict.fromkeys(IDLE, 0.0))
 QUIET = pytest.mark.filterwarnings(
-    "ignore::bayesnoise.FitWarning", "ignore:.*(BLAS|effect of Potentials)", "ignore::RuntimeWarning"
+    "ignore::bayesnoise.FitWarning", "ignore:.*BLAS", "error:.*effect of Potentials", "ignore::RuntimeWarning"
 )
 
 
@@ -50,6 +51,18 @@ def evaluator(model, names, jacobian=False):
 def near_the_start(model, n):
     rng, start = np.random.default_rng(0), model.initial_point()
     return [{k: v + 0.5 * rng.normal(size=v.shape) for k, v in start.items()} for _ in range(n)]
+
+
+def scattered(model, draws=100):
+    names = [each.name for each in model.unobserved_RVs]
+    _, *values = zip(*map(evaluator(model, names), near_the_start(model, draws)), strict=True)
+    groups = {
+        "posterior": {name: np.array([each]) for name, each in zip(names, values, strict=True)},
+        "constant_data": {each.name: each.get_value() for each in model.data_vars},
+    }
+    coords = {name: list(labels) for name, labels in model.coords.items()}
+    dims = {name: list(each) for name, each in model.named_vars_to_dims.items()}
+    return arviz_base.from_dict(groups, coords=coords, dims=dims)
 
 
 def predict(model, trace, values, name):

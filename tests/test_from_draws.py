@@ -17,10 +17,9 @@ from pymc_models import (
     QUIET,
     WIDE,
     build,
-    evaluator,
     interpreted,
-    near_the_start,
     predict,
+    scattered,
     simulate,
 )
 from scipy import special, stats
@@ -35,18 +34,6 @@ pytestmark = QUIET
 def _interpreted():
     with interpreted():
         yield
-
-
-def scattered(model, draws=100):
-    names = [each.name for each in model.unobserved_RVs]
-    _, *values = zip(*map(evaluator(model, names), near_the_start(model, draws)), strict=True)
-    groups = {
-        "posterior": {name: np.array([each]) for name, each in zip(names, values, strict=True)},
-        "constant_data": {each.name: each.get_value() for each in model.data_vars},
-    }
-    coords = {name: list(labels) for name, labels in model.coords.items()}
-    dims = {name: list(each) for name, each in model.named_vars_to_dims.items()}
-    return arviz_base.from_dict(groups, coords=coords, dims=dims)
 
 
 @functools.cache
@@ -131,9 +118,59 @@ def test_a_fit_with_stated_errors_predicts_from_their_column():
 def test_a_copy_with_another_likelihood_is_refused(tmp_path):
     copy, design = tmp_path / "mine.py", LINE.design(simulate(n=20))
     source = Path(heteroscedastic.__file__).read_text(encoding="utf-8")
-    copy.write_text(source.replace('pm.Normal("t"', 'pm.Laplace("t"'), encoding="utf-8")
-    with pytest.raises(ValueError, match="none of those that a fit can predict with"):
+    copy.write_text(source.replace("pm.Normal)", "pm.Logistic)"), encoding="utf-8")
+    with pytest.raises(ValueError, match="declares Logistic noise, which is none of those"):
         bn.from_draws(design, scattered(runpy.run_path(str(copy))["build"](design), 5))
+
+
+def test_a_declaration_is_verified_and_not_believed():
+    _, design, trace = run("student_t")
+    false = trace.copy()
+    false["constant_data"] = trace["constant_data"].to_dataset().assign_coords(declared_noise=["Normal"])
+    with pytest.raises(ValueError, match="not that of Normal noise, as its model declares"):
+        bn.from_draws(design, false)
+    undeclared = bn.from_draws(design, trace.posterior.to_dataset())
+    assert undeclared.summary().equals(bn.from_draws(design, trace).summary())
+
+
+@pytest.mark.parametrize("name", ["student_t", "known_errors"])
+def test_a_copy_of_a_released_model_declares_nothing_and_is_accepted(name):
+    data, design, _ = run(name)
+    released = runpy.run_path(str(Path(__file__).parent / "data" / f"released_{name}.py"))["build"]
+    model = released(design, **({"errors": data["se"]} if name == "known_errors" else {}))
+    trace = scattered(model, 5)
+    assert "declared_noise" not in model.coords
+    for fit in bn.from_draws(design, trace), bn.from_draws(design, trace, model=model):
+        total = fit.to_arviz().log_likelihood["t"].sum("row")
+        assert_allclose(total, trace.posterior["total_log_likelihood"])
+
+
+def test_weights_and_the_floor_are_in_the_pointwise_log_likelihood():
+    data = simulate(n=20).assign(y=lambda d: (d.y / 4).round())
+    design = LINE.design(data, weights=np.arange(20) % 2 + 1)
+    trace = scattered(model := heteroscedastic.build(design), 5)
+    fit = bn.from_draws(design, trace.posterior.to_dataset().drop_vars("total_log_likelihood"), model=model)
+    assert not model.potentials
+    assert_allclose(fit.predict(NEW).variance, bn.from_draws(design, trace).predict(NEW).variance)
+
+
+def test_a_fixed_nu_is_marked_and_has_not_failed():
+    design = LINE.design(data := simulate("student_t", 100))
+    exact = LINE.fit(data, "gibbs").to_arviz().posterior
+    with pm.Model() as model:
+        w, u = pm.Normal("w", shape=2), pm.Normal("u", shape=2)
+        bn.pymc_target(design, design.phi @ w, pm.math.exp(-(design.psi @ u) / 2), pm.StudentT, nu=4)
+    assert model["nu"].eval() == 4
+    shape = exact["w"].shape[:2]
+    draws = {"w": exact["w"].to_numpy(), "u": exact["u"].to_numpy(), "nu": np.full(shape, 4.0)}
+    trace = arviz_base.from_dict({"posterior": draws, "sample_stats": {"diverging": np.zeros(shape, bool)}})
+    fit = bn.from_draws(design, trace, model=model)
+    row = fit.summary().loc["nu"]
+    assert fit.converged
+    assert "nu 4 (fixed)" in repr(fit)
+    assert (row["mean"], row["measures"]) == (4, "degrees of freedom (fixed)")
+    assert row[["sd", "r_hat", "ess_bulk"]].isna().all()
+    assert bn.diagnose(fit).trusted
 
 
 def test_a_model_from_scratch_must_show_its_likelihood():

@@ -11,8 +11,10 @@ from pytensor.tensor.random.basic import NormalRV
 
 from bayesnoise._util import checks
 from bayesnoise._util.threads import one_blas_thread
+from bayesnoise._util.warnings import warn
 from bayesnoise.design.design import Design, layout_of
 from bayesnoise.design.layout import Layout, with_raw_target
+from bayesnoise.design.raw_units import in_raw_units
 from bayesnoise.design.side import Block
 from bayesnoise.design.spec import Normal
 from bayesnoise.fitting.assembly import problem_of
@@ -21,7 +23,7 @@ from bayesnoise.inference.mode import optimise
 _MAX_LOG_PRECISION = 18.0  # relative to the target's; a collapsed noise would break the Cholesky factor
 
 
-def pymc_coefficients(design: Design, name: str, *, prior: Any = None) -> Any:
+def pymc_coefficients(design: Design, name: str, *, prior: Any = None, shaped: bool = False) -> Any:
     """Add w or u to the PyMC model whose `with` block is open, and return it.
 
     Its dimension is `w_dim` or `u_dim`. By default it has the priors that the five methods use, and the
@@ -35,8 +37,15 @@ def pymc_coefficients(design: Design, name: str, *, prior: Any = None) -> Any:
             such as `pm.Laplace.dist(0, 1)`, or a function of `(name, dims)` that makes the variable. A
             `Normal` in the Model's own `priors=` keeps its place beside a Normal given here. Any other
             prior on the Model is refused, since it would be lost.
+        shaped: Whether the model follows the design's family, transform and censoring, as `pymc_target`
+            does by default. Under a transform, w and u are then on its standardised scale. Otherwise they are
+            for `design.t`: a family or a transform gets a warning, and censored rows are refused.
     """
-    layout = with_raw_target(layout_of(design))
+    layout = layout_of(design)
+    if not shaped:
+        refuse_censoring(layout)
+        warn(_left_out(layout) if name == "u" else [])  # once for a model, which may have integrated w out
+    layout = in_raw_units(layout) if shaped else with_raw_target(layout)
     side = layout.mean if checks.one_of("name", name, ("w", "u")) == "w" else layout.noise
     model, dims, owners = pm.modelcontext(None), (f"{name}_dim",), [b for b in side.blocks for _ in b.labels]
     if isinstance(prior, Normal):
@@ -63,6 +72,30 @@ def pymc_coefficients(design: Design, name: str, *, prior: Any = None) -> Any:
     )
 
 
+def refuse_censoring(layout: Layout) -> None:
+    if layout.censored is not None:
+        raise ValueError(
+            f"This model would take the {np.count_nonzero(layout.censored):,} rows that "
+            f"{layout.spec.censored!r} marks as censored for exact. Use models.shaped, or a copy of it."
+        )
+
+
+def _left_out(layout: Layout) -> list[str]:
+    law, spec = layout.law, layout.spec
+    if law.is_plain:
+        return []
+    parts = [] if law.is_normal else [f"family {spec.family!r}"]
+    parts += [] if law.is_affine else [f"transform {spec.transform!r}"]
+    parts += [f"prior for {name!r}" for name in law.values if name in spec.priors]
+    rereads = not law.is_affine and spec.priors.keys() - law.values.keys()
+    return [
+        f"This model has its own likelihood, on {spec.target!r} as it is, and leaves out the design's "
+        f"{' and '.join(parts)}. "
+        + (f"It reads the priors in the units of {spec.target!r}. " if rereads else "")
+        + "To follow the design, use models.shaped."
+    ]
+
+
 def _normal(mean: Any, sd: Any, size: Any) -> Any:
     return pm.Normal.dist(mean, sd, size=size)
 
@@ -76,6 +109,8 @@ def _with_width(name: str, prior: Any, width: int) -> Any:
 
 def _refuse_lost_priors(layout: Layout, name: str, honoured: list[str]) -> None:
     for key, given in layout.priors.items():
+        if key in layout.law.values:
+            continue
         if key.startswith("mean.") == (name == "w") and not (isinstance(given, Normal) and key in honoured):
             raise ValueError(
                 f"This model would ignore the prior for {key!r}. Take it off the Model and put it in "
@@ -95,11 +130,13 @@ def _learnt_sds(name: str, blocks: tuple[Block, ...], owners: list[Block]) -> An
 def _rough_likelihood(layout: Layout, name: str) -> tuple[np.ndarray, np.ndarray]:
     """G and b such that the log likelihood of x is near bᵀx − ½ xᵀGx, from a quick type-II fit."""
     with one_blas_thread():
-        psi, t = layout.psi, layout.raw.forward(layout.target)[0]
-        log_precision = psi @ optimise.type2(problem_of(layout), tolerance=1e5).point.u
+        mode = optimise.type2(problem := problem_of(layout), tolerance=1e5)
+        psi, (u, law) = layout.psi, problem.split(mode.point.u)
+        log_precision, z = psi @ u, law.target_map.forward(layout.target)[0]
         if name == "w":
-            limit = _MAX_LOG_PRECISION - np.log(t.var())
-            columns, values, precision = layout.phi, t, np.exp(np.minimum(log_precision, limit))
+            columns, limit = layout.phi, _MAX_LOG_PRECISION - np.log(z.var())
+            values = z if problem.is_gaussian else columns @ mode.point.w.mean  # outliers and bounds mislead
+            precision = np.exp(np.minimum(log_precision, limit))
         else:
             columns, values, precision = psi, log_precision, 0.5
         weighted = columns.T * (layout.weights * precision)

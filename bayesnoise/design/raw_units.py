@@ -1,0 +1,43 @@
+"""Heavy-tailed noise takes its units from the bulk of the targets. `Design.t` takes them from all."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from .layout import Layout
+from .side import Block, Side
+
+
+def in_raw_units(layout: Layout) -> Layout:
+    """The very same model, with w and u in the units of `Design.t` unless the target is transformed."""
+    own, raw = layout.law.target_map, layout.raw
+    if not layout.law.is_affine or (own.offset, own.scale) == (raw.offset, raw.scale):
+        return layout
+    ratio = own.scale / raw.scale
+    return replace(
+        layout,
+        law=replace(layout.law, target_map=raw),
+        floor=layout.floor._replace(least=layout.floor.least * ratio**2),
+        mean=_rescaled(layout.mean, ratio, (own.offset - raw.offset) / raw.scale),
+        noise=_rescaled(layout.noise, 1.0, -2 * math.log(ratio)),
+    )
+
+
+def converted(coefficients: np.ndarray, old: Side, new: Side) -> np.ndarray:
+    """The (..., width) coefficients of `old` in the units of `new`."""
+    was, now = old.blocks[0], new.blocks[0]
+    found = coefficients * (was.unit / now.unit)
+    found[..., 0] += (was.offset - now.offset) / now.unit
+    return found
+
+
+def _rescaled(side: Side, ratio: float, shift: float) -> Side:
+    """Each coefficient grows by `ratio`, and the intercept then by `shift`."""
+
+    def changed(block: Block, shift: float) -> Block:
+        mean, sd, unit = ratio * block.mean + shift, block.sd and ratio * block.sd, block.unit / ratio
+        offset = block.offset - unit * shift
+        return replace(block, mean=mean, sd=sd, rate=block.rate / ratio, unit=unit, offset=offset)
+
+    return replace(side, blocks=tuple(changed(each, 0.0 if each.start else shift) for each in side.blocks))

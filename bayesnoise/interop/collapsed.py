@@ -1,0 +1,36 @@
+"""A run that integrated w out."""
+
+import numpy as np
+from scipy import linalg
+
+from bayesnoise.design.layout import Layout
+
+from .evidence import close
+from .run import Run
+
+
+def is_collapsed(run: Run) -> bool:
+    return "w" not in run.posterior and "w_prior_sd" in run.posterior
+
+
+def draw_w(layout: Layout, run: Run) -> np.ndarray | None:
+    """Given u and its prior, w is Gaussian. None unless the marginal that comes with it is the run's."""
+    if "total_log_likelihood" not in run.posterior:
+        raise ValueError("A run without 'w' must keep 'total_log_likelihood', as models.collapsed does.")
+    phi, psi, t, weights = layout.phi, layout.psi, layout.raw.forward(layout.target)[0], layout.weights
+    centre, sd = (run.draws(name, phi.shape[1]) for name in ("w_prior_mean", "w_prior_sd"))
+    u, total = run.draws("u", psi.shape[1]), run.draws("total_log_likelihood", 1)[..., 0]
+    w, rng = np.empty(sd.shape), np.random.default_rng(0)
+    for at in np.ndindex(total.shape):
+        eta = psi @ u[at]
+        root = np.sqrt(weights * np.exp(eta))
+        rows, residual = root[:, None] * phi * sd[at], root * (t - phi @ centre[at])
+        factor = linalg.cholesky(rows.T @ rows + np.eye(phi.shape[1]))
+        best = linalg.cho_solve((factor, False), rows.T @ residual)
+        squares = np.sum((residual - rows @ best) ** 2) + best @ best
+        constants = weights @ (eta - np.log(2 * np.pi * layout.scale**2))
+        marginal = (constants - squares) / 2 - np.log(factor.diagonal()).sum()
+        if not close(total[at], marginal, squares + abs(constants) + weights.sum(), layout):
+            return None
+        w[at] = centre[at] + sd[at] * (best + linalg.solve_triangular(factor, rng.standard_normal(len(best))))
+    return w

@@ -1,0 +1,97 @@
+"""The draws of a PyMC run, read and checked."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from bayesnoise.design.layout import Layout
+from bayesnoise.design.side import Side
+from bayesnoise.fitting.assembly import learnt_blocks
+from bayesnoise.inference.sampled_posterior import SampledPosterior
+
+_CHECKED_DRAWS = 20
+_MIN_DRAWS = 4  # of a chain, for R-hat
+_STATS = ("diverging", "energy", "step_size", "n_steps", "acceptance_rate")
+_SIGNS_OF_MCMC = {"diverging", "accept", "accepted", "accept_rate", "acceptance_rate", "nstep_in"}
+
+
+@dataclass(frozen=True)
+class Run:
+    """The groups of an ArviZ result, as xarray datasets. One that it lacks is empty."""
+
+    posterior: Any
+    sample_stats: Any
+    log_likelihood: Any
+    constant_data: Any
+
+    @classmethod
+    def of(cls, trace: Any) -> "Run":
+        import arviz_base
+        import xarray as xr
+
+        is_dataset = isinstance(trace, xr.Dataset)
+        if not is_dataset and not hasattr(trace, "posterior"):
+            raise TypeError(
+                f"trace is a {type(trace).__name__} with no posterior group; pass the result of pm.sample, "
+                "or for ADVI of pm.fit(...).sample(1000)."
+            )
+        tree = arviz_base.convert_to_datatree(trace)
+        groups = {name: node.to_dataset() for name, node in tree.children.items()}
+        run = cls(*(groups.get(name, xr.Dataset()) for name in cls.__annotations__))
+        if "chain" not in run.posterior.dims or run.posterior.sizes.get("draw", 0) < _MIN_DRAWS:
+            raise ValueError(f"The run needs the dimensions chain and draw, and at least {_MIN_DRAWS} draws.")
+        return run
+
+    @property
+    def is_mcmc(self) -> bool:
+        return bool(_SIGNS_OF_MCMC & set(self.sample_stats))
+
+    @property
+    def checked(self) -> slice:
+        """The draws of each chain at which the likelihood is worked out again."""
+        sizes = self.posterior.sizes
+        return slice(None, None, max(sizes["chain"] * sizes["draw"] // _CHECKED_DRAWS, 1))
+
+    def draws(self, name: str, width: int) -> np.ndarray:
+        """(chain, draw, width)."""
+        if name not in self.posterior:
+            raise ValueError(f"The run has no variable {name!r}; see from_draws for the names that it needs.")
+        values = by_draw(self.posterior[name])
+        if values.shape[2] != width:
+            raise ValueError(
+                f"The run's {name!r} has {values.shape[2]} entries, but this design needs {width}; pass the "
+                "design that the model was built on."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError(f"The run's {name!r} has missing or infinite draws; sample again.")
+        return values
+
+    def has_number(self, name: str) -> bool:
+        """Whether each draw has one finite number of this name."""
+        values = by_draw(self.posterior[name]) if name in self.posterior else np.empty((0, 0, 0))
+        return values.shape[2] == 1 and bool(np.isfinite(values).all())
+
+    def as_posterior(self, layout: Layout, w: np.ndarray) -> SampledPosterior:
+        stats = {
+            name: by_draw(self.sample_stats[name])[..., 0] for name in _STATS if name in self.sample_stats
+        }
+        if "diverging" in stats:  # a compound step has one for each of its samplers
+            stats["diverging"] = np.any(by_draw(self.sample_stats["diverging"]), axis=2)
+        u = self.draws("u", layout.noise.width)
+        return SampledPosterior(
+            w, u, self._scales("w_sd", layout.mean), self._scales("u_sd", layout.noise), layout.law, stats
+        )
+
+    def _scales(self, name: str, side: Side) -> np.ndarray:
+        """The draws of the design's learnt sds, or none if the run has other scales or none."""
+        names = [block.name for block in learnt_blocks(side)]
+        if name in self.posterior and list(self.posterior[name].coords.get(f"{name[0]}_block", ())) == names:
+            return by_draw(self.posterior[name])
+        return np.empty((self.posterior.sizes["chain"], self.posterior.sizes["draw"], 0))
+
+
+def by_draw(variable: Any) -> np.ndarray:
+    """(chain, draw, all other dimensions as one)."""
+    values = variable.transpose("chain", "draw", ...).to_numpy().astype(float)
+    return values.reshape(*values.shape[:2], -1)
