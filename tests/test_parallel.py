@@ -49,6 +49,14 @@ def test_each_group_is_fitted_alone_and_predicts_its_own_rows():
     assert_frame_equal(fits.predict(data[:0]), found[:0])
 
 
+def test_groups_take_any_law_and_predict_without_the_censoring_column():
+    data = sensors(2).assign(flag=(np.arange(60) % 7 == 0).astype(int))
+    model = bn.Model("y ~ x", "1", family="student_t", transform="power", censored="flag")
+    found = bn.fit_groups(model, data, "sensor").predict(data[["sensor", "x"]])
+    part = data[rows := data["sensor"].to_numpy() == 1]
+    assert_frame_equal(found[rows], model.fit(part).predict(part).to_frame())
+
+
 def test_bad_groups_are_reported_and_the_rest_go_on():
     data = pd.concat([sensors(3), pd.DataFrame({"sensor": [7, 7, np.nan], "x": 0.5, "y": [1, 2, 3]})])
     data.loc[data["sensor"] == 1, "y"] = 3.0

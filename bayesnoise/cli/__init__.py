@@ -10,6 +10,8 @@ from .arguments import UsageError, parse
 
 __all__ = ["main"]
 
+_WORKER_REPLACED = "A worker stopped while"  # joblib takes the loading of PyMC for a leak; no work is lost
+
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
@@ -20,6 +22,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         from . import commands  # only now, so that --help loads no heavy library
 
         with warnings.catch_warnings(action="ignore", category=FutureWarning):  # those are for programmers
+            warnings.filterwarnings("ignore", _WORKER_REPLACED)
             warnings.showwarning = lambda message, *_, **__: _say("warning", message)
             getattr(commands, arguments.command)(arguments)
         sys.stdout.flush()

@@ -19,8 +19,14 @@ from .arguments import UsageError
 from .reading import Kind, ReadOptions, read_file
 
 _DEMO_FORMULA = "accel ~ s(times)"
-# For what a term needs. Where two models need a column as different kinds, the earlier serves both.
-_KINDS: dict[str, Kind] = {"number": "quantity", "any": "any", "text": "text", "censoring": "text"}
+# For what a term needs. Where two models differ on a column, the earlier need decides, as within one model.
+_KINDS: dict[str, Kind] = {
+    "number": "quantity",
+    "text": "text",
+    "any": "any",
+    "group": "text",
+    "censoring": "text",
+}
 
 
 def models_and_rows(arguments: Namespace) -> tuple[dict[str, Model], pd.DataFrame]:
