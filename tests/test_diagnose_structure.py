@@ -106,6 +106,7 @@ def test_each_far_tail_is_counted():
     said = on_shape(data, noise="1")
     assert f"{np.sum(stats.norm.sf(scores) < 0.004)} above the 99.6th, where 24.0 are expected" in said
     assert "The upper one is too full" in said
+    assert said.rpartition("wrong. ")[2].startswith("Fit with ")
     assert "The lower one is too full" in on_shape(line(-noise), noise="1")
 
 
@@ -125,8 +126,7 @@ def test_a_heap_at_a_limit_is_sent_to_censored_whose_residuals_are_standard_norm
     data = data.assign(flag=np.where(data["y"] < 0.5, "left", "none"), y=data["y"].clip(lower=0.5))
     assert "mark them 'left' in a column, and name it in censored=" in on_shape(data)
     checks = bn.diagnose(bn.Model("y ~ x", censored="flag").fit(data))
-    # x is uniform under seed 0, which the randomised residuals must not repeat.
-    assert not set(checks.problems) - {checks.findings[0]}
+    assert not checks.problems  # x is uniform under seed 0, which the randomised residuals must not repeat
     assert checks.worst_rows["censored"].tolist() == data["flag"][checks.worst_rows.index].tolist()
 
 
@@ -138,3 +138,12 @@ def test_under_a_log_the_noise_is_judged_on_its_scale_and_stated_in_the_targets_
     assert "noise of log(y)" in said
     ends = [float(said.split(word)[1].split()[0]) for word in ("runs from ", " to ")]
     assert_allclose(ends, stats.lognorm(0.2, scale=100 * np.exp([0.1, 1.9])).std(), rtol=0.15)
+
+
+def test_the_exact_sampler_judges_a_fast_fit_under_heavy_tails():
+    model = bn.Model("y ~ x", family="student_t")
+    few, enough = (line(rng(1).standard_t(3, rows)) for rows in (12, 120))
+    for data, method, trusted in ((few, "ml", False), (enough, "laplace", True)):
+        checks = bn.diagnose(model.fit(data, method))
+        assert checks.trusted == trusted
+        assert "differ from the exact sampler's" in checks.findings[0]

@@ -27,8 +27,7 @@ def assess(fit: Fitted, loo: LeaveOneOut) -> list[Finding]:
     weights = fit.layout.weights[loo.positions]
     if min(len(weights), effective_rows(weights)) <= _LEAST_ROWS:
         return [Finding("shape", "ok", "There are too few rows to judge the shape of the noise.")]
-    body = _body(fit, loo.residual, weights)
-    return [body, *_far_tails(fit, loo.residual, weights, explained=body.is_problem)]
+    return [_body(fit, loo.residual, weights), *_far_tails(fit, loo.residual, weights)]
 
 
 def _body(fit: Fitted, z: np.ndarray, weights: np.ndarray) -> Finding:
@@ -58,8 +57,8 @@ def _moment(z: np.ndarray, weights: np.ndarray, order: int) -> float:
     return float(np.average(z**order, weights=weights) / variance ** (order / 2))
 
 
-def _far_tails(fit: Fitted, z: np.ndarray, weights: np.ndarray, *, explained: bool) -> list[Finding]:
-    """Each tail is counted alone, since an empty one can hide a full one. `explained` is by another fault."""
+def _far_tails(fit: Fitted, z: np.ndarray, weights: np.ndarray) -> list[Finding]:
+    """Each tail is counted alone, since an empty one can hide a full one."""
     rows, edge = effective_rows(weights), -special.ndtri(_FAR)
     counts = np.array([weights @ (z < -edge), weights @ (z > edge)])
     shares = counts / weights.sum()
@@ -68,15 +67,14 @@ def _far_tails(fit: Fitted, z: np.ndarray, weights: np.ndarray, *, explained: bo
     if rows * _FAR < 1 and not full.any():
         return []
     text = (
-        f"The far tails hold {counts[0]:,.0f} rows below the {100 * _FAR:g}th centile and {counts[1]:,.0f} "
-        f"above the {100 - 100 * _FAR:g}th, where {_FAR * weights.sum():,.1f} are expected in each."
+        f"Of the rows, {counts[0]:,.0f} lie below the {100 * _FAR:g}th centile and {counts[1]:,.0f} "
+        f"above the {100 - 100 * _FAR:g}th, where {_FAR * weights.sum():,.1f} are expected in each far tail."
     )
     if not full.any():
         return [Finding("far_tails", "ok", f"{text} Neither is too full.")]
     which = "Both are" if full.all() else f"The {'lower' if full[0] else 'upper'} one is"
     one_sided = not full.all() and shares.min() < _FAR
     remedy = skew_remedy(fit) if one_sided else heavy_tail_remedy(fit)
-    remedy = "Mend the shape as above." if explained else remedy
     return [Finding("far_tails", "problem", f"{text} {which} too full, so far centiles are wrong. {remedy}")]
 
 

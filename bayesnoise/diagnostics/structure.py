@@ -52,6 +52,8 @@ def _of_repeats(layout: Layout, repeats: Repeats) -> Finding:
     text = f"{seen} {_OVERSURE} {shared}"
     if term := _lacking_term(layout, repeats.inputs):
         text += f" If they are independent, give the mean the term {term}."
+    else:
+        text += " If they are independent, the mean changes abruptly between some of those values."
     return Finding("dependence", "problem", text)
 
 

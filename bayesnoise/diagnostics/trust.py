@@ -31,6 +31,7 @@ _CHECK_DRAWS, _TOO_CLOSE = (300, 1_500), 0.015  # a chain's; the longer run sett
 # The gap is of second order in the uncertainty: about twice its square for Laplace, and five times for ml.
 _NARROW = 0.07  # an uncertainty at which Laplace is not worth checking by the sampler
 _LEVEL, _ROWS_COMPARED = 0.9, 300
+_SLOW_ROWS = 60  # where each quantile takes a Student-t's cdf for every draw
 _KHAT_ROWS, _KHAT_ROWS_A_COLUMN, _KHAT_DRAWS, _KHAT_WORK = 5_000, 50, (100, 1_000), 3e10
 _SWEEP_WORK, _CHECK_RHAT = 3e7, 1.1
 _USE_GIBBS = "Fit with method='gibbs'."
@@ -97,7 +98,7 @@ def _judge(fit: Fitted, posterior: GaussianPosterior, khat: float, progress: boo
         return True, "The posterior is too narrow for its exact shape to matter to them."
     if not affordable:
         return False, "The posterior is wide, and the model is too large to check by a short exact run."
-    table = layout.table.take(sample_of(len(layout), _ROWS_COMPARED))
+    table = layout.table.take(sample_of(len(layout), _ROWS_COMPARED if layout.law.is_normal else _SLOW_ROWS))
     for draws in _CHECK_DRAWS:
         exact = fit_layout(
             layout, Options.checked("gibbs", fit.options.seed, draws, 150), fit.carried, progress
