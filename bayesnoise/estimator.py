@@ -49,7 +49,8 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             `formula`, or without one those that `Model.auto` chooses.
         method: `"ml"`, `"type2"`, `"laplace"`, `"gibbs"` or `"nuts"`.
         random_state: Fixes the draws of the samplers.
-        family: The shape of the noise, as in `Model`. By default the evidence chooses it.
+        family: The shape of the noise, as in `Model`. `"auto"` lets `Model.auto` choose, so with a
+            `formula` it is Gaussian.
         transform: The transform of the target, likewise. Predictions stay in the target's units.
 
     Attributes:
@@ -184,19 +185,24 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     ) -> Fit:
         data = inputs.copy(deep=False)
         data[name] = values
-        transform = self.get_params()["transform"]
-        sides: tuple[str, ...]
+        family, transform = self.family, self.get_params()["transform"]
         if self.formula is None:
             _refuse_missing(data, data.columns)
             start, notes = additive_spec(data, name, weights)
             warn(notes)
-            sides = SIDES if self.noise is None else ("mean",)
             start = start if self.noise is None else spec_of(Model(start.formula, self.noise))
+            plan = Plan.of(start, family, transform, SIDES if self.noise is None else ("mean",))
+            model = chosen_model(plan, data, weights)
         else:
-            start, sides = spec_of(Model(f"{quote(name)} ~ {_terms(self.formula)}", self.noise)), ()
-            _refuse_missing(data, start.kinds)
-            transform = "log" if _has_left_side(self.formula) and logs_target(self.formula) else transform
-        model = chosen_model(Plan.of(start, self.family, transform, sides), data, weights)
+            logged = _has_left_side(self.formula) and logs_target(self.formula)
+            left = f"log({quote(name)})" if logged else quote(name)
+            model = Model(
+                f"{left} ~ {_terms(self.formula)}",
+                self.noise,
+                family="normal" if family == "auto" else family,
+                transform=None if transform == "auto" else transform,
+            )
+            _refuse_missing(data, spec_of(model).kinds)
         return model.fit(data, options.method, seed=options.seed, weights=weights)
 
     def _predictions(self, inputs: pd.DataFrame) -> list[Prediction]:
