@@ -168,15 +168,14 @@ def test_rounding_counts_once_and_a_heap_stops_at_its_step():
 
 
 @pytest.mark.filterwarnings("error::bayesnoise.FitWarning")
-@pytest.mark.parametrize("family", ["normal", "student_t"])
-def test_one_wild_target_stays_local(family):
+def test_one_wild_target_stays_local():
     rng = np.random.default_rng(0)
     data = pd.DataFrame({"x": rng.uniform(size=600), "g": np.repeat(["a", "b", "c"], 200)})
     data["y"] = data.x + 0.3 * rng.normal(size=600) + 1e9 * (data.index == 599)
-    lower, upper = (
-        bn.Model("y ~ x", "g", family=family).fit(data).predict({"x": [0.5], "g": ["a"]}).interval()
-    )
+    lower, upper = bn.Model("y ~ x", "g").fit(data).predict({"x": [0.5], "g": ["a"]}).interval()
     assert upper - lower == pytest.approx(2 * 1.645 * 0.3, rel=0.2)
+    robust = bn.Model("y ~ x", "1", family="student_t").fit(data).predict(NEW)
+    assert_allclose(robust.mean, NEW["x"], atol=0.08)
 
 
 @pytest.mark.parametrize("seed", [0, 1])

@@ -82,8 +82,8 @@ class GaussianPosterior(Posterior):
     def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
         """The moment where ξ lies at that quantile along the moment's gradient.
 
-        That is exact for any increasing function of a linear predictor, as both moments are under Gaussian
-        noise on the target or on its log.
+        That is exact for an increasing function of a linear predictor. For any other, ξ also moves by what
+        the curvature across the gradient adds on average.
         """
         at, score = self._loadings(rows), _score(q, self.averages_w if moment == "mean" else self.averages_u)
 
@@ -95,14 +95,16 @@ class GaussianPosterior(Posterior):
 
         if np.isnan(score):
             return np.full(len(at.y), np.nan)
-        if self.law.is_plain or not score:
-            gradient = at.of_y if moment == "mean" else -at.of_eta
-        else:
-            axes = np.eye(at.of_y.shape[1])[None]
-            gradient = np.subtract(*np.split(value(np.hstack([axes, -axes])), 2, axis=1))
-            gradient /= np.maximum(np.abs(gradient).max(axis=1, keepdims=True), 1e-300)
-        direction = gradient / np.maximum(np.linalg.norm(gradient, axis=1, keepdims=True), 1e-300)
-        return value(score * direction[:, None])[:, 0]
+        if self.law.is_plain or not (score or self.averages_u):
+            direction = _unit(at.of_y if moment == "mean" else -at.of_eta)
+            return value(score * direction[:, None])[:, 0]
+        axes = np.eye(at.of_y.shape[1])[None]
+        found = value(np.hstack([0 * axes[:, :1], axes, -axes]))
+        up, down = np.split(found[:, 1:] - found[:, :1], 2, axis=1)
+        direction = _unit(up - down)[:, None]
+        ahead, behind = (value(np.hstack([direction, -direction])) - found[:, :1]).T
+        across = ((up + down).sum(axis=1) - ahead - behind) / np.maximum(ahead - behind, 1e-300)
+        return value((score + np.clip(across, -1, 1))[:, None, None] * direction)[:, 0]
 
     def linear_quantile(self, side: str, matrix: np.ndarray, q: float) -> np.ndarray:
         w_loading, u_loading = self.joint_loadings()
@@ -185,6 +187,11 @@ def _nodes(parameters: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _products(a: np.ndarray, b: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", a, b)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    vectors = vectors / np.maximum(np.abs(vectors).max(axis=1, keepdims=True), 1e-300)
+    return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-300)
 
 
 def _score(q: float, averaged: bool) -> float:
