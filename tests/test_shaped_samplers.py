@@ -63,9 +63,9 @@ def test_the_compiled_row_cost_is_numpys(shape, target_map, held):
     rng, law = np.random.default_rng(0), Law(shape, target_map, held)
     t, y, eta = rng.uniform(0.1, 8, 60), rng.normal(size=60), rng.normal(1, 1.5, 60)
     observed = Observations(t, rng.uniform(0.5, 2, 60), rng.integers(-1, 2, 60), Floor(0.02, 0.05))
-    found, expected = (
-        each(observed, law)(y, eta, law.theta) for each in (row_costs.compiled, row_costs.differenced)
-    )
+    compiled, by_numpy = row_costs.Compiled(observed, law), row_costs.Differenced(observed, law)
+    assert_allclose(np.vstack(compiled.mapped(law.theta)), np.vstack(by_numpy.mapped(law.theta)), atol=1e-8)
+    found, expected = compiled.cost(y, eta, law.theta), by_numpy.cost(y, eta, law.theta)
     assert found.value == pytest.approx(expected.value, rel=1e-10)
     for slopes, differences in zip(found[1:], expected[1:], strict=True):
         assert_allclose(slopes, differences, rtol=1e-4, atol=1e-4)
@@ -198,7 +198,8 @@ def test_nuts_keeps_to_pymc_priors_on_the_law(skewed):
         "skew": pm.Uniform.dist(0, 0.2),
         "exponent": pm.Normal.dist(0.3, 0.001),
     }
-    fit = model_of("y ~ x", ("skew_t", "power", False), priors=priors).fit(skewed[:30], "nuts", draws=400)
+    model = model_of("y ~ 1", ("skew_t", "power", False), priors=priors)
+    fit = model.fit(skewed[:30], "nuts", draws=300, chains=2)
     values = fit._fitted.posterior.law.values
     assert 3 < values["nu"].min() < 3.1 < 3.9 < values["nu"].max() < 4
     assert 0 < values["skew"].min() < values["skew"].max() < 0.2

@@ -19,7 +19,8 @@ Target = gibbs_kernels.Target | shaped_kernels.Target
 Chain = gibbs_kernels.Chain | shaped_kernels.Chain
 
 _WORK_A_CALL = 1e9  # multiplications between two chances for Ctrl-C and the progress bar
-_DRAWS_AN_EFFECTIVE_DRAW = 3.5  # slower chains make several sweeps for each draw that they keep
+# Slower chains make several sweeps for each draw that they keep. Warm-up can miss a learnt law's tails.
+_DRAWS_AN_EFFECTIVE_DRAW, _WITH_A_LEARNT_LAW = 3.5, 2.5
 _MAX_SWEEPS = 16
 _LEAST_TO_JUDGE = 50  # draws of warm-up, for an estimate of how slow the chains are
 _GAUSSIAN_ROW, _SHAPED_ROW = 100, 5000  # multiplications that a row's costs take in a sweep
@@ -54,7 +55,8 @@ def sample(
             report(sum(in_threads(batch, [(i, rows) for i in range(len(chains))])))
         return out
 
-    sweeps = _sweeps_needed(run(tune, 1, adapt=True)[:, tune // 4 :, :-1])
+    slowest = _WITH_A_LEARNT_LAW if problem.law.learnt else _DRAWS_AN_EFFECTIVE_DRAW
+    sweeps = _sweeps_needed(run(tune, 1, adapt=True)[:, tune // 4 :, :-1], slowest)
     w, u, w_log_sd, u_log_sd, chance = np.split(
         run(draws, sweeps, adapt=False), np.cumsum([m, k, *scales]), axis=2
     )
@@ -109,9 +111,9 @@ def start_chain(mode: Mode, target: Target, rng: np.random.Generator) -> Chain:
     return shaped_kernels.Chain.of(w, u, len(problem.law.learnt), work)
 
 
-def _sweeps_needed(warm_up: np.ndarray) -> int:
+def _sweeps_needed(warm_up: np.ndarray, slowest: float) -> int:
     chains, draws, _ = warm_up.shape
     if draws < _LEAST_TO_JUDGE:
         return 1
     ess = max(float(np.nan_to_num(rhat_and_ess(warm_up)[1]).min()), 1.0)
-    return min(math.ceil(chains * draws / ess / _DRAWS_AN_EFFECTIVE_DRAW), _MAX_SWEEPS)
+    return min(math.ceil(chains * draws / ess / slowest), _MAX_SWEEPS)

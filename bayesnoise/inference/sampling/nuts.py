@@ -21,7 +21,7 @@ from bayesnoise.inference.sampled_posterior import SampledPosterior
 from .whitened import WhitenedPosterior
 
 _STATS = ("diverging", "energy", "step_size", "n_steps")
-_TARGET_ACCEPT = 0.85
+_TARGET_ACCEPT, _SHAPED_TARGET_ACCEPT = 0.85, 0.95  # other laws leave w less well whitened in the tails
 _PAD = 16  # z's length is rounded up to this, so that folds of slightly different widths share a model
 _KEPT = 8  # compiled models
 _lock = threading.Lock()  # a compiled model holds the data of one run at a time
@@ -111,7 +111,7 @@ def sample(
     posterior, start = WhitenedPosterior(mode, custom), _start(mode, custom)
     size = posterior.size + _PAD - posterior.size % _PAD
     key = size, *((id(each.distribution), len(each.positions)) for each in custom)
-    finished = 0
+    problem, finished = mode.marginal.problem, 0
 
     def count(draw: Any, **_: object) -> None:
         nonlocal finished
@@ -134,7 +134,7 @@ def sample(
                 cores=1,
                 step=pm.NUTS(
                     model=compiled.model,
-                    target_accept=_TARGET_ACCEPT,
+                    target_accept=_TARGET_ACCEPT if problem.is_gaussian else _SHAPED_TARGET_ACCEPT,
                     logp_dlogp_func=compiled.density,
                     potential=compiled.metric(size, start),
                 ),
@@ -161,7 +161,7 @@ def sample(
         each.reshape(len(rngs), draws, each.shape[1]) for each in posterior.parameters(*drawn)
     )
     stats = {name: trace.sample_stats[name].to_numpy() for name in _STATS}
-    u, law = mode.marginal.problem.split(u)
+    u, law = problem.split(u)
     return SampledPosterior(w, u, w_sd, u_sd, law, stats)
 
 

@@ -6,15 +6,14 @@ import numpy as np
 
 from bayesnoise.inference.likelihood import Observations, ShapedRows
 from bayesnoise.inference.mode.optimise import Mode
-from bayesnoise.inference.problem import Problem
 
 from .frame import Frame, noise_reference
+from .row_costs import Differenced
 
 Array = np.ndarray
 _BLUR = 0.25  # of the noise's squared scale: a row's weight is an average over residuals this far apart
 _LEAST_WEIGHT = 1e-12
 _LEAST_SHARE = 0.7  # of Fisher's information on u
-_THETA_STEP = 1e-5
 
 
 class Working(NamedTuple):
@@ -41,23 +40,11 @@ class Working(NamedTuple):
         gram = mean.rows * held @ mean.rows.T
         precision = mean.prior_rows * problem.w_prior.precision(point.w.log_sd) @ mean.prior_rows.T
         follows = np.linalg.solve(mean.basis, point.w.factor.solve(point.sums.cross) @ noise.basis)
-        z, z_slopes = mapped(problem, point.u[problem.psi.width :])
+        z, z_slopes = Differenced(observed, law).mapped(point.u[problem.psi.width :])
         coupling = (gram + precision) @ follows - mean.rows * held @ z_slopes.T @ noise.basis[
             problem.psi.width :
         ]
         return cls(weight, pull / held, z, coupling - mean.rows * pull @ noise.rows.T, held, gram, coupling)
-
-
-def mapped(problem: Problem, theta: Array) -> tuple[Array, Array]:
-    """z, and its slope in each entry of θ."""
-
-    def at(theta: Array) -> Array:
-        return problem.law.at(theta).target_map.forward(problem.target)[0]
-
-    slopes, steps = np.zeros((len(theta), len(problem))), _THETA_STEP * np.eye(len(theta))
-    for i in range(len(problem.law.shape.parameters), len(theta)):
-        slopes[i] = (at(theta + steps[i]) - at(theta - steps[i])) / (2 * _THETA_STEP)
-    return at(theta), slopes
 
 
 def _weights(rows: ShapedRows, y: Array, eta: Array, variance: Array) -> Array:

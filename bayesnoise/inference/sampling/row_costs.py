@@ -22,37 +22,56 @@ class Cost(NamedTuple):
     by_theta: Array
 
 
-RowCost = Callable[[Array, Array, Array], Cost]  # of y, η and θ
+class Differenced:
+    """For any law, by finite differences."""
 
+    def __init__(self, observed: Observations, law: Law) -> None:
+        self.observed, self.law = observed, law
 
-def row_cost(observed: Observations, law: Law) -> RowCost:
-    return (differenced if twins.lacking(law) else compiled)(observed, law)
+    def mapped(self, theta: Array) -> tuple[Array, Array]:
+        """z, and its slope in each entry of θ."""
 
+        def at(theta: Array) -> Array:
+            return self.law.at(theta).target_map.forward(self.observed.values)[0]
 
-def compiled(observed: Observations, law: Law) -> RowCost:
-    """Each call overwrites the slopes that the last one returned."""
-    rows, at = twins.rows_of(observed, law), twins.work_for(observed, law)
+        return at(theta), _slopes(at, theta).reshape(len(theta), len(self.observed.values))
 
-    def cost(y: Array, eta: Array, theta: Array) -> Cost:
-        at.y[:], at.eta[:], by_theta = y, eta, np.empty(len(theta))
-        row_kernels.prepare(rows, theta, at)
-        return Cost(row_kernels.cost(rows, at, by_theta), at.by_y, at.by_eta, by_theta)
+    def cost(self, y: Array, eta: Array, theta: Array) -> Cost:
+        def each(y: Array, eta: Array, theta: Array) -> Array:
+            rows = ShapedRows(self.observed, self.law.at(theta))
+            return rows.counts * rows.cost(y, log_precision(eta))
 
-    return cost
-
-
-def differenced(observed: Observations, law: Law) -> RowCost:
-    def each(y: Array, eta: Array, theta: Array) -> Array:
-        return observed.counts * ShapedRows(observed, law.at(theta)).cost(y, log_precision(eta))
-
-    def cost(y: Array, eta: Array, theta: Array) -> Cost:
-        step, steps = _STEP * np.exp(-eta / 2), _STEP * np.eye(len(theta))
+        step = _STEP * np.exp(-eta / 2)
         return Cost(
             each(y, eta, theta).sum(),
             (each(y + step, eta, theta) - each(y - step, eta, theta)) / (2 * step),
             (each(y, eta + _STEP, theta) - each(y, eta - _STEP, theta)) / (2 * _STEP),
-            np.array([np.sum(each(y, eta, theta + h) - each(y, eta, theta - h)) for h in steps])
-            / (2 * _STEP),
+            _slopes(lambda theta: each(y, eta, theta).sum(), theta),
         )
 
-    return cost
+
+class Compiled:
+    """The same answers, for a law with a twin. Each call overwrites the arrays that the last one returned."""
+
+    def __init__(self, observed: Observations, law: Law) -> None:
+        self.rows, self.at = twins.rows_of(observed, law), twins.work_for(observed, law)
+        self.is_exponent = np.arange(len(law.learnt))[:, None] == self.rows.place[row_kernels.EXPONENT]
+
+    def mapped(self, theta: Array) -> tuple[Array, Array]:
+        row_kernels.prepare(self.rows, theta, self.at)
+        return self.at.z, self.is_exponent * self.at.z_slope
+
+    def cost(self, y: Array, eta: Array, theta: Array) -> Cost:
+        at, by_theta = self.at, np.empty(len(theta))
+        at.y[:], at.eta[:] = y, eta
+        row_kernels.prepare(self.rows, theta, at)
+        return Cost(row_kernels.cost(self.rows, at, by_theta), at.by_y, at.by_eta, by_theta)
+
+
+def fastest(observed: Observations, law: Law) -> Differenced | Compiled:
+    return (Differenced if twins.lacking(law) else Compiled)(observed, law)
+
+
+def _slopes(function: Callable[[Array], Array], theta: Array) -> Array:
+    changes = [function(theta + step) - function(theta - step) for step in _STEP * np.eye(len(theta))]
+    return np.array(changes) / (2 * _STEP)
