@@ -39,6 +39,7 @@ nav:
       - formulas.md
       - methods.md
       - priors.md
+      - series.md
       - models.md
       - comparing.md
       - diagnostics.md

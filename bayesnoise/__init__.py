@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from .comparison.groups import GroupFits, fit_groups
     from .comparison.simulation import Study, study
     from .design.design import Design
+    from .design.series import AR1
     from .design.spec import Normal
     from .diagnostics.diagnosis import Diagnosis, diagnose
     from .estimator import NoiseRegressor
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
 
 # Each name is imported on first use, so that `import bayesnoise` costs next to nothing.
 _HOMES = {
+    "AR1": "design.series",
     "Comparison": "comparison.cross_validation",
     "Design": "design.design",
     "Diagnosis": "diagnostics.diagnosis",
@@ -53,7 +55,7 @@ _HOMES = {
 _MODULES = ("datasets", "generators", "plots")
 
 __all__ = [
-    "Comparison", "Design", "Diagnosis", "Fit", "FitComparison", "FitWarning", "GroupFits", "Model",
+    "AR1", "Comparison", "Design", "Diagnosis", "Fit", "FitComparison", "FitWarning", "GroupFits", "Model",
     "NoiseRegressor", "Normal", "Prediction", "Study", "__version__", "compare", "compare_fits", "datasets",
     "diagnose", "fit_groups", "from_draws", "generators", "load", "plots", "pymc_coefficients",
     "pymc_target", "report", "study",

@@ -13,6 +13,7 @@ from .auto import Plan, additive_spec, identifier_note, search
 from .design.design import Design
 from .design.formula import logs_target, right_side
 from .design.layout import Layout, build_layout, read_training
+from .design.series import AR1
 from .design.spec import Spec, describe_prior
 from .design.terms import Training
 from .fitting.methods import Options, check_priors
@@ -37,6 +38,7 @@ class Model:
             exponent. Predictions and scores stay in the units of the target.
         censored: The column that marks each target as a bound: `"left"` (the truth is below it), `"right"`
             or `"none"`; or −1, 1 or 0.
+        correlation: `AR1(time, by=)` where the noise carries over from row to row of a series.
     """
 
     __slots__ = ("_plan", "_spec")
@@ -52,6 +54,7 @@ class Model:
         family: str = "normal",
         transform: str | None = None,
         censored: str | None = None,
+        correlation: AR1 | None = None,
     ) -> None:
         if not isinstance(formula, str) or not isinstance(noise, str | None):
             raise TypeError("A formula is text, as in Model('y ~ s(x)', noise='s(x)').")
@@ -65,7 +68,9 @@ class Model:
         if not isinstance(censored, str | None):
             raise TypeError("censored is the name of a column, as in Model('y ~ x', censored='flag').")
         given = _precision_pair(precision), bool(standardize), dict(priors or {})
-        self._spec = Spec(formula.strip(), noise, *given, family, transform, censored)
+        self._spec = Spec(
+            formula.strip(), noise, *given, family, transform, censored, correlation=correlation
+        )
         self._plan: Plan | None = None  # of the search that chose this model
 
     @classmethod
@@ -114,6 +119,11 @@ class Model:
     def censored(self) -> str | None:
         """The column that marks censored rows."""
         return self._spec.censored
+
+    @property
+    def correlation(self) -> AR1 | None:
+        """How the noise is correlated in time."""
+        return self._spec.correlation
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -197,6 +207,7 @@ class Model:
             [f"transform={spec.transform!r}"] if spec.transform and not logs_target(spec.formula) else []
         )
         arguments += [f"censored={spec.censored!r}"] if spec.censored else []
+        arguments += [f"correlation={spec.correlation!r}"] if spec.correlation else []
         return f"Model({', '.join(arguments)})"
 
     def _layout(self, data: Any, weights: Any, missing: str) -> Layout:

@@ -10,7 +10,7 @@ import bayesnoise as bn
 from bayesnoise.cli.arguments import build_parser
 
 MODELS = sorted((Path(__file__).parents[1] / "models").glob("*.py"))
-MADE_BY_USERS = (bn.Model, bn.Normal, bn.NoiseRegressor, bn.generators.Generator)
+MADE_BY_USERS = (bn.Model, bn.AR1, bn.Normal, bn.NoiseRegressor, bn.generators.Generator)
 
 
 def call(name, function):

@@ -131,6 +131,8 @@ def _model(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     add("--transform", choices=("none", "log", "power", "auto"), help=text)
     text = "marks each target as left, right or none; cells such as <0.5 and >200 need no column"
     add("--censored", metavar="COLUMN", help=text)
+    add("--ar1", metavar="TIME", help="the noise is correlated along this column of numbers or dates")
+    add("--ar1-by", metavar="COLUMN", help="with --ar1, the column that labels each row's series")
 
 
 def _sampling(parser: argparse.ArgumentParser) -> None:

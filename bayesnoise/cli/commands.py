@@ -129,6 +129,7 @@ def _sampling(arguments: Namespace) -> dict:
 def _described(model: Model) -> dict[str, str]:
     fields = {"mean": model.formula, "noise": model.noise, "family": model.family}
     fields |= {"transform": model.transform or "", "censored": model.censored or ""}
+    fields["correlation"] = str(model.correlation or "")
     return {name: text for name, text in fields.items() if text and (name, text) != ("family", "normal")}
 
 

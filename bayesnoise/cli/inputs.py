@@ -10,6 +10,7 @@ import pandas as pd
 from bayesnoise._util.warnings import warn
 from bayesnoise.auto import Plan, additive_spec
 from bayesnoise.design.censoring import read_sides
+from bayesnoise.design.series import AR1
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.syntax import quote
 from bayesnoise.model import Model, chosen_model, model_of, spec_of
@@ -23,6 +24,7 @@ _DEMO_FORMULA = "accel ~ s(times)"
 _KINDS: dict[str, Kind] = {
     "number": "quantity",
     "text": "text",
+    "label": "text",
     "any": "any",
     "group": "text",
     "censoring": "text",
@@ -81,12 +83,17 @@ def _written(arguments: Namespace, formula: str | None, noise: str | None) -> Sp
         if not target.strip():
             raise UsageError("--target is empty; name a column.")
         formula = f"{quote(target)} ~ 1"
+    if arguments.ar1 is None and arguments.ar1_by is not None:
+        raise UsageError("--ar1-by needs --ar1; name the column of times.")
+    if arguments.ar1 is not None and (_is_automatic(arguments) or "auto" in (arguments.family, transform)):
+        raise UsageError("--ar1 can't join the search of --target or auto; write the model with --formula.")
     model = Model(
         _DEMO_FORMULA if formula is None else formula,
         noise,
         family="normal" if arguments.family in (None, "auto") else arguments.family,
         transform=None if transform in ("none", "auto") else transform,
         censored=arguments.censored,
+        correlation=None if arguments.ar1 is None else AR1(arguments.ar1, arguments.ar1_by),
     )
     if target not in (None, spec_of(model).target):
         raise UsageError(f"--formula predicts {spec_of(model).target!r} but --target {target!r}; keep one.")

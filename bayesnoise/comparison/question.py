@@ -54,7 +54,9 @@ def _answers(what: str, counted: str = "") -> Finding:
 
 
 def _time_of(layout: Layout) -> str | None:
-    """An input of dates, most of them evenly spaced."""
+    """The time of `AR1`, or an input of dates, most of them evenly spaced."""
+    if layout.history:
+        return layout.history.correlation.time
     for column in (each for each in layout.inputs if each.kind == "date"):
         gaps = np.diff(np.unique(layout.table.values[column.name]))
         if len(gaps) >= _FEWEST_TIMES and np.mean(np.abs(gaps / np.median(gaps) - 1) <= _EVEN) > 0.5:

@@ -27,6 +27,7 @@ class Column:
     levels: tuple[str, ...] = ()
     width: int = 1
     clock: str | None = None  # as in times.py; None where a fit of format 1 did not record it
+    is_open: bool = False  # a label that takes unseen levels, at positions after those of `levels`
 
     def decode(self, values: np.ndarray) -> Any:
         """Turn stored values back into what a user would pass."""
@@ -112,7 +113,7 @@ class Source:
         series = self.series(name)
         if need == "censoring":
             return Column(name, "censoring"), read_sides(series)
-        kind = "text" if need == "text" else kind_of(series, numeric=need == "number")
+        kind = "text" if need in ("text", "label") else kind_of(series, numeric=need == "number")
         if kind == "date":
             times = _times(series)
             self.notes += times.doubts(clock := times.clock)
@@ -123,7 +124,7 @@ class Source:
         self.notes += merged_labels(series)
         codes, labels = _factorize(series)
         levels = tuple(sorted(set(labels)))
-        return Column(name, "text", levels), _positions(codes, labels, levels)
+        return Column(name, "text", levels, is_open=need == "label"), _positions(codes, labels, levels)
 
     def read(self, column: Column) -> np.ndarray:
         """Read new values of a column that training has defined."""
@@ -150,9 +151,10 @@ class Source:
             return numbers(series)
         codes, labels = _factorize(series)
         known = set(column.levels)
-        if unseen := [label for label in labels if label not in known]:
+        unseen = sorted(set(labels) - known) if column.is_open else [x for x in labels if x not in known]
+        if unseen and not column.is_open:
             raise unseen_level(column.name, unseen[0], column.levels)
-        return _positions(codes, labels, column.levels)
+        return _positions(codes, labels, (*column.levels, *unseen))
 
     def _first_like(self, own: pd.Index) -> pd.Index:
         """The first order in which the data have these labels, or failing that the rows' labels."""
@@ -184,7 +186,7 @@ def unseen_level(column: str, level: str, known: tuple[str, ...]) -> ValueError:
 
 def drop_unused_levels(column: Column, values: np.ndarray) -> tuple[Column, np.ndarray]:
     used, codes = np.unique(values.astype(int), return_inverse=True)
-    if len(used) > limits.MAX_LEVELS:
+    if len(used) > limits.MAX_LEVELS and not column.is_open:
         raise ValueError(
             f"{column.name!r} has {len(used):,} levels, and the limit is {limits.MAX_LEVELS:,}; "
             "merge rare levels, or leave the column out if it is an identifier."

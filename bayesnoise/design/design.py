@@ -93,6 +93,13 @@ class Design:
         return f"<Design: {len(self):,} rows, {mean.width} mean and {noise.width} noise columns>"
 
 
+def independent_layout_of(design: object) -> Layout:
+    """For a user's own model, whose rows are taken as independent."""
+    if (layout := layout_of(design)).history:
+        raise ValueError("A PyMC model of your own can't follow AR1; use Model.fit(data, method='nuts').")
+    return layout
+
+
 def layout_of(design: object) -> Layout:
     """The inside of a design that a user passed."""
     if not isinstance(design, Design):

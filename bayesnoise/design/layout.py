@@ -1,7 +1,7 @@
 """A model laid out on rows of data. `Design` is its public face."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 from bayesnoise.inference.law import Law
 from bayesnoise.inference.likelihood import Floor, Observations
 from bayesnoise.inference.posterior import Predictors
+from bayesnoise.inference.series import RHO, Past
 from bayesnoise.inference.shapes import NormalShape
 from bayesnoise.inference.target_map import Affine
 
@@ -18,6 +19,7 @@ from . import limits
 from .columns import Column
 from .distribution import Distribution
 from .formula import right_side
+from .series import History
 from .side import INTERCEPT_SD, Block, Side
 from .spec import SIDES, Spec
 from .support import Support, curve_supports, find_supports
@@ -40,6 +42,7 @@ class Layout:
     table: Table
     notes: tuple[str, ...] = ()
     errors: str | None = None  # the column of each row's stated error, an sd that adds to the noise
+    history: History | None = None  # what the rows of a series are conditioned on
 
     def __len__(self) -> int:
         return len(self.table)
@@ -118,7 +121,31 @@ class Layout:
         intercept, *others = self.noise.blocks
         is_wide = (intercept.sd or 0) >= INTERCEPT_SD and not self.priors.keys() & {"sigma", intercept.name}
         conjugate = is_wide and not others and self.errors is None
-        return Predictors(*matrices, self.floor.least, self.stated_variance(table), conjugate)
+        stated, past = self.stated_variance(table), self.past(table, Side.matrix)
+        return Predictors(*matrices, self.floor.least, stated, conjugate and not past, past=past)
+
+    def past(self, table: Table, columns: Callable[[Side, Table], Any]) -> Past | None:
+        """The training row before each of these, with its Φ and Ψ as `columns` makes them."""
+        if not self.history:
+            return None
+        position, gap = self.history.before(table)
+        earlier = self.history.table.take(position)
+        z = self.law.target_map.forward(earlier.values[self.spec.target])[0]
+        return Past(columns(self.mean, earlier), columns(self.noise, earlier), z, gap, position)
+
+    def with_own_history(self) -> "Layout":
+        """For a fit: a series has no past but the rows that it is fitted on."""
+        if not self.history:
+            return self
+        history = History.of(self.history.correlation, self.table, self.columns, self.history.step)
+        return replace(self, history=history)
+
+    def without_history(self) -> "Layout":
+        """For the trend of a series and its whole noise, which need only the columns of the formulas."""
+        if not self.history:
+            return self
+        used = replace(self.spec, correlation=None, priors={}).kinds
+        return replace(self, history=None, columns={name: self.columns[name] for name in used})
 
     def typical(self, name: str) -> np.ndarray:
         """An input's median, a factor's most common level, or a matrix's mean row, as a `Table` stores it."""
@@ -203,8 +230,9 @@ def build_layout(spec: Spec, training: Training) -> Layout:
     mean, noise = (
         TermBuilder(training, side, spec.terms[side], spec.standardize, spec.priors).build() for side in SIDES
     )
+    history = History.of(spec.correlation, training.table, training.columns) if spec.correlation else None
     return Layout(
-        law,
+        replace(law, rho=RHO.value(RHO.prior[0])) if history else law,
         floor,
         raw,
         spec,
@@ -214,4 +242,5 @@ def build_layout(spec: Spec, training: Training) -> Layout:
         find_supports(training, spec.inputs, mean + noise),
         training.table,
         tuple(training.notes),
+        history=history,
     )

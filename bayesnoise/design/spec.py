@@ -8,10 +8,12 @@ from numbers import Real
 from typing import Any
 
 from bayesnoise._util import checks
+from bayesnoise.inference.series import RHO
 from bayesnoise.inference.shapes import SHAPES
 from bayesnoise.inference.target_map import EXPONENT
 
 from .formula import parse
+from .series import AR1, kinds_of
 from .syntax import INTERCEPT, Input, TermSpec, with_margins
 
 SIDES = ("mean", "noise")
@@ -22,7 +24,8 @@ TRANSFORMS = (None, "log", "power")
 class Normal:
     """A Gaussian prior that every method accepts.
 
-    On a coefficient it is in the units of the data. On `sigma` or a block's `.sd` it is cut off at zero.
+    On a coefficient it is in the units of the data. On `sigma` or a block's `.sd` it is cut off at zero,
+    and on `rho` at zero and one.
 
     Args:
         mean: The centre of the prior.
@@ -67,6 +70,7 @@ class Spec:
     family: str = "normal"
     transform: str | None = None
     censored: str | None = None  # the column that marks censored rows
+    correlation: AR1 | None = None
 
     def __post_init__(self) -> None:
         checks.one_of("family", self.family, tuple(SHAPES))
@@ -78,6 +82,8 @@ class Spec:
             raise ValueError(f"{self.censored!r} marks the censored rows; remove it from the formulas.")
         if any(each.column == self.target for each in self.inputs):
             raise ValueError(f"The target {self.target!r} is also an input; remove it from the terms.")
+        if self.correlation is not None:
+            self._check_correlation(self.correlation)
         for name, prior in self.priors.items():
             self._check_prior(name, prior)
 
@@ -100,7 +106,7 @@ class Spec:
 
     @property
     def kinds(self) -> dict[str, str]:
-        """What each column must be: "number" (or a date), "text", "matrix", "censoring" or "any"."""
+        """What each column must be: "number" (or a date), "text", "matrix", "censoring", "label" or "any"."""
         uses: dict[str, set[str]] = {self.target: {"number"}}
         for term in self.terms["mean"] + self.terms["noise"]:
             for each in term.all_inputs:
@@ -119,6 +125,8 @@ class Spec:
         kinds = {
             name: min(found, key=("matrix", "number", "text", "any").index) for name, found in uses.items()
         }
+        for name, need in kinds_of(self.correlation).items() if self.correlation else ():
+            kinds[name] = need if need == "number" else kinds.get(name, need)
         return kinds if self.censored is None else kinds | {self.censored: "censoring"}
 
     @property
@@ -130,11 +138,30 @@ class Spec:
                 names += [f"{side}.{label}", f"{side}.{label}.sd"]
         names += [] if self.terms["noise"] else ["sigma"]
         names += [each.name for each in SHAPES[self.family].parameters]
+        names += [RHO.name] if self.correlation else []
         return (*names, EXPONENT.name) if self.transform == "power" else tuple(names)
 
     @property
     def pymc_priors(self) -> dict[str, Any]:
         return {name: prior for name, prior in self.priors.items() if not isinstance(prior, Normal)}
+
+    def _check_correlation(self, correlation: AR1) -> None:
+        if not isinstance(correlation, AR1):
+            raise TypeError(f"correlation is {correlation!r}; give bn.AR1('date', by='id'), or None.")
+        if self.target in kinds_of(correlation):
+            raise ValueError(
+                f"The target {self.target!r} can't order or label a series; check AR1's columns."
+            )
+        refused = {
+            f"family={self.family!r}": (self.family != "normal", "use family='normal'"),
+            "transform='power'": (self.transform == "power", "use transform='log' or None"),
+            "censored=": (self.censored is not None, "drop one of the two"),
+        }
+        for name, (is_given, remedy) in refused.items():
+            if is_given:
+                raise ValueError(
+                    f"AR1 needs exact targets with Gaussian noise, and can't take {name}; {remedy}."
+                )
 
     def _check_prior(self, name: str, prior: Any) -> None:
         if name not in self.parameters:

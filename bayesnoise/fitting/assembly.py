@@ -7,6 +7,7 @@ import numpy as np
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.side import Block, Side
 from bayesnoise.design.spec import Described, Normal
+from bayesnoise.design.table import Table
 from bayesnoise.inference.factor import Factor, IllConditioned
 from bayesnoise.inference.posterior import Gaussian, Posterior
 from bayesnoise.inference.problem import Custom, Linked, Matrix, Prior, Problem
@@ -27,7 +28,7 @@ class Carried(NamedTuple):
 def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
     table = layout.table
 
-    def matrix(side: Side) -> Matrix:
+    def matrix(side: Side, table: Table) -> Matrix:
         return Matrix(
             lambda rows: side.matrix(table.take(rows)),
             lambda rows: side.raw(table.take(rows)),
@@ -39,7 +40,8 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
     else:
         priors = _prior(layout, layout.mean), _with_law(layout, _prior(layout, layout.noise))
     rows = layout.target, table.weights, layout.censored
-    return Problem(matrix(layout.mean), matrix(layout.noise), *rows, layout.floor, layout.law, *priors)
+    phi, psi = matrix(layout.mean, table), matrix(layout.noise, table)
+    return Problem(phi, psi, *rows, layout.floor, layout.law, *priors, layout.past(table, matrix))
 
 
 def learnt_blocks(side: Side) -> list[Block]:
@@ -70,10 +72,8 @@ def _with_law(layout: Layout, prior: Prior) -> Prior:
             if parameter.least is None:
                 mean, sd = given.mean, given.sd
             else:
-                sd, linked = (
-                    np.inf,
-                    (*linked, Linked(len(prior.mean), parameter.least, 1.0, given.mean, given.sd)),
-                )
+                own = Linked(len(prior.mean), parameter.least, 1.0, given.mean, given.sd, parameter.bounded)
+                sd, linked = np.inf, (*linked, own)
         longer = np.append(prior.mean, mean), np.append(prior.sd, sd), np.append(prior.group, -1)
         prior = Prior(*longer, prior.hyper, linked=linked)
     return prior
@@ -106,8 +106,10 @@ def _custom(layout: Layout, name: str, distribution: Any) -> Custom:
         return Custom(name, "noise", False, np.zeros(1, int), distribution, layout.scale, power=-0.5)
     for position, parameter in enumerate(layout.law.learnt, layout.noise.width):
         if parameter.name == name:
-            link = (0.0, None) if parameter.least is None else (parameter.least, 1.0)
-            return Custom(name, "noise", False, np.array([position]), distribution, 1.0, *link)
+            least, power = (0.0, None) if parameter.least is None else (parameter.least, 1.0)
+            return Custom(
+                name, "noise", False, np.array([position]), distribution, 1.0, least, power, parameter.bounded
+            )
     side: Any = name.partition(".")[0]
     for block in layout.side(side).blocks:
         if block.name == name:

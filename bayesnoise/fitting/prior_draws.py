@@ -1,7 +1,7 @@
 """Draws of w, u and the scales from the prior alone."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from bayesnoise.design.layout import Layout
 from bayesnoise.inference.problem import Prior
@@ -46,10 +46,14 @@ def _coefficients(prior: Prior, scales: np.ndarray, rng: np.random.Generator) ->
     offsets = sd * rng.standard_normal(sd.shape)
     drawn = prior.mean + (offsets if prior.root is None else np.linalg.solve(prior.root, offsets.T).T)
     for each in prior.linked:
-        excess = _positive_normal(each.mean - each.least, each.sd, len(drawn), rng)
-        drawn[:, each.position] = np.log(excess) / each.power
+        excess = _positive_normal(
+            each.mean - each.least, each.sd, len(drawn), rng, 1 if each.bounded else np.inf
+        )
+        drawn[:, each.position] = special.logit(excess) if each.bounded else np.log(excess) / each.power
     return drawn
 
 
-def _positive_normal(mean: float, sd: float, n: int, rng: np.random.Generator) -> np.ndarray:
-    return stats.truncnorm.rvs(-mean / sd, np.inf, mean, sd, size=n, random_state=rng)
+def _positive_normal(
+    mean: float, sd: float, n: int, rng: np.random.Generator, most: float = np.inf
+) -> np.ndarray:
+    return stats.truncnorm.rvs(-mean / sd, (most - mean) / sd, mean, sd, size=n, random_state=rng)

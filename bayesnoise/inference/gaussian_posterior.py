@@ -143,7 +143,8 @@ class GaussianPosterior(Posterior):
         constant noise that is exact too. Another shape lends its own pull, leverage and slope.
         """
         full, likelihood = self.mixture(rows), observed.under(replace(self.law, held=True))
-        y, eta = rows.phi @ self.w, -np.log(rows.noise((rows.psi @ self.u)[:, None])[:, 0])
+        rows, y, eta = self._differenced(rows)
+        y, eta = y[:, 0], -np.log(rows.noise(eta)[:, 0])
         variance, precision = self.w_factor.row_variance(rows.phi), 1 / self.u_factor.row_variance(rows.psi)
         _, weight, pull = likelihood.on_mean(y, eta, variance)
         rest = np.maximum(1 - weight * variance, 1e-9)  # 1 − h
@@ -157,7 +158,32 @@ class GaussianPosterior(Posterior):
         without = replace(full, means=means, spread=np.maximum(full.spread + gained, 0), noise=noise)
         return LeftOut(without, np.full(len(y), np.nan))
 
+    def _differenced(self, rows: Predictors) -> tuple[Predictors, np.ndarray, np.ndarray]:
+        """Rows whose Φ is the slope in w of their mean given their past; and that mean, and its η."""
+        w, u = self.w[:, None], self.u[:, None]
+        y, eta = rows.phi @ w, rows.psi @ u
+        if not (past := rows.past):
+            return rows, y, eta
+        given, given_eta, share = past.condition(y, eta, w, u, self.law.rho)
+        by_u = self.u_factor.row_variance(past.psi - rows.psi)[:, None] * self.averages_u  # of ln k²
+        rows = rows._replace(phi=rows.phi - share * past.phi).widened(by_u * (given - y) ** 2 / 4, 0.0)
+        return rows, given, given_eta
+
     def _loadings(self, rows: Predictors) -> _Loadings:
+        """In a series, ρ acts along the line through its two nodes."""
+        differenced, y, eta = self._differenced(rows)
+        at = self._own_loadings(differenced)._replace(y=y, eta=eta)
+        if not rows.past or not self.averages_u:
+            return at
+        ends = np.array([[1.0], [-1.0]])
+        w, u = (
+            x[:, None] + by @ ends.T for x, by in ((self.w, self.law_spread.w), (self.u, self.law_spread.u))
+        )
+        y, eta, _ = rows.past.condition(rows.phi @ w, rows.psi @ u, w, u, self._law_at(ends).rho)
+        at.of_y[:, 2:], at.of_eta[:, 2:] = y @ ends / 2, eta @ ends / 2
+        return at._replace(y=y.mean(axis=1, keepdims=True), eta=eta.mean(axis=1, keepdims=True))
+
+    def _own_loadings(self, rows: Predictors) -> _Loadings:
         phi, psi = rows.phi, rows.psi
         of_y, of_eta = np.zeros((2, len(phi), 2 + len(self.law.learnt)))
         variance = self.w_factor.row_variance(phi) * self.averages_w + rows.y_variance[:, 0]

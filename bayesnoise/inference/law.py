@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from .parameter import Parameter
+from .series import RHO
 from .shapes import NormalShape, Shape
 from .target_map import Affine, TargetMap
 
@@ -20,10 +21,11 @@ class Law:
     shape: Shape
     target_map: TargetMap
     held: bool = False  # the parameters are given, and not learnt
+    rho: Any = None  # in a series; None where the rows are independent
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
-        return self.shape.parameters + self.target_map.parameters
+        return self.shape.parameters + self.target_map.parameters + (RHO,) * self.is_series
 
     @property
     def learnt(self) -> tuple[Parameter, ...]:
@@ -32,6 +34,10 @@ class Law:
     @property
     def learns_map(self) -> bool:
         return not self.held and bool(self.target_map.parameters)
+
+    @property
+    def is_series(self) -> bool:
+        return self.rho is not None
 
     @property
     def is_normal(self) -> bool:
@@ -49,7 +55,8 @@ class Law:
     @property
     def values(self) -> dict[str, Any]:
         parts = (self.shape, self.target_map)
-        return {each.name: getattr(part, each.name) for part in parts for each in part.parameters}
+        found = {each.name: getattr(part, each.name) for part in parts for each in part.parameters}
+        return found | {RHO.name: self.rho} if self.is_series else found
 
     @property
     def theta(self) -> np.ndarray:
@@ -67,7 +74,8 @@ class Law:
             own = {each.name: values[each.name] for each in part.parameters if each.name in values}
             return replace(part, **own) if own else part
 
-        return Law(changed(self.shape), changed(self.target_map), self.held)
+        rho = values.get(RHO.name, self.rho) if self.is_series else None
+        return Law(changed(self.shape), changed(self.target_map), self.held, rho)
 
     def arranged(self, change: Callable[[np.ndarray], Any]) -> "Law":
         """Reshape, index or average each array of values."""

@@ -75,7 +75,7 @@ class Observations:
     floor: Floor
 
     def under(self, law: Law) -> "GaussianRows | ShapedRows":
-        if law.is_normal and not law.learnt and self.censored is None:
+        if law.is_normal and not law.learns_map and self.censored is None:
             return self.as_gaussian(law)
         return ShapedRows(self, law)
 

@@ -10,6 +10,7 @@ from scipy import special
 from .law import Law
 from .likelihood import LOG_PRECISION_LIMIT, Observations
 from .mixture import Mixture
+from .series import Past
 
 Moment = Literal["mean", "noise_variance"]
 
@@ -43,6 +44,7 @@ class Predictors(NamedTuple):
     conjugate: bool = False  # as in a `Mixture`
     y_variance: np.ndarray = np.zeros((1, 1))
     eta_variance: np.ndarray = np.zeros((1, 1))
+    past: Past | None = None  # the rows of a series that these are conditioned on
 
     def widened(self, y_variance: np.ndarray | float, eta_variance: np.ndarray | float) -> "Predictors":
         return self._replace(
@@ -56,8 +58,10 @@ class Predictors(NamedTuple):
 
     def mixture_of(self, draws: Coefficients) -> Mixture:
         weights = np.full(len(draws.w), 1 / len(draws.w))
-        noise = self.noise(scattered(self.psi @ draws.u.T, self.eta_variance, "eta"))
-        return Mixture(self.phi @ draws.w.T, self.y_variance, noise, weights, draws.law, True, self.conjugate)
+        y, eta = self.phi @ draws.w.T, scattered(self.psi @ draws.u.T, self.eta_variance, "eta")
+        if self.past:
+            y, eta, _ = self.past.condition(y, eta, draws.w.T, draws.u.T, draws.law.rho)
+        return Mixture(y, self.y_variance, self.noise(eta), weights, draws.law, True, self.conjugate)
 
 
 def scattered(draws: np.ndarray, variance: np.ndarray, predictor: str) -> np.ndarray:

@@ -16,6 +16,7 @@ from bayesnoise._util.threads import slices
 
 from .law import Law
 from .likelihood import Floor, Observations
+from .series import Past
 
 _CELLS_A_CHUNK = 400_000
 
@@ -51,7 +52,8 @@ class Matrix:
 class Linked(NamedTuple):
     """A Normal prior on `least + exp(power × x)`, cut off at `least`, in place of a Gaussian on an entry x.
 
-    A user's prior on σ is one, and so is one on a bounded parameter of the law.
+    A user's prior on σ is one, and so is one on a bounded parameter of the law. If `bounded`, it is on
+    `expit(x)` instead, and is cut off at 0 and at 1.
     """
 
     position: int
@@ -59,16 +61,22 @@ class Linked(NamedTuple):
     power: float
     mean: float
     sd: float
+    bounded: bool = False
 
     def penalty(self, x: float) -> tuple[float, float, float]:
         """−ln p(x), its slope, and a curvature that is never negative."""
-        excess = np.exp(self.power * x)
-        z, slope = (self.least + excess - self.mean) / self.sd, self.power * excess / self.sd
-        return 0.5 * z**2 - self.power * x, z * slope - self.power, slope**2 + max(z * slope * self.power, 0)
+        rest = special.expit(-x) if self.bounded else 1.0
+        excess, bend = np.exp(self.power * x) * rest, self.power * (2 * rest - 1)
+        z, slope = (self.least + excess - self.mean) / self.sd, self.power * excess * rest / self.sd
+        curvature = slope**2 + max(z * slope * bend, 0) + 2 * rest * (1 - rest)
+        return 0.5 * z**2 - self.power * x - 2 * np.log(rest), z * slope - bend, curvature
 
     @property
     def log_normaliser(self) -> float:
         truncated = _log_truncated(np.array(self.mean - self.least), np.array(self.sd))
+        if self.bounded:
+            above = special.log_ndtr(np.array([self.mean - 1, self.mean]) / self.sd)
+            truncated -= np.log(-np.expm1(above[0] - above[1]))
         return float(truncated + np.log(abs(self.power) * np.sqrt(2 * np.pi)))
 
 
@@ -162,15 +170,20 @@ class Custom:
     unit: float = 1.0
     offset: float = 0.0
     power: float | None = None
+    bounded: bool = False  # it is on expit(x)
 
     def to_engine(self, value: np.ndarray) -> tuple[np.ndarray, Any]:
         """x for a value in the user's units, and the slope of that map."""
+        if self.bounded:
+            return special.logit(value), 1 / (value * (1 - value))
         excess = value - self.offset
         if self.power is None:
             return excess / self.unit, 1 / self.unit
         return np.log(excess / self.unit) / self.power, 1 / (self.power * excess)
 
     def to_user(self, x: np.ndarray) -> np.ndarray:
+        if self.bounded:
+            return special.expit(x)
         return self.offset + self.unit * (x if self.power is None else np.exp(self.power * x))
 
 
@@ -185,6 +198,7 @@ class Problem:
     law: Law  # with the values that a search starts from
     w_prior: Prior
     u_prior: Prior
+    past: Past | None = None  # in a series, with a `Matrix` on each side
 
     def __len__(self) -> int:
         return len(self.target)
@@ -196,7 +210,7 @@ class Problem:
     @property
     def is_gaussian(self) -> bool:
         """Whether w is exactly Gaussian given u."""
-        return self.law.is_normal and not self.law.learnt and self.censored is None
+        return self.law.is_normal and not self.law.learns_map and self.censored is None
 
     @property
     def everything(self) -> slice:
@@ -223,7 +237,10 @@ class Problem:
     def every(self, step: int) -> "Problem":
         rows = {name: getattr(self, name) for name in ("target", "counts", "censored")}
         fewer = {name: each[::step].copy() for name, each in rows.items() if each is not None}
-        return replace(self, phi=self.phi.every(step), psi=self.psi.every(step), **fewer)
+        past = self.past and Past(
+            *(m.every(step) for m in self.past[:2]), *(x[::step] for x in self.past[2:])
+        )
+        return replace(self, phi=self.phi.every(step), psi=self.psi.every(step), past=past, **fewer)
 
 
 def _log_truncated(mean: np.ndarray, sd: np.ndarray) -> np.ndarray:

@@ -10,7 +10,7 @@ from typing import Any
 from bayesnoise._util.findings import Finding, as_warnings, texts
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._util.warnings import warn
-from bayesnoise.design.design import Design, layout_of
+from bayesnoise.design.design import Design, independent_layout_of
 from bayesnoise.design.layout import Layout, with_raw_target
 from bayesnoise.fitting import health
 from bayesnoise.fitting.methods import Options
@@ -54,7 +54,7 @@ def from_draws(design: Design, trace: Any, *, model: Any = None) -> Fit:
     Returns:
         A fit whose method is "draws". One from ADVI is marked as not converged, because nothing checks it.
     """
-    layout, run = layout_of(design), Run.of(trace)
+    layout, run = independent_layout_of(design), Run.of(trace)
     with one_blas_thread():
         layout, posterior = (
             _collapsed(layout, run) if collapsed.is_collapsed(run) else _verified(layout, run, model)

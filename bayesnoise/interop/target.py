@@ -9,7 +9,7 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Interval
 
-from bayesnoise.design.design import Design, layout_of
+from bayesnoise.design.design import Design, independent_layout_of
 from bayesnoise.design.layout import Layout, with_raw_target
 from bayesnoise.design.raw_units import in_raw_units
 from bayesnoise.design.spec import Described, Normal
@@ -34,7 +34,7 @@ def pymc_target(design: Design, location: Any, scale: Any, noise: Any = None, **
             the design's priors. Those go with `pymc_coefficients(..., shaped=True)`.
         parameters: Those of `noise`, such as `nu`.
     """
-    layout, model = layout_of(design), pm.modelcontext(None)
+    layout, model = independent_layout_of(design), pm.modelcontext(None)
     if noise is None and not parameters:
         layout, declared = in_raw_units(layout), declaration.OWN
         parameters = {each.name: _variable(layout, each) for each in layout.law.parameters}

@@ -12,7 +12,7 @@ from pytensor.tensor.random.basic import NormalRV
 from bayesnoise._util import checks
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._util.warnings import warn
-from bayesnoise.design.design import Design, layout_of
+from bayesnoise.design.design import Design, independent_layout_of
 from bayesnoise.design.layout import Layout, with_raw_target
 from bayesnoise.design.raw_units import in_raw_units
 from bayesnoise.design.side import Block
@@ -41,7 +41,7 @@ def pymc_coefficients(design: Design, name: str, *, prior: Any = None, shaped: b
             does by default. Under a transform, w and u are then on its standardised scale. Otherwise they are
             for `design.t`: a family or a transform gets a warning, and censored rows are refused.
     """
-    layout = layout_of(design)
+    layout = independent_layout_of(design)
     if not shaped:
         refuse_censoring(layout)
         warn(_left_out(layout) if name == "u" else [])  # once for a model, which may have integrated w out

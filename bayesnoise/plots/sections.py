@@ -62,13 +62,14 @@ class Cut:
         return self.grid if len(self.variables) == 1 and self.varied.column.kind == "number" else None
 
     def predict(self, fit: Fitted) -> Prediction:
-        return fit.predict(self._table(fit, self.grid))
+        return fit.unconditional.predict(self._table(fit, self.grid))
 
     def dots(self, fit: Fitted, track: Track, within: str | None = None) -> Dots | None:
         """The rows. With other inputs, each keeps its standardised residual and moves to the held values.
 
         `within` names an input, and keeps only the rows that have its held value.
         """
+        fit = fit.unconditional
         layout, name = fit.layout, self.varied.name
         if name not in layout.columns:
             return None
@@ -91,7 +92,7 @@ class Cut:
     def _table(self, fit: Fitted, values: np.ndarray) -> Table:
         table = held_table(self.variables, {self.varied.name: values})
         # By way of the users' form, because two fits may store one column differently.
-        return fit.layout.read(
+        return fit.layout.without_history().read(
             {name: self.variables[name].column.decode(v) for name, v in table.values.items()}
         )
 
@@ -116,7 +117,7 @@ class RowsInOrder:
         return thinning_note(len(self.positions), self.rows)
 
     def predict(self, fit: Fitted) -> Prediction:
-        return fit.predict(self._table(fit))
+        return fit.unconditional.predict(self._table(fit))
 
     def dots(self, fit: Fitted, track: Track) -> Dots:
         shown = fit.layout.on(self._table(fit))
@@ -154,7 +155,7 @@ def section_of(
 
 def held_variables(fits: Sequence[Fitted], at: Mapping[str, Any] | None) -> dict[str, Variable]:
     """The fits' inputs, with the values of `at` as their typical ones."""
-    variables = variables_of(fit.layout for fit in fits)
+    variables = variables_of(fit.layout.without_history() for fit in fits)
     if not isinstance(at, Mapping | None):
         raise TypeError(f"at is {at!r}; give a mapping from inputs to values, such as {{'site': 'north'}}.")
     for name, value in (at or {}).items():
@@ -197,6 +198,6 @@ def _rows_in_order(fit: Fitted, x: Any) -> RowsInOrder:
         )
     if not layout.mean.terms:
         return RowsInOrder(Track("row", positions), positions, len(layout))
-    mean = fit.predict(layout.table.take(positions)).mean
+    mean = fit.unconditional.predict(layout.table.take(positions)).mean
     track = Track(f"fitted mean of {layout.spec.target}", np.sort(mean))
     return RowsInOrder(track, positions[np.argsort(mean)], len(layout))

@@ -92,7 +92,7 @@ def surface_panels(
     fit: Fitted, x: str | None = None, y: str | None = None, at: Any = None, sides: tuple[str, ...] = SIDES
 ) -> list[Panel]:
     plane, target = _plane(fit, x, y, at), fit.layout.spec.target
-    prediction = fit.predict(plane.table)
+    prediction = fit.unconditional.predict(plane.table)
     note = held_note(each for each in plane.variables.values() if each not in (plane.across, plane.up))
 
     def draw(side: str, ax: Axes) -> None:

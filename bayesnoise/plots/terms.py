@@ -146,7 +146,7 @@ def largest(found: list[Effect], most: int) -> list[Effect]:
 
 
 def effect_panels(found: list[Effect], level: float = 0.9) -> list[Panel]:
-    variables = variables_of([found[0].fit.layout])
+    variables = variables_of([found[0].fit.layout.without_history()])
     return [partial(_draw, each, variables, style.median_and_ends(level)) for each in found]
 
 

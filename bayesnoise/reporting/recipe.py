@@ -104,6 +104,7 @@ def _model_code(spec: Spec, name: str = "model") -> str:
     parts += [] if spec.family == "normal" else [f"family={spec.family!r}"]
     parts += [f"transform={spec.transform!r}"] if spec.transform else []
     parts += [f"censored={spec.censored!r}"] if spec.censored else []
+    parts += [f"correlation=bn.{spec.correlation!r}"] if spec.correlation else []
     return _call(f"{name} = bn.Model", parts, {})
 
 

@@ -76,7 +76,7 @@ class Fit:
                 b's. Each has its interval, as `_lower` and `_upper`. Last is `prob_ratio_above_1`. What a
                 method does not average over has NaN for these.
         """
-        return contrast(self._fitted, a, b, level)
+        return contrast(self._fitted.unconditional, a, b, level)
 
     def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
         """Return what the installed ArviZ takes: an `InferenceData` before version 1, then a `DataTree`.

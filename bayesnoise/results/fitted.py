@@ -51,6 +51,11 @@ class Fitted:
         """All the rows behind the posterior, those of earlier updates included."""
         return self.layout.table.total_weight + (self.carried.rows if self.carried else 0)
 
+    @property
+    def unconditional(self) -> "Fitted":
+        """A view whose predictions ignore the past of a series."""
+        return replace(self, layout=self.layout.without_history()) if self.layout.history else self
+
     def problem(self) -> Problem:
         return problem_of(self.layout, self.carried)
 
@@ -67,6 +72,8 @@ class Fitted:
 
     def update(self, data: Any, weights: Any, missing: str, progress: bool | None) -> "Fitted":
         self.check_own("updated")
+        if self.layout.history:
+            raise ValueError("A fit with AR1 can't be updated; fit the old and the new rows together.")
         table, notes = usable_rows(read_table(data, self.layout.columns.values(), weights), missing)
         if not len(table):
             raise ValueError("There are no complete rows to update with.")
@@ -91,4 +98,5 @@ class Fitted:
 def fit_layout(
     layout: Layout, options: Options, carried: Carried | None = None, progress: bool | None = False
 ) -> Fitted:
+    layout = layout.with_own_history()
     return Fitted(layout, *infer(layout, options, carried, progress), options, carried)

@@ -18,7 +18,8 @@ from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table
 from bayesnoise.inference.crps import crps
 from bayesnoise.inference.mixture import Mixture
-from bayesnoise.inference.posterior import Moment, Posterior
+from bayesnoise.inference.posterior import Posterior
+from bayesnoise.inference.series import joined
 
 from .rows import Rows, complete_positions, map_rows
 
@@ -44,6 +45,7 @@ class Prediction:
 
     Arrays have one entry a row, in the units of the target, and are NaN where an input is missing. Densities
     and quantiles come from the mixture over the posterior. An interval that a method can't give is NaN.
+    Under `AR1` all but `noise_quantile` and `noise_interval` are given the series' earlier training rows.
     """
 
     def __init__(self, layout: Layout, posterior: Posterior, table: Table) -> None:
@@ -89,7 +91,12 @@ class Prediction:
 
     def noise_quantile(self, q: ArrayLike) -> np.ndarray:
         """Quantiles of the noise's variance. `ml` and `type2` give their estimate at 0.5, otherwise NaN."""
-        return self._moment_quantiles("noise_variance", q)
+        return self._quantiles(
+            q,
+            lambda rows, p: rows.posterior.moment_quantile(
+                rows.predictors._replace(past=None), "noise_variance", p
+            ),
+        )
 
     def interval(self, level: float = 0.9) -> Interval:
         """The interval that holds a new target with probability `level`."""
@@ -97,7 +104,11 @@ class Prediction:
 
     def mean_interval(self, level: float = 0.9) -> Interval:
         """The interval that holds the mean, E(t | parameters), with probability `level`."""
-        return Interval(*self._moment_quantiles("mean", _tails(level)))
+        return Interval(
+            *self._quantiles(
+                _tails(level), lambda rows, p: rows.posterior.moment_quantile(rows.predictors, "mean", p)
+            )
+        )
 
     def noise_interval(self, level: float = 0.9) -> Interval:
         """The interval that holds the noise's variance with probability `level`."""
@@ -140,7 +151,7 @@ class Prediction:
         """Draw (n, rows) new targets. The rows of one draw share a curve, and each has its own noise.
 
         The curves depend on the seed alone. The noise also depends on the rows, so that two predictions of
-        different rows don't share it.
+        different rows don't share it. Under `AR1`, the rows of one series make a joint path.
         """
         rng = generator(seed)
         draws = self._posterior.draw(checks.whole_number("n", n, 1), rng)
@@ -155,7 +166,10 @@ class Prediction:
         own = np.random.default_rng(
             [int(rng.integers(2**63)), *(zlib.crc32(each.tobytes()) for each in inputs)]
         )
-        return law.target_map.inverse(y + scale * law.shape.draw(own, y.shape))
+        noise = law.shape.draw(own, y.shape)
+        if history := self._layout.history:
+            noise = joined(noise, law.rho, history.links(self._layout.table))
+        return law.target_map.inverse(y + scale * noise)
 
     def draws(self, n: int, *, seed: Seed = 0) -> Curves:
         """Draw n whole curves of the mean and of the noise's variance."""
@@ -207,9 +221,6 @@ class Prediction:
         return self._map(lambda rows: [work(rows, p) for p in levels], len(levels)).reshape(
             *np.shape(q), len(self)
         )
-
-    def _moment_quantiles(self, moment: Moment, q: ArrayLike) -> np.ndarray:
-        return self._quantiles(q, lambda rows, p: rows.posterior.moment_quantile(rows.predictors, moment, p))
 
 
 def _tails(level: float) -> list[float]:

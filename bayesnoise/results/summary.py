@@ -5,17 +5,21 @@ import pandas as pd
 from scipy import special
 
 from bayesnoise._util import checks
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.side import Side
 from bayesnoise.design.spec import Spec, describe_prior
+from bayesnoise.design.times import DURATION
 from bayesnoise.design.units import units_of
 from bayesnoise.fitting import health
 from bayesnoise.fitting.assembly import learnt_blocks
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.inference.posterior import Posterior
+from bayesnoise.inference.series import RHO
 
 from .fitted import Fitted
 
 _DRAWS = 4_000  # from a posterior that has none of its own
+_NODES = 31  # of a quadrature
 
 
 def scale_names(fit: Fitted) -> list[str]:
@@ -47,7 +51,10 @@ def measures(fit: Fitted) -> dict[str, str]:
     found |= dict.fromkeys(scale_names(fit), "prior sd")
     if layout.noise.width == 1:
         found["sigma"] = f"noise scale of {layout.subject}"
-    return found | {each.name: each.measures + " (fixed)" * law.held for each in law.parameters}
+    found |= {each.name: each.measures + " (fixed)" * law.held for each in law.parameters}
+    if layout.history:
+        found[RHO.name] += f", {_median_gap(layout)}"
+    return found
 
 
 def summarise(fit: Fitted, level: float) -> pd.DataFrame:
@@ -94,7 +101,10 @@ def _from_gaussian(fit: Fitted, posterior: GaussianPosterior, tails: np.ndarray)
         rows.append(_log_normal(noise[0, [0, 1, 3, 2]] * [-0.5, 0.5, -0.5, -0.5], 0.0))
     thetas = normal(law.theta, np.linalg.norm(posterior.law_spread.theta, axis=1), posterior.averages_u)
     for each, row in zip(law.learnt, thetas, strict=True):
-        rows.append(row if each.least is None else _log_normal(row, each.least))
+        if each.bounded:
+            rows.append(_logit_normal(row))
+        else:
+            rows.append(row if each.least is None else _log_normal(row, each.least))
     rows += [[value, np.nan, np.nan, np.nan] for value in law.values.values() if law.held]
     return pd.DataFrame(rows, columns=["mean", "sd", "lower", "upper"], dtype=float)
 
@@ -106,11 +116,28 @@ def _log_normal(row: np.ndarray, least: float) -> list[float]:
     return [least + mean, mean * np.sqrt(np.expm1(sd**2)), least + np.exp(lower), least + np.exp(upper)]
 
 
+def _logit_normal(row: np.ndarray) -> list[float]:
+    """The row of `expit(x)`, from that of a Gaussian x."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(_NODES)
+    values = special.expit(row[0] + np.nan_to_num(row[1]) * nodes)
+    mean = np.average(values, weights=weights)
+    sd = np.nan if np.isnan(row[1]) else np.sqrt(np.average((values - mean) ** 2, weights=weights))
+    return [mean, sd, *special.expit(row[2:])]
+
+
+def _median_gap(layout: Layout) -> str:
+    assert layout.history
+    time, step = layout.columns[layout.history.correlation.time], layout.history.step
+    in_days = time.kind == "date" or time.clock == DURATION
+    return f"{step:.4g}{(' day' if step == 1 else ' days') * in_days} in {time.name}"
+
+
 def describe_law(fit: Fitted) -> str:
     """Nothing for Gaussian noise on exact targets as they are."""
     layout, law = fit.layout, fit.posterior.centre.law
     parts = [] if law.is_normal else [f"family {law.shape.name}"]
     parts += [] if law.is_affine else [f"transform {law.target_map.name}"]
+    parts += [f"{layout.spec.correlation} with median gap {_median_gap(layout)}"] if layout.history else []
     parts += [f"{name} {value:.3g}{' (fixed)' * law.held}" for name, value in law.values.items()]
     for side, name in () if layout.censored is None else ((-1, "left"), (1, "right")):
         if count := layout.weights[layout.censored == side].sum():

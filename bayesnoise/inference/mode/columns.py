@@ -32,6 +32,9 @@ class DenseColumns(NamedTuple):
     def variance(self, spread: Factor) -> np.ndarray:
         return spread.row_variance(self.matrix)
 
+    def less(self, other: "DenseColumns", share: np.ndarray) -> "DenseColumns":
+        return DenseColumns(self.matrix - share[:, None] * other.matrix)
+
 
 class SparseColumns(NamedTuple):
     at: np.ndarray

@@ -44,12 +44,13 @@ class Point:
 class Marginal:
     """Exact for Gaussian noise. Without `integrate`, w is at its mode."""
 
+    kind_of_passes: type[Passes] = Passes
     looseness = 1.0  # the least multiple of a search's tolerances that is worth reaching
     patience = np.inf  # iterations after which a search may settle for a negligible gain
 
     def __init__(self, problem: Problem, *, integrate: bool = True) -> None:
         self.problem, self.integrate = problem, integrate
-        self.passes = Passes.fastest(problem)
+        self.passes = self.kind_of_passes.fastest(problem)
 
     @cached_property
     def whole(self) -> tuple[np.ndarray, np.ndarray, Observations]:
@@ -73,7 +74,7 @@ class Marginal:
                 quadratic.improve_scales(prior, log_sd) if learn else (quadratic.solve(prior, log_sd), 0)
             )
         except IllConditioned:
-            self.passes = Passes(self.problem, sparse=False, by_qr=True)
+            self.passes = self.kind_of_passes(self.problem, sparse=False, by_qr=True)
             return self.at(u, near, log_sd, learn=learn)
         return self._point(u, w, w.factor.half_log_det * self.integrate, unsettled)
 

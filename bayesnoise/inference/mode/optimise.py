@@ -16,6 +16,7 @@ from bayesnoise.inference.target_map import Affine
 from . import scg
 from .marginal import Marginal, Point
 from .quadratic import Quadratic, rougher_mode
+from .series_marginal import SeriesMarginal
 from .variational import Variational
 
 _MAX_ITERATIONS = 300
@@ -64,6 +65,8 @@ class Mode:
 
 
 def marginal_of(problem: Problem, *, integrate: bool = True) -> Marginal:
+    if problem.past:
+        return SeriesMarginal(problem, integrate=integrate)
     return (Marginal if problem.is_gaussian else Variational)(problem, integrate=integrate)
 
 

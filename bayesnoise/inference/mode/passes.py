@@ -84,7 +84,7 @@ class Passes:
             cost, weight, pull = at.likelihood.on_mean(*at.predictors)
             return cost, at.phi.gram(weight), at.phi.project(pull)
 
-        cost, gram, moment = _summed(self._visits(work, u, centre, factor))
+        cost, gram, moment = summed(self._visits(work, u, centre, factor))
         return Quadratic(centre, self.phi.gram(gram), self.phi.outward(moment), cost=cost)
 
     def gaussian_gram(self, u: np.ndarray) -> np.ndarray:
@@ -94,7 +94,7 @@ class Passes:
             return (chunk.phi.gram(chunk.observations.counts * np.exp(log_precision(chunk.psi.times(raw)))),)
 
         raw = self.psi.inward(self.problem.split(u)[0])
-        return self.phi.gram(_summed(self._map(work))[0])
+        return self.phi.gram(summed(self._map(work))[0])
 
     def sums(self, u: np.ndarray, w: np.ndarray, factor: Factor | None) -> Sums:
         def work(at: Visit) -> tuple[Any, ...]:
@@ -110,7 +110,7 @@ class Passes:
             )
             return *found, law.slopes.sum(axis=1), law.curvature, scatter, *mixed
 
-        cost, gradient, observed, expected, cross, *on_law = _summed(self._visits(work, u, w, factor))
+        cost, gradient, observed, expected, cross, *on_law = summed(self._visits(work, u, w, factor))
         cross = self.phi.outward(self.psi.outward(cross.T).T)
         sums = Sums(cost, self.psi.outward(gradient), self.psi.gram(observed), self.psi.gram(expected), cross)
         return self._with_law(sums, *on_law) if on_law else sums
@@ -163,5 +163,5 @@ class Passes:
         return Chunk(self.phi.read(rows), self.psi.read(rows), observations, gaussian)
 
 
-def _summed(parts: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:
+def summed(parts: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:
     return reduce(lambda a, b: tuple(x + y for x, y in zip(a, b, strict=True)), parts)

@@ -26,7 +26,7 @@ class Frame(NamedTuple):
     fixed_precision: np.ndarray
     group: np.ndarray
     hyper: np.ndarray
-    linked: np.ndarray  # a row for each `Linked`: its entry's row of the basis, its centre, its four numbers
+    linked: np.ndarray  # a row for each `Linked`: its entry's row of the basis, its centre, its five numbers
 
     @classmethod
     def of(cls, matrix: np.ndarray, prior: Prior, centre: np.ndarray, basis: np.ndarray) -> "Frame":

@@ -13,6 +13,7 @@ from bayesnoise.inference.sampled_posterior import SampledPosterior
 from . import gibbs_kernels, shaped_kernels, twins
 from .frame import Frame, noise_reference
 from .reference import Working, shaped_noise_reference
+from .series_kernels import Series
 from .side_kernels import Side
 
 Target = gibbs_kernels.Target | shaped_kernels.Target
@@ -83,8 +84,10 @@ def build_target(mode: Mode) -> Target:
             *shaped_noise_reference(mode, noise.basis),
         )
     rows = observed.as_gaussian(problem.law)
-    fisher = psi.T * rows.on_noise(mean.at_centre, noise.at_centre, 0.0).expected @ psi  # of u given w
-    fisher += np.diag(problem.u_prior.linked_penalty(point.u)[2])
+    fisher = point.sums.expected
+    if not problem.past:
+        fisher = psi.T * rows.on_noise(mean.at_centre, noise.at_centre, 0.0).expected @ psi  # of u given w
+        fisher += np.diag(problem.u_prior.linked_penalty(point.u)[2])
     return gibbs_kernels.Target(
         frames[0],
         frames[1],
@@ -92,6 +95,7 @@ def build_target(mode: Mode) -> Target:
         rows.counts.copy(),
         np.full(len(problem), rows.floor),
         *noise_reference(mode, fisher, noise.basis),
+        Series.of(problem.past, noise),
     )
 
 
@@ -105,7 +109,7 @@ def start_chain(mode: Mode, target: Target, rng: np.random.Generator) -> Chain:
     problem, point = mode.marginal.problem, mode.point
     w, u = side(len(point.w.mean), point.w.log_sd), side(len(point.u), mode.u_log_sd)
     if isinstance(target, gibbs_kernels.Target):
-        return gibbs_kernels.Chain.of(w, u, len(problem))
+        return gibbs_kernels.Chain.of(w, u, len(problem), is_series=problem.law.is_series)
     w.v.fill(np.nan)
     work = twins.work_for(problem.observations(problem.everything), problem.law)
     return shaped_kernels.Chain.of(w, u, len(problem.law.learnt), work)

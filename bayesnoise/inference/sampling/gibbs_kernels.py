@@ -13,6 +13,7 @@ import numpy as np
 
 from bayesnoise._util.jit import lean_kernel
 
+from . import series_kernels
 from . import side_kernels as sides
 from .dense_kernels import add_gram, combine, copy, exp, project, solve_lower
 from .frame import Frame
@@ -32,6 +33,7 @@ class Target(NamedTuple):
     floor: Array
     u_gram: Array  # the Gaussian reference for the likelihood of u
     u_moment: Array
+    series: series_kernels.Series
 
 
 class Rows(NamedTuple):
@@ -41,8 +43,10 @@ class Rows(NamedTuple):
     beta: Array
     trial_eta: Array
     trial_beta: Array
-    squares: Array  # of the residuals
+    residuals: Array
+    squares: Array  # of the residuals; 0 in a series, which has a misfit of its own
     work: Array
+    pull: Array
 
 
 class Chain(NamedTuple):
@@ -53,18 +57,29 @@ class Chain(NamedTuple):
     w_moment: Array
     flight: Flight
     rows: Rows
+    differenced: Array  # the mean's rows in a series
 
     @classmethod
-    def of(cls, w: Side, u: Side, count: int) -> "Chain":
+    def of(cls, w: Side, u: Side, count: int, *, is_series: bool = False) -> "Chain":
         m, rows = len(w.v), Rows(*np.empty((len(Rows._fields), count)))
-        return cls(w, u, np.zeros(1), np.empty((m, m)), np.empty(m), Flight.of(len(u.v)), rows)
+        differenced = np.empty((m, count * is_series), np.float32)
+        return cls(w, u, np.zeros(1), np.empty((m, m)), np.empty(m), Flight.of(len(u.v)), rows, differenced)
 
 
 @lean_kernel
-def _draw_w(target: Target, chain: Chain, rate: float, rng: Generator) -> bool:
-    frame, w, gram, moment = target.mean, chain.w, chain.w_gram, chain.w_moment
+def _sum_rows(target: Target, chain: Chain) -> None:
+    """The gram and the moment of w."""
+    frame, gram, moment = target.mean, chain.w_gram, chain.w_moment
     eta, beta, work, strays = chain.rows.eta, chain.rows.beta, chain.rows.work, 0
     gram.fill(0)
+    if len(target.series.gap):
+        rows, pull = chain.differenced, chain.rows.pull
+        series_kernels.difference(
+            target.series, chain.u.v, beta, frame.rows, target.residual, rows, work, pull
+        )
+        add_gram(rows, work, gram)
+        project(rows, pull, moment)
+        return
     for n in range(len(beta)):
         work[n] = target.counts[n] * beta[n]
         strays += abs(eta[n] - target.noise.at_centre[n]) > _NEAR
@@ -75,6 +90,12 @@ def _draw_w(target: Target, chain: Chain, rate: float, rng: Generator) -> bool:
     for n in range(len(beta)):
         work[n] *= target.residual[n]
     project(frame.rows, work, moment)
+
+
+@lean_kernel
+def _draw_w(target: Target, chain: Chain, rate: float, rng: Generator) -> bool:
+    frame, w, gram, moment = target.mean, chain.w, chain.w_gram, chain.w_moment
+    _sum_rows(target, chain)
     evidence = sides.condition(frame, w, gram, moment)
     if not np.isfinite(evidence):
         return False
@@ -101,7 +122,13 @@ def _remainder(target: Target, rows: Rows, v: Array, eta: Array, beta: Array, sl
         wall = (beta[n] * target.floor[n]) ** 4
         value += half * (misfit - eta[n] + wall / 4)
         rows.work[n] = half * (misfit - 1 + wall)
+    by_theta = 0.0
+    if len(target.series.gap):
+        misfit, by_theta = series_kernels.misfit(target.series, v, beta, rows.residuals, rows.pull, rows.work)
+        value += misfit
     project(target.noise.rows, rows.work, slope)
+    for i in range(len(slope)):
+        slope[i] += by_theta * target.series.theta_row[i]
     value -= sides.reference_cost(target.u_gram, target.u_moment, v, slope)
     return value + linked_cost(target.noise.linked, v, slope)
 
@@ -162,12 +189,13 @@ def _draw_u(target: Target, u: Side, flight: Flight, rows: Rows, rate: float, rn
 
 @lean_kernel
 def _square_residuals(target: Target, chain: Chain) -> None:
-    squares, opposite = chain.rows.squares, chain.w_moment
+    residuals, squares, opposite = chain.rows.residuals, chain.rows.squares, chain.w_moment
     for i in range(len(opposite)):
         opposite[i] = -chain.w.v[i]
-    combine(target.residual, target.mean.rows, opposite, squares)
+    combine(target.residual, target.mean.rows, opposite, residuals)
+    independent = len(target.series.gap) == 0
     for n in range(len(squares)):
-        squares[n] = squares[n] ** 2
+        squares[n] = independent * residuals[n] ** 2
 
 
 @lean_kernel

@@ -197,4 +197,6 @@ def prior_draws(custom: Custom, n: int, rng: np.random.Generator) -> np.ndarray:
                 f"pm.Truncated.dist(..., lower={custom.offset:g})",
             )
         raise ValueError(f"The prior for {custom.name!r} allows {what}; use one such as {example}.")
+    if custom.bounded and values.max() > 1:
+        raise ValueError(f"The prior for {custom.name!r} allows values above 1; use one such as pm.Beta.")
     return values

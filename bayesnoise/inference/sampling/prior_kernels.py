@@ -22,9 +22,10 @@ def linked_cost(linked: Array, v: Array, slope: Array) -> float:
     for row in linked:
         x = dot(row[:size], v) + row[size]
         least, power, mean, sd = row[size + 1], row[size + 2], row[size + 3], row[size + 4]
-        excess = np.exp(power * x)
+        rest = 1 / (1 + np.exp(x)) if row[size + 5] else 1.0
+        excess = np.exp(power * x) * rest
         z = (least + excess - mean) / sd
-        value += 0.5 * z * z - power * x
+        value += 0.5 * z * z - power * x - 2 * np.log(rest)
         for i in range(size):
-            slope[i] += power * (z * excess / sd - 1) * row[i]
+            slope[i] += power * (z * excess * rest / sd + 1 - 2 * rest) * row[i]
     return value

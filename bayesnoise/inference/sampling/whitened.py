@@ -20,6 +20,7 @@ from bayesnoise.inference.problem import Custom, Prior
 from .frame import Frame, noise_reference
 from .reference import Working, shaped_noise_reference
 from .whitened_kernels import Side, Target, evaluate
+from .whitened_series import SeriesDensity
 from .whitened_shaped import ShapedDensity
 
 _EXACT_GRAM = 4e6  # N M² up to which w's precision is worked out at every step; above, it hardly moves
@@ -51,7 +52,9 @@ class WhitenedPosterior:
 
         self.mean, self.noise = mean.frame, noise.frame
         self.density: Callable[[np.ndarray, np.ndarray, np.ndarray], float]
-        if problem.is_gaussian:
+        if problem.past:
+            self.density = SeriesDensity(mode, mean, noise)
+        elif problem.is_gaussian:
             rows = observations.as_gaussian(problem.law)
             reference = noise_reference(mode, point.sums.expected, self.noise.basis)
             gaussian = target(rows.z - self.mean.at_centre, rows.counts, reference)

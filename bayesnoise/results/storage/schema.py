@@ -18,6 +18,7 @@ from bayesnoise.design import bases, support
 from bayesnoise.design.columns import Column
 from bayesnoise.design.distribution import Squash
 from bayesnoise.design.layout import Layout
+from bayesnoise.design.series import AR1, History
 from bayesnoise.design.side import Block, Side
 from bayesnoise.design.spec import Described, Normal, Spec, describe_prior
 from bayesnoise.design.syntax import Input, TermSpec
@@ -55,18 +56,20 @@ _KINDS: dict[str, tuple[type, str]] = {
     "LawSpread": (LawSpread, "w u theta"),
     "Factor": (Factor, "root"),
     # The target and its noise
-    "Law": (Law, "shape target_map held"),
+    "Law": (Law, "shape target_map held rho"),
     "Floor": (Floor, "least rounding"),
     "Affine": (target_map.Affine, "offset scale"),
     "Log": (target_map.Log, "offset scale ceiling"),
     "BoxCox": (target_map.BoxCox, "offset scale lo hi exponent"),
     "YeoJohnson": (target_map.YeoJohnson, "offset scale lo hi exponent"),
     # The model and its rows
-    "Design": (Layout, "law floor raw spec columns mean noise supports table notes errors"),
-    "Spec": (Spec, "formula noise precision standardize priors family transform censored"),
+    "Design": (Layout, "law floor raw spec columns mean noise supports table notes errors history"),
+    "Spec": (Spec, "formula noise precision standardize priors family transform censored correlation"),
+    "AR1": (AR1, "time by"),
+    "History": (History, "correlation table step"),
     "Normal": (Normal, "mean sd"),
     "Described": (Described, "text"),
-    "Column": (Column, "name kind levels width clock"),
+    "Column": (Column, "name kind levels width clock is_open"),
     "Table": (Table, "values index weights labelled"),
     # Terms
     "Side": (Side, "terms blocks"),
