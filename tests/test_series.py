@@ -201,8 +201,14 @@ def test_a_series_is_saved_exported_and_shown(data, model, tmp_path):
     ],
 )
 def test_other_laws_are_refused_by_name(options, named):
-    with pytest.raises(ValueError, match=f"AR1 .*{named}"):
+    with pytest.raises(ValueError, match=f"AR1 can't take .*{named}"):
         bn.Model("y ~ x", correlation=BY_ID, **options)
+
+
+def test_a_target_that_never_changes_in_a_series_gets_a_warning(data, model):
+    with pytest.warns(bn.FitWarning) as caught:
+        model.fit(data.assign(y=data["id"].str[1].astype(float)))
+    assert any("rho has reached 1" in str(each.message) for each in caught)
 
 
 def test_rows_that_make_no_series_are_refused(data, model):

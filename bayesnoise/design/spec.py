@@ -152,16 +152,16 @@ class Spec:
             raise ValueError(
                 f"The target {self.target!r} can't order or label a series; check AR1's columns."
             )
+        labels = [term.label for side in SIDES for term in self.terms[side]]
         refused = {
+            "gp()": (any(each.startswith("gp(") for each in labels), "use s() of the same inputs"),
             f"family={self.family!r}": (self.family != "normal", "use family='normal'"),
             "transform='power'": (self.transform == "power", "use transform='log' or None"),
             "censored=": (self.censored is not None, "drop one of the two"),
         }
         for name, (is_given, remedy) in refused.items():
             if is_given:
-                raise ValueError(
-                    f"AR1 needs exact targets with Gaussian noise, and can't take {name}; {remedy}."
-                )
+                raise ValueError(f"AR1 can't take {name}; {remedy}.")
 
     def _check_prior(self, name: str, prior: Any) -> None:
         if name not in self.parameters:

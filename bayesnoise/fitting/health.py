@@ -18,6 +18,7 @@ from .registry import method_of
 MAX_RHAT, MIN_ESS = 1.01, 400
 _ROWS_CHECKED = 20_000
 _NO_NOISE = 1e-10  # of the variance of the bulk of the targets
+_HIGHEST_RHO = 1 - 1e-5  # the engines stop it just above this
 
 
 class Mixing(NamedTuple):
@@ -70,6 +71,16 @@ def few_rows(layout: Layout, method: str) -> list[Finding]:
         return []
     text = f"With only {rows:g} rows the {method.capitalize()} intervals are too narrow. Use method='gibbs'."
     return [Finding("few_rows", "warning", text)]
+
+
+def frozen_noise(layout: Layout, posterior: Posterior) -> list[Finding]:
+    if not layout.history or posterior.centre.law.rho < _HIGHEST_RHO:
+        return []
+    text = (
+        f"rho has reached 1: the noise of {layout.spec.target!r} barely changes from row to row of a series, "
+        "so its size is not reliable. Keep fewer rows of each series, or model the changes between rows."
+    )
+    return [Finding("frozen_noise", "warning", text)]
 
 
 def collapse(layout: Layout, posterior: Posterior) -> list[Finding]:

@@ -96,6 +96,7 @@ def infer(
         engine = pkgutil.resolve_name(METHODS[method].engine)
         posterior, faults = engine(Job(layout, problem, options, carried, progress))
         cautions = health.collapse(layout, posterior) + ([] if carried else health.few_rows(layout, method))
+        cautions += health.frozen_noise(layout, posterior)
     return Outcome(posterior, not faults, (*as_warnings("data", layout.notes), *faults, *cautions))
 
 
