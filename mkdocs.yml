@@ -39,6 +39,7 @@ nav:
       - formulas.md
       - methods.md
       - priors.md
+      - shapes.md
       - series.md
       - models.md
       - comparing.md
