@@ -17,6 +17,7 @@ from .design.series import AR1
 from .design.spec import Spec, describe_prior
 from .design.terms import Training
 from .fitting.methods import Options, check_priors
+from .fitting.processes import lay_out
 from .results.fit import Fit
 from .results.fitted import fit_layout
 from .results.prediction import Prediction
@@ -184,7 +185,7 @@ class Model:
         """
         from .fitting.prior_draws import draw_prior
 
-        layout = self._layout(data, None, "drop")
+        layout = build_layout(self._spec, read_training(self._spec, data))
         prior = draw_prior(layout, checks.whole_number("draws", draws, 1), generator(seed))
         return Prediction(layout, prior, layout.read(data if new is None else new))
 
@@ -212,12 +213,12 @@ class Model:
 
     def _layout(self, data: Any, weights: Any, missing: str) -> Layout:
         with one_blas_thread():
-            return build_layout(self._spec, read_training(self._spec, data, weights, missing))
+            return lay_out(self._spec, read_training(self._spec, data, weights, missing))
 
     def _layout_of_fold(self, training: Training) -> Layout:
         """An automatic model chooses its terms again, so that held-out rows have no say in them."""
         with one_blas_thread():
-            return build_layout(search(self._plan, training) if self._plan else self._spec, training)
+            return lay_out(search(self._plan, training) if self._plan else self._spec, training)
 
 
 def chosen_model(

@@ -13,6 +13,7 @@ from .syntax import Input
 from .table import Table
 
 _GATHER_BELOW = 30_000  # multiplications; fewer take less time than making a SciPy matrix
+_DENSE_FROM = 40  # non-zeros a row; with so many, in a quarter of the columns or more, BLAS is faster
 
 
 class Sparse(NamedTuple):
@@ -38,7 +39,8 @@ class Sparse(NamedTuple):
         from scipy.sparse import csr_array
 
         parts = self.values.T.ravel(), self.columns.T.ravel(), np.arange(n + 1) * count
-        return csr_array(parts, shape=(n, len(matrix))) @ matrix
+        rows = csr_array(parts, shape=(n, len(matrix)))
+        return (rows.toarray() if count >= max(_DENSE_FROM, len(matrix) / 4) else rows) @ matrix
 
 
 @dataclass(frozen=True)

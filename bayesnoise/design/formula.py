@@ -15,12 +15,18 @@ _QUOTED = r"`(?:[^`\\]|\\.)+`"
 _TOKEN = re.compile(rf"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|{_QUOTED}|{NAME}")
 _OPTIONS: dict[str, tuple[str, ...]] = {
     "s": ("k", "by", "period"),
+    "gp": ("k",),
     "rbf": ("k", "lo", "hi"),
     "poly": ("degree",),
     "basis": (),
 }
-_SIZES = {"s": (4, limits.MAX_K), "rbf": (2, limits.MAX_K), "poly": (1, limits.MAX_DEGREE)}
-_TERMS = "Terms are x, factor(x), log(x), a:b, s(x), rbf(x), poly(x, 2) and basis(m), joined by +"
+_SIZES = {
+    "s": (4, limits.MAX_K),
+    "gp": (4, limits.MAX_POINTS),
+    "rbf": (2, limits.MAX_K),
+    "poly": (1, limits.MAX_DEGREE),
+}
+_TERMS = "Terms are x, factor(x), log(x), a:b, s(x), gp(a, b), rbf(x), poly(x, 2) and basis(m), joined by +"
 _INTERCEPT = "every model has an intercept, and terms can't be removed; leave out 0 and -"
 
 
@@ -202,7 +208,7 @@ class _Parser:
         return int(value)
 
     def check_call(self, term: TermSpec) -> None:
-        most = limits.MAX_ORDER if term.kind == "s" else 1
+        most = {"s": limits.MAX_ORDER, "gp": limits.MAX_GP_INPUTS}.get(term.kind, 1)
         if not 1 <= len(term.inputs) <= most or len(set(term.all_inputs)) < len(term.all_inputs):
             raise self.error(
                 f"{term.kind}() takes " + ("one input" if most == 1 else f"1 to {most} different inputs")

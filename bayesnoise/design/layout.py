@@ -19,6 +19,7 @@ from . import limits
 from .columns import Column
 from .distribution import Distribution
 from .formula import right_side
+from .process import Process
 from .series import History
 from .side import INTERCEPT_SD, Block, Side
 from .spec import SIDES, Spec
@@ -26,6 +27,7 @@ from .support import Support, curve_supports, find_supports
 from .syntax import Input, quote
 from .table import Table, learn_table, read_table
 from .target import LEAST_NOISE, check_targets, scale_target
+from .term import Part
 from .terms import TermBuilder, Training
 
 
@@ -146,6 +148,28 @@ class Layout:
             return self
         used = replace(self.spec, correlation=None, priors={}).kinds
         return replace(self, history=None, columns={name: self.columns[name] for name in used})
+
+    @property
+    def has_process(self) -> bool:
+        return bool(self.mean.processes or self.noise.processes)
+
+    @property
+    def length_scales(self) -> dict[str, float]:
+        """Those of the gp() terms, in the units of their inputs."""
+        found = (pair for each in self.mean.processes + self.noise.processes for pair in each.lengths.items())
+        return {name: axis.scale * length for name, (axis, length) in found}
+
+    def with_process(self, name: str, index: int, process: Process) -> "Layout":
+        """With another basis for one of a side's gp() terms."""
+        side = self.side(name)
+        (old, _, block), intercept = side.processes[index], side.blocks[0]
+        new = replace(
+            old, bases=(process,), parts=(Part.numbered(old.spec.label, process.width, block.rate),)
+        )
+        terms = tuple(new if term is old else term for term in side.terms)
+        side = Side.assemble(name, terms, self.spec, intercept.offset, intercept.unit)
+        limits.check_width(f"The {name}", side.width)
+        return replace(self, mean=side) if name == "mean" else replace(self, noise=side)
 
     def typical(self, name: str) -> np.ndarray:
         """An input's median, a factor's most common level, or a matrix's mean row, as a `Table` stores it."""

@@ -2,11 +2,15 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from .bases import Sparse
+from bayesnoise.inference import matern
+
+from .bases import Line, Sparse
 from .centring import Spill, spills
+from .process import Process
 from .spec import Normal, Spec
 from .syntax import INTERCEPT
 from .table import Table
@@ -46,6 +50,20 @@ class Block:
     def columns(self) -> slice:
         """The block's columns in Φ or Ψ."""
         return slice(self.start, self.start + len(self.labels))
+
+
+class Placed(NamedTuple):
+    """A gp() term on its side."""
+
+    term: Term
+    process: Process
+    block: Block
+
+    @property
+    def lengths(self) -> dict[str, tuple[Line, float]]:
+        """Each input's axis and its length scale on that, by the names in a summary."""
+        pairs = zip(self.process.axes, self.process.lengths, strict=True)
+        return {f"{self.block.name}.length[{axis.input.label}]": (axis, float(each)) for axis, each in pairs}
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,6 +128,21 @@ class Side:
 
     def matrix(self, table: Table) -> np.ndarray:
         return self.raw(table).dot(self.transform) if len(table) else np.empty((0, self.width))
+
+    @cached_property
+    def processes(self) -> list[Placed]:
+        owners = (term for term in self.terms for _ in term.parts)
+        pairs = zip(owners, self.blocks[1:], strict=True)
+        return [
+            Placed(term, term.bases[0], block) for term, block in pairs if isinstance(term.bases[0], Process)
+        ]
+
+    def left_out(self, matrix: np.ndarray) -> np.ndarray:
+        """(rows, 1): the variance of the side's processes that these rows of its matrix don't hold."""
+        found = [
+            each.process.sd**2 * matern.left_out(matrix[:, each.block.columns]) for each in self.processes
+        ]
+        return np.sum(found, axis=0)[:, None] if found else np.zeros((1, 1))
 
     @cached_property
     def _spills(self) -> list[Spill]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from .bases import Axis, Cycle, Gaussians, Levels, Spline, Surface
 from .distribution import Distribution
+from .process import Process
 from .syntax import Input
 from .table import Table
 from .term import Term
@@ -113,7 +114,9 @@ def find_supports(
 
 def curve_supports(supports: tuple[Support, ...], terms: tuple[Term, ...]) -> tuple[Support, ...]:
     """Those that bound a basis which was laid out over the training rows."""
-    curves = [term for term in terms if isinstance(term.bases[-1], Spline | Cycle | Surface | Gaussians)]
+    curves = [
+        term for term in terms if isinstance(term.bases[-1], Spline | Cycle | Surface | Gaussians | Process)
+    ]
     inputs = {each for term in curves for each in term.spec.inputs}
     return tuple(
         each

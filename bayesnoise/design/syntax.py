@@ -37,7 +37,7 @@ class Input:
 class TermSpec:
     """One term of a formula. A "product" of one input is that input's plain effect."""
 
-    kind: Literal["product", "s", "rbf", "poly", "basis"]
+    kind: Literal["product", "s", "gp", "rbf", "poly", "basis"]
     inputs: tuple[Input, ...]
     by: Input | None = None
     k: int | None = None

@@ -31,6 +31,11 @@ class Table:
         values = {name: each[rows] for name, each in self.values.items()}
         return replace(self, values=values, index=self.index[rows], weights=weights)
 
+    def evenly(self, rows: int) -> "Table":
+        """So many rows, evenly spaced in sorted order: the order in which they came does not matter."""
+        keys = [values for _, values in sorted(self.values.items()) if values.ndim == 1]
+        return self.take(np.lexsort(keys)[np.linspace(0, len(self) - 1, rows).astype(int)])
+
     def align(self, values: Any, name: str) -> Any:
         """A column of the data, on these rows. It may still hold rows that were dropped from them."""
         own = labels_of(values)

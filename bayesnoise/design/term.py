@@ -7,6 +7,7 @@ from functools import reduce
 import numpy as np
 
 from .bases import Basis, Sparse
+from .process import Process
 from .syntax import TermSpec
 from .table import Table
 
@@ -21,13 +22,17 @@ class Part:
     origin: np.ndarray | None = None  # the columns of a user's matrix where that is 0
     rate: float = 1.0  # of the Exponential prior on a learnt sd
 
+    @classmethod
+    def numbered(cls, label: str, count: int, rate: float = 1.0) -> "Part":
+        return cls(label, tuple(str(i) for i in range(1, count + 1)), rate=rate)
+
 
 @dataclass(frozen=True, eq=False)
 class Term:
     """Columns = (row-wise Kronecker product of the bases) @ transform − shift."""
 
     spec: TermSpec
-    bases: tuple[Basis, ...]
+    bases: tuple[Basis | Process, ...]
     parts: tuple[Part, ...]
     transform: np.ndarray | None = None  # None is the identity
     shift: np.ndarray | None = None

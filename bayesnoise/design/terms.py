@@ -13,6 +13,7 @@ from .centring import centred_inputs
 from .columns import Column
 from .distribution import Distribution
 from .kinds import level_label
+from .process import MOST_POINTS, SD_RATE, Process
 from .syntax import INTERCEPT, Input, TermSpec
 from .table import Table
 from .term import Part, Term
@@ -76,7 +77,7 @@ class TermBuilder:
         return tuple(terms)
 
     def terms_of(self, spec: TermSpec) -> list[Term]:
-        if spec.kind != "basis" and self._drops_constant(spec):
+        if spec.kind not in ("basis", "gp") and self._drops_constant(spec):
             return []
         return list(getattr(self, f"_{spec.kind}")(spec))
 
@@ -192,7 +193,17 @@ class TermBuilder:
             Axis.over(*pair, squash=self.standardize) for pair in zip(spec.inputs, found, strict=True)
         )
         surface, sd = smooths.surface_over(axes, found, spec.k or _SURFACE[self.side] * (len(axes) - 1))
-        return Term(spec, (surface,), (_numbered(spec, len(sd)),), np.diag(sd))
+        return Term(spec, (surface,), (Part.numbered(spec.label, len(sd)),), np.diag(sd))
+
+    def _gp(self, spec: TermSpec) -> list[Term]:
+        """As the prior expects it. Its lengths and its points are learnt once the whole model is laid out."""
+        varying = [each for each in spec.inputs if not self._drops_constant(TermSpec("gp", (each,)))]
+        if not varying:
+            return []
+        found = [self.training.distribution(each).bulk for each in varying]
+        axes = [Line(each, bulk.mean, bulk.sd) for each, bulk in zip(varying, found, strict=True)]
+        process = Process.over(axes, self.training.table, spec.k or MOST_POINTS[self.side])
+        return [Term(spec, (process,), (Part.numbered(spec.label, process.width, SD_RATE[self.side]),))]
 
     def _rbf(self, spec: TermSpec) -> list[Term]:
         found = self.training.distribution(spec.inputs[0])
@@ -200,7 +211,7 @@ class TermBuilder:
         if lo >= hi:
             raise ValueError(f"{spec.label} needs lo below hi, but they are {lo:g} and {hi:g}.")
         basis = Gaussians(spec.inputs[0], lo, hi, spec.k or 4)
-        return [Term(spec, (basis,), (_numbered(spec, basis.width),))]
+        return [Term(spec, (basis,), (Part.numbered(spec.label, basis.width),))]
 
     def _poly(self, spec: TermSpec) -> list[Term]:
         """Polynomials that are orthogonal over the training rows, as in R, each of variance 1."""
@@ -216,7 +227,9 @@ class TermBuilder:
             self.training.note(f"The values of its input support {spec.label} only up to degree {degree}.")
         transform = np.linalg.inv(root[:degree, :degree]) * np.sign(np.diag(root)[:degree])
         basis = Polynomials(basis.input, basis.lo, basis.hi, degree)
-        return [Term(spec, (basis,), (_numbered(spec, degree),), transform, means[:degree] @ transform)]
+        return [
+            Term(spec, (basis,), (Part.numbered(spec.label, degree),), transform, means[:degree] @ transform)
+        ]
 
     def _basis(self, spec: TermSpec) -> list[Term]:
         """One scale serves all columns: their relative sizes are the user's choice of prior."""
@@ -227,10 +240,9 @@ class TermBuilder:
         varies = self.standardize and spread > 1e-12 * np.abs(means).max()
         matrix = Matrix(name, means * (self.standardize and not self.anchored), spread if varies else 1.0)
         part = Part(
-            spec.label, _numbered(spec, matrix.width).names, 1 / matrix.scale, -matrix.centre / matrix.scale
+            spec.label,
+            Part.numbered(spec.label, matrix.width).names,
+            1 / matrix.scale,
+            -matrix.centre / matrix.scale,
         )
         return [Term(spec, (matrix,), (part,))]
-
-
-def _numbered(spec: TermSpec, count: int) -> Part:
-    return Part(spec.label, tuple(str(i) for i in range(1, count + 1)))

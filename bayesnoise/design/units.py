@@ -32,6 +32,9 @@ def _of_side(layout: Layout, side: Side, outcome: str) -> Iterator[tuple[str, st
         centred = f"{unit}, at {centres}" if centres else unit
         yield from ((label, unit if straight else centred) for label in block.labels)
         yield f"{block.name}.sd", f"standardised: 1 is {block.unit:.4g} × {centred}"
+    for placed in side.processes:
+        for name, (axis, _) in placed.lengths.items():
+            yield name, f"{_amount(layout, axis.input)}, whose sd is {axis.scale:.4g}"
 
 
 def _divisors(layout: Layout, term: Term, part: Part) -> list[str]:

@@ -83,7 +83,8 @@ def _with_terms_of_mean(layout: Layout) -> Layout:
     priors = {name: prior for name, prior in spec.priors.items() if not name.startswith(("noise.", "sigma"))}
     spec = replace(spec, noise=right_side(spec.formula), priors=priors)
     built = build_layout(spec, Training(layout.columns, layout.table))
-    return built if not layout.law.held else replace(layout, spec=spec, noise=built.noise)
+    keeps_mean = layout.law.held or layout.has_process
+    return replace(layout, spec=spec, noise=built.noise) if keeps_mean else built
 
 
 def _range(layout: Layout, posterior: Posterior) -> str:

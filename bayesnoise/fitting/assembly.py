@@ -41,7 +41,16 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
         priors = _prior(layout, layout.mean), _with_law(layout, _prior(layout, layout.noise))
     rows = layout.target, table.weights, layout.censored
     phi, psi = matrix(layout.mean, table), matrix(layout.noise, table)
-    return Problem(phi, psi, *rows, layout.floor, layout.law, *priors, layout.past(table, matrix))
+    return Problem(
+        phi,
+        psi,
+        *rows,
+        layout.floor,
+        layout.law,
+        *priors,
+        layout.past(table, matrix),
+        mean_first=bool(layout.mean.processes),
+    )
 
 
 def learnt_blocks(side: Side) -> list[Block]:

@@ -22,6 +22,7 @@ from bayesnoise.inference.sampling.frame import MAX_CELLS
 from . import health
 from .assembly import Carried, custom_priors, problem_of
 from .registry import METHODS
+from .repeats import condensed
 
 _MAX_DRAWN_NUMBERS = 500_000_000
 
@@ -87,7 +88,7 @@ def infer(
     if not carried:
         check_priors(layout.spec.pymc_priors, method)
     with one_blas_thread():
-        problem = problem_of(layout, carried)
+        problem = problem_of(condensed(layout), carried)
         if options.optimizer == "scg" and not problem.is_gaussian:
             raise ValueError(
                 "optimizer='scg' is the paper's, for Gaussian noise with no learnt transform and no "

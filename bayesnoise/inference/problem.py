@@ -19,6 +19,7 @@ from .likelihood import Floor, Observations
 from .series import Past
 
 _CELLS_A_CHUNK = 400_000
+_STILL_SD = 1e-3
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,6 +200,7 @@ class Problem:
     w_prior: Prior
     u_prior: Prior
     past: Past | None = None  # in a series, with a `Matrix` on each side
+    mean_first: bool = False  # a search starts from the fit under constant noise
 
     def __len__(self) -> int:
         return len(self.target)
@@ -233,6 +235,11 @@ class Problem:
     def slices(self) -> list[slice]:
         width = self.phi.width + self.psi.width
         return slices(len(self), max(_CELLS_A_CHUNK // width, width))
+
+    def with_still_noise(self) -> "Problem":
+        """With the noise's learnt scales held near zero."""
+        hyper = np.tile([0, _STILL_SD, 100 / _STILL_SD**2], (len(self.u_prior.hyper), 1))
+        return replace(self, u_prior=replace(self.u_prior, hyper=hyper), mean_first=False)
 
     def every(self, step: int) -> "Problem":
         rows = {name: getattr(self, name) for name in ("target", "counts", "censored")}

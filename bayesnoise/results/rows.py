@@ -10,7 +10,7 @@ from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.threads import in_threads, one_blas_thread, slices
 from bayesnoise.design.layout import Layout
 from bayesnoise.inference.mixture import Mixture
-from bayesnoise.inference.posterior import Posterior
+from bayesnoise.inference.posterior import Posterior, Predictors
 
 _CELLS_A_CHUNK = 250_000
 
@@ -24,7 +24,7 @@ class Rows:
             posterior,
             positions,
         )
-        self.predictors = layout.predictors(self.layout.table)
+        self.predictors = with_left_out(layout.predictors(self.layout.table), layout, posterior)
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -54,3 +54,11 @@ def map_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], Any], 
         for count in in_threads(fill, slices(len(layout), _CELLS_A_CHUNK // cells)):
             report(count)
     return out
+
+
+def with_left_out(rows: Predictors, layout: Layout, posterior: Posterior) -> Predictors:
+    """Add the variance that the columns of gp() leave out, on each side that the method averages over."""
+    return rows.widened(
+        layout.mean.left_out(rows.phi) if posterior.averages_w else 0.0,
+        layout.noise.left_out(rows.psi) if posterior.averages_u else 0.0,
+    )

@@ -68,6 +68,9 @@ def summarise(fit: Fitted, level: float) -> pd.DataFrame:
     if posterior.law.held:
         table.loc[list(posterior.law.values), table.columns[1:]] = np.nan
     units = units_of(fit.layout) | dict.fromkeys(posterior.law.values, "pure number")
+    if lengths := fit.layout.length_scales:
+        table = pd.concat([table, pd.DataFrame({"mean": lengths}).rename_axis("parameter")])
+        described |= dict.fromkeys(lengths, "length scale (held at its mode)")
     return table.assign(measures=list(described.values()), unit=[units[name] for name in described])
 
 
@@ -145,6 +148,16 @@ def describe_law(fit: Fitted) -> str:
     return ", ".join(parts)
 
 
+def describe_lengths(fit: Fitted) -> str:
+    """Each process's inputs, from the one that matters most."""
+    parts = []
+    for placed in fit.layout.mean.processes + fit.layout.noise.processes:
+        ranked = sorted(placed.lengths.values(), key=lambda pair: pair[1])
+        listed = ", ".join(f"{axis.input.label} {length:.3g}" for axis, length in ranked)
+        parts.append(f"{placed.block.side}: {listed}")
+    return "; ".join(parts) + " (in sds of each input; a long one matters little)" if parts else ""
+
+
 def describe_priors(spec: Spec) -> str:
     if spec.precision:
         rest = f"Normal with precision {spec.precision[0]:g} on w and {spec.precision[1]:g} on u"
@@ -172,6 +185,7 @@ def facts(fit: Fitted) -> dict[str, str]:
         "mean": f"{fit.formula}  ({layout.mean.width} columns)",
         "noise": f"log precision ~ {fit.noise}  ({layout.noise.width} columns)",
         **({"shape": law} if (law := describe_law(fit)) else {}),
+        **({"lengths": lengths} if (lengths := describe_lengths(fit)) else {}),
         "priors": priors,
         "rows": f"{fit.rows:,.10g}",
         "converged": state,

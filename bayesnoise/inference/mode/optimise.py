@@ -98,11 +98,18 @@ def maximum_likelihood(problem: Problem, optimizer: str = "newton", *, report: R
 def _start(problem: Problem) -> Start:
     if len(problem) >= _WARM_START_FROM:
         return type2(problem.every(_WARM_START_STEP), tolerance=_ROUGH).start
+    if problem.is_gaussian and problem.mean_first:
+        return released(problem, type2(problem.with_still_noise(), tolerance=100 * _ROUGH).start)
     if problem.is_gaussian:
         return _cold_start(problem)
     # Heavy tails from the outset would write off as outliers whatever the mean had not reached yet.
     start = type2(_as_gaussian(problem), tolerance=100 * _ROUGH).start
     return start._replace(u=np.concatenate([start.u, problem.law.theta]))
+
+
+def released(problem: Problem, still: Start) -> Start:
+    """From a fit under still noise. Noise that is free from the outset takes peaks for its own."""
+    return still._replace(u_log_sd=problem.u_prior.starting_log_sd(0.1))
 
 
 def _as_gaussian(problem: Problem) -> Problem:

@@ -18,6 +18,7 @@ from bayesnoise.design import bases, support
 from bayesnoise.design.columns import Column
 from bayesnoise.design.distribution import Squash
 from bayesnoise.design.layout import Layout
+from bayesnoise.design.process import Process
 from bayesnoise.design.series import AR1, History
 from bayesnoise.design.side import Block, Side
 from bayesnoise.design.spec import Described, Normal, Spec, describe_prior
@@ -89,6 +90,7 @@ _KINDS: dict[str, tuple[type, str]] = {
     "Gaussians": (bases.Gaussians, "input lo hi width"),
     "Polynomials": (bases.Polynomials, "input lo hi width"),
     "Matrix": (bases.Matrix, "column centre scale"),
+    "Process": (Process, "axes points lengths sd"),
     # Where the training rows lie
     "Range": (support.Range, "input lo hi gaps period"),
     "Box": (support.Box, "column lo hi"),

@@ -1,0 +1,144 @@
+"""Learn each gp() term's length scales and inducing points. Every method then holds them as they are.
+
+A round fits the model by type-II MAP. Under that fit's weights it then chooses each process's points, and
+searches its lengths. The points at most double in a round, so the early rounds, which move most, are cheap.
+"""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from bayesnoise.design.layout import Layout, build_layout
+from bayesnoise.design.process import FIRST_POINTS, MOST_POINTS
+from bayesnoise.design.side import Placed
+from bayesnoise.design.spec import SIDES, Spec
+from bayesnoise.design.terms import Training
+from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.mode.length_scales import LengthEvidence, Linearised
+from bayesnoise.inference.mode.screening import Screen
+from bayesnoise.inference.problem import Prior
+
+from .assembly import problem_of
+from .repeats import condensed
+
+MOST_ROWS = 8_000  # that the lengths are learnt on
+_MAX_ROUNDS = 8
+_TOLERANCE = 1e5  # of each round's fit
+_SETTLED = 1.0  # nats, gained in a round
+_GROWING = 1.2  # a basis that widened by more than this has not settled
+_SHORTER = (4, 16, 64)  # times, than the prior's lengths: other places to start from
+_CLEAR_GAIN = 5.0  # nats, for starting there
+_FURTHEST_PULL = 3.0  # in sds of a row's linearised likelihood
+
+
+class Learnt(NamedTuple):
+    layout: Layout
+    start: optimise.Start  # near its mode
+
+
+def lay_out(spec: Spec, training: Training) -> Layout:
+    """The layout that is fitted."""
+    layout = build_layout(spec, training)
+    return learn_processes(layout).layout if layout.has_process else layout
+
+
+def learn_processes(layout: Layout) -> Learnt:
+    """The mean's come first, under still noise, which can't take a peak that they miss for its own."""
+    sample = _thinned(condensed(layout))
+    share, start = sample.table.total_weight / layout.table.total_weight, None
+    if sample.mean.processes:
+        sample, start = _rounds(sample, None, share, still=True)
+        start = optimise.released(problem_of(sample), start)
+    if sample.noise.terms:
+        sample, start = _rounds(sample, start, share, still=False)
+    start = optimise.type2(problem_of(sample), tolerance=_TOLERANCE, start=start).start
+    for name, log_sd in zip(SIDES, (start.w_log_sd, start.u_log_sd), strict=True):
+        for index, placed in enumerate(sample.side(name).processes):
+            process = replace(placed.process, sd=_sd(sample, name, index, log_sd))
+            sample = sample.with_process(name, index, process)
+    return Learnt(replace(layout, mean=sample.mean, noise=sample.noise), start)
+
+
+def _rounds(layout: Layout, start: optimise.Start | None, share: float, *, still: bool) -> Learnt:
+    """The layout holds this `share` of all the rows."""
+    for _ in range(_MAX_ROUNDS):
+        problem = problem_of(layout).with_still_noise() if still else problem_of(layout)
+        mode = optimise.type2(problem, tolerance=_TOLERANCE, start=start)
+        screens = dict(zip(SIDES, Screen.both(mode), strict=True))
+        for index in () if start else range(len(layout.mean.processes)):
+            layout = _with_first_lengths(layout, index, screens["mean"])
+        start, settled = mode.start, True
+        for name in ("mean",) if still else SIDES:
+            rows = _linearised(screens[name], layout, exact=name == "noise" or problem.is_gaussian)
+            for index in range(len(layout.side(name).processes)):
+                layout, start, done = _improved(layout, name, index, rows, start, share)
+                settled &= done
+        if settled:
+            break
+    assert start
+    return Learnt(layout, start)
+
+
+def _thinned(layout: Layout) -> Layout:
+    """Rows that are evenly spaced in sorted order, so that the order in which they came does not matter."""
+    return layout if len(layout) <= MOST_ROWS else layout.on(layout.table.evenly(MOST_ROWS))
+
+
+def _linearised(screen: Screen, layout: Layout, *, exact: bool) -> Linearised:
+    """Under heavy tails a row can pull with no weight, and a search would follow it without end."""
+    least = 0 if exact else (screen.slope / _FURTHEST_PULL) ** 2 / layout.weights
+    return Linearised(screen.matrix @ screen.coefficients, np.maximum(screen.curvature, least), screen.slope)
+
+
+def _with_first_lengths(layout: Layout, index: int, screen: Screen) -> Layout:
+    """Fast waves pass for noise under long lengths, and no gradient leads from there to them."""
+    placed = layout.mean.processes[index]
+    sites, most = placed.process.sites(layout.table), min(_most_points(placed, "mean"), 2 * FIRST_POINTS)
+    best, highest = placed.process, _CLEAR_GAIN
+    for times in _SHORTER:
+        shorter = replace(placed.process, lengths=placed.process.lengths / times)
+        shorter = shorter.placed(sites.values, sites.sums(screen.curvature), most)
+        if (gain := screen.gain(shorter.rows(layout.table).values.T, placed.block.rate)) > highest:
+            best, highest = shorter, gain
+    return layout.with_process("mean", index, best)
+
+
+def _improved(
+    layout: Layout, name: str, index: int, rows: Linearised, start: optimise.Start, share: float
+) -> tuple[Layout, optimise.Start, bool]:
+    """With one process moved, and whether it has settled."""
+    placed, log_sd = layout.side(name).processes[index], start.w_log_sd if name == "mean" else start.u_log_sd
+    before, sites = placed.process, placed.process.sites(layout.table)
+    importance = sites.sums(rows.weight) * _sd(layout, name, index, log_sd) ** 2 / share
+    most = min(_most_points(placed, name), 2 * max(before.width, FIRST_POINTS))
+    process = before.placed(sites.values, importance, most)
+    layout = layout.with_process(name, index, process)
+    side = layout.side(name)
+    own, matrix = side.processes[index].block.columns, side.matrix(layout.table)
+    evidence = LengthEvidence(rows, matrix, own, _prior(layout, name), *sites, process.points)
+    found, gain = evidence.improve(process.lengths, log_sd)
+    coefficients, log_sd = found.solution.mean, found.solution.log_sd
+    if name == "mean":
+        start = start._replace(w=coefficients, w_log_sd=log_sd)
+    else:
+        theta = start.u[len(start.u) - len(layout.law.learnt) :]
+        start = start._replace(u=np.concatenate([coefficients, theta]), u_log_sd=log_sd)
+    process = replace(process, lengths=found.lengths, sd=_sd(layout, name, index, log_sd))
+    settled = gain < _SETTLED and process.width <= _GROWING * before.width
+    return layout.with_process(name, index, process), start, settled
+
+
+def _most_points(placed: Placed, name: str) -> int:
+    return placed.term.spec.k or MOST_POINTS[name]
+
+
+def _prior(layout: Layout, name: str) -> Prior:
+    problem = problem_of(layout)
+    return problem.w_prior if name == "mean" else problem.u_prior.leading(layout.noise.width)
+
+
+def _sd(layout: Layout, name: str, index: int, log_sd: np.ndarray) -> float:
+    return float(
+        _prior(layout, name).precision(log_sd)[layout.side(name).processes[index].block.start] ** -0.5
+    )
