@@ -14,7 +14,7 @@ from bayesnoise.fitting import health
 from bayesnoise.results.fit import Fit, fitted_of
 from bayesnoise.results.fitted import Fitted
 
-from . import residuals, rows, shape, structure, trust, variation
+from . import priors, residuals, rows, shape, structure, trust, variation
 from .leave_one_out import coverage_by_region, effective_rows, leave_one_out
 
 _MARKS = {False: ("ok", "#009E73"), True: ("fix", "#E69F00")}
@@ -120,6 +120,7 @@ def diagnosis_of(fit: Fitted, progress: bool | None = None) -> Diagnosis:
         residuals.coverage(share, effective_rows(weights), regions, first),
         *on_shape,
         on_rows,
+        *priors.assess(fit),
     ]
     return Diagnosis(
         not verdict.reasons,

@@ -47,6 +47,15 @@ class SampledPosterior(Posterior):
         w, u, law = self.flat
         return Coefficients(w.mean(axis=0), u.mean(axis=0), law.arranged(np.median))
 
+    def every(self, step: int) -> "SampledPosterior":
+        """Each chain thinned."""
+        w, u, w_sd, u_sd = (each[:, ::step] for each in (self.w, self.u, self.w_sd, self.u_sd))
+        law, stats = (
+            self.law.arranged(lambda x: x[:, ::step]),
+            {k: x[:, ::step] for k, x in self.stats.items()},
+        )
+        return replace(self, w=w, u=u, w_sd=w_sd, u_sd=u_sd, law=law, stats=stats)
+
     def mixture(self, rows: Predictors) -> Mixture:
         return rows.mixture_of(self.flat)
 

@@ -1,6 +1,5 @@
 """A run's own log likelihood, set against ours at the same draws."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,13 +19,13 @@ _NO_EVIDENCE = (
 class Evidence(NamedTuple):
     """At the checked draws: (draws,) in total, and (draws, rows) for each observed variable."""
 
-    checked: slice
+    step: int
     total: np.ndarray | None
     pointwise: list[np.ndarray]
 
     @classmethod
     def of(cls, run: Run, model: Any) -> "Evidence":
-        draws, total = run.posterior.isel(draw=run.checked), None
+        draws, total = run.posterior.isel(draw=slice(None, None, run.step)), None
         if "total_log_likelihood" in draws:
             total = by_draw(draws["total_log_likelihood"]).ravel()
         if model is not None:
@@ -37,19 +36,16 @@ class Evidence(NamedTuple):
             group = {}
         if total is None and not group:
             raise ValueError(_NO_EVIDENCE)
-        return cls(run.checked, total, [np.concatenate(by_draw(each)) for each in group.values()])
+        return cls(run.step, total, [np.concatenate(by_draw(each)) for each in group.values()])
 
     def confirms(self, layout: Layout, posterior: SampledPosterior) -> bool:
         """A run may be written in the units of the data or in those of `design.t`."""
-        few = slice(None), self.checked
-        law = posterior.law.arranged(lambda values: values[few])
-        some = replace(posterior, w=posterior.w[few], u=posterior.u[few], law=law)
-        mixture = some.mixture(layout.predictors(layout.table)._replace(floor=0.0))
+        mixture = posterior.every(self.step).mixture(layout.predictors(layout.table)._replace(floor=0.0))
         exact = 1.0 if layout.censored is None else layout.censored == 0
         ours = mixture.components.log_likelihood(layout.target, layout.censored).T
         floors = layout.floor.at(mixture.components.standardised(layout.target)[1])
         walls = exact * wall(1 / mixture.noise, floors).T
-        shifts = (0.0, np.log(layout.scale)) if law.is_affine else (0.0,)
+        shifts = (0.0, np.log(layout.scale)) if posterior.law.is_affine else (0.0,)
         return any(self._equals(ours + exact * shift, walls, layout) for shift in shifts)
 
     def _equals(self, ours: np.ndarray, walls: np.ndarray, layout: Layout) -> bool:

@@ -48,10 +48,10 @@ class Run:
         return bool(_SIGNS_OF_MCMC & set(self.sample_stats))
 
     @property
-    def checked(self) -> slice:
-        """The draws of each chain at which the likelihood is worked out again."""
+    def step(self) -> int:
+        """Between the draws of each chain at which the likelihood is worked out again."""
         sizes = self.posterior.sizes
-        return slice(None, None, max(sizes["chain"] * sizes["draw"] // _CHECKED_DRAWS, 1))
+        return max(int(sizes["chain"] * sizes["draw"]) // _CHECKED_DRAWS, 1)
 
     def draws(self, name: str, width: int) -> np.ndarray:
         """(chain, draw, width)."""

@@ -78,18 +78,25 @@ class Fit:
         """
         return contrast(self._fitted.unconditional, a, b, level)
 
-    def to_arviz(self, *, log_likelihood: bool | None = None) -> Any:
+    def to_arviz(
+        self, *, log_likelihood: bool | None = None, predictive: bool = False, prior: bool = False
+    ) -> Any:
         """Return what the installed ArviZ takes: an `InferenceData` before version 1, then a `DataTree`.
 
         `w` and `u` go with `design.phi` and `design.psi`. `coefficient` holds both in the units of the data.
+        What the method holds fixed is a coordinate of `posterior`, and is named in its attribute `fixed`.
 
         Args:
             log_likelihood: Whether draws get their pointwise log likelihood. By default they do, unless
                 that takes more than 400 MB.
+            predictive: Add `posterior_predictive`: a new target for each training row at each draw.
+            prior: Add `prior`, `prior_predictive` and `log_prior`.
         """
         from .export import to_arviz
 
-        return to_arviz(self._fitted, log_likelihood)
+        export = to_arviz(self._fitted, log_likelihood, predictive, prior)
+        warn(export.warnings)
+        return export.data
 
     def update(
         self, data: Any, *, weights: Any = None, missing: str = "drop", progress: bool | None = None

@@ -1,7 +1,7 @@
 """Work on many rows under a posterior, a chunk at a time. Memory is bounded, whatever the draws."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -62,3 +62,14 @@ def with_left_out(rows: Predictors, layout: Layout, posterior: Posterior) -> Pre
         layout.mean.left_out(rows.phi) if posterior.averages_w else 0.0,
         layout.noise.left_out(rows.psi) if posterior.averages_u else 0.0,
     )
+
+
+def sum_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], np.ndarray]) -> np.ndarray:
+    """Add up `work`'s results over chunks of the training rows."""
+
+    def of_chunk(rows: slice) -> np.ndarray:
+        return work(Rows(layout, posterior, np.arange(rows.start, rows.stop)))
+
+    chunks = slices(len(layout), _CELLS_A_CHUNK // (posterior.components + layout.width))
+    with one_blas_thread():
+        return reduce(np.add, in_threads(of_chunk, chunks))

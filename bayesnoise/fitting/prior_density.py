@@ -1,0 +1,78 @@
+"""The log density of the prior at some draws."""
+
+import numpy as np
+from scipy import stats
+
+from bayesnoise.design.layout import Layout
+from bayesnoise.inference.problem import Custom, Prior
+from bayesnoise.inference.sampled_posterior import SampledPosterior
+
+from .assembly import Carried, custom_priors, learnt_blocks, problem_of
+
+
+def log_prior(
+    layout: Layout, drawn: SampledPosterior, carried: Carried | None = None
+) -> dict[str, np.ndarray]:
+    """By entry of "w", "u", "w_sd" and "u_sd", and for each learnt parameter of the law.
+
+    Each is the density of what the prior was stated for, such as σ or ν, since power-scaling depends on
+    that. An earlier posterior ties the entries together, and then only their sum has a meaning.
+    """
+    problem, width, learnt = problem_of(layout, carried), layout.noise.width, drawn.law.learnt
+    priors = {"mean": problem.w_prior, "noise": problem.u_prior}
+    values = {"mean": drawn.w, "noise": np.concatenate([drawn.u, drawn.law.theta], 2) if learnt else drawn.u}
+    scales = {"mean": drawn.w_sd, "noise": drawn.u_sd}
+    logs = {side: _of_coefficients(prior, values[side], scales[side]) for side, prior in priors.items()}
+    of_scales = {side: _of_scales(prior, scales[side]) for side, prior in priors.items()}
+    for position, parameter in enumerate(learnt, width):
+        if parameter.least is not None:
+            logs["noise"][..., position] -= values["noise"][..., position]
+    for link in problem.u_prior.linked:
+        excess = np.exp(link.power * values["noise"][..., link.position])
+        logs["noise"][..., link.position] = _positive_normal(excess, link.mean - link.least, link.sd)
+    for each in () if carried else custom_priors(layout):
+        into, x = (of_scales, np.log(scales[each.side])) if each.on_scale else (logs, values[each.side])
+        into[each.side][..., each.positions] = _of_custom(each, x[..., each.positions])
+    found = {"w": logs["mean"], "u": logs["noise"][..., :width]}
+    found |= {each.name: logs["noise"][..., i] for i, each in enumerate(learnt, width)}
+    return found | {"w_sd": of_scales["mean"], "u_sd": of_scales["noise"]}
+
+
+def by_name(layout: Layout, logs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """(chain, draw) sums of `log_prior`, by the names that `priors=` takes."""
+    found = {each.name: logs[each.name] for each in layout.law.learnt} | {"sigma": logs["u"][..., 0]}
+    for name, side in ("w", layout.mean), ("u", layout.noise):
+        found |= {block.name: logs[name][..., block.columns].sum(axis=2) for block in side.blocks}
+        found |= {
+            f"{block.name}.sd": logs[f"{name}_sd"][..., j] for j, block in enumerate(learnt_blocks(side))
+        }
+    return found
+
+
+def _of_coefficients(prior: Prior, values: np.ndarray, scales: np.ndarray) -> np.ndarray:
+    offsets, sd = values - prior.mean, np.where(prior.group < 0, prior.sd, scales @ prior.members)
+    if prior.root is None:
+        return stats.norm.logpdf(offsets, scale=sd)
+    return stats.norm.logpdf(offsets @ prior.root.T, scale=sd) + np.linalg.slogdet(prior.root)[1] / len(
+        prior.mean
+    )
+
+
+def _of_scales(prior: Prior, scales: np.ndarray) -> np.ndarray:
+    logs = np.empty(scales.shape)
+    for j, (rate, centre, precision) in enumerate(prior.hyper):
+        sd = scales[..., j]
+        logs[..., j] = (
+            _positive_normal(sd, centre, precision**-0.5) if precision else np.log(rate) - rate * sd
+        )
+    return logs
+
+
+def _positive_normal(x: np.ndarray, mean: float, sd: float) -> np.ndarray:
+    return stats.truncnorm.logpdf(x, -mean / sd, np.inf, mean, sd)
+
+
+def _of_custom(custom: Custom, x: np.ndarray) -> np.ndarray:
+    import pymc as pm
+
+    return np.asarray(pm.logp(custom.distribution, custom.to_user(x)).eval(mode="FAST_COMPILE"))

@@ -1,0 +1,75 @@
+"""The draws that stand for a fit. A method that has none of its own draws only what it averages over."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from bayesnoise.inference import psis
+from bayesnoise.inference.gaussian_posterior import GaussianPosterior
+from bayesnoise.inference.likelihood import wall
+from bayesnoise.inference.mode import laplace
+from bayesnoise.inference.posterior import Coefficients, Posterior
+from bayesnoise.inference.sampled_posterior import SampledPosterior
+from bayesnoise.results.fitted import Fitted
+from bayesnoise.results.rows import Rows, sum_rows
+
+_ROW_VISITS, _LEAST_WEIGHED = 100_000_000, 100  # over all the draws that are weighed against the posterior
+_MANY_ROWS, _MANY_A_COLUMN = 10_000, 100  # beyond both, the best w is as good as linear in u
+
+
+def draws_of(fit: Fitted) -> tuple[SampledPosterior, float | None]:
+    """Also, for a Laplace approximation, the k̂ of their importance ratios."""
+    posterior, rows, rng = fit.posterior, len(fit.layout), np.random.default_rng(fit.options.seed)
+    if not (isinstance(posterior, GaussianPosterior) and posterior.averages_u):
+        return chains_of(posterior, fit.options.draws if posterior.averages_w else 1, rng), None
+    n = min(fit.options.draws, max(_ROW_VISITS // rows, _LEAST_WEIGHED))
+    if rows > max(_MANY_ROWS, _MANY_A_COLUMN * fit.layout.width):
+        w, u, law, log_ratio = _joint_draws(fit, posterior, n, rng)
+    else:
+        w, u, law, log_ratio = laplace.solved_draws(fit.problem(), posterior, n, rng)
+    drawn = _with_scales(posterior, Coefficients(w[None], u[None], law.arranged(lambda each: each[None])))
+    stats = {"log_importance_ratio": log_ratio[None]}
+    return replace(drawn, stats=stats), float(psis.smooth(log_ratio[None])[1][0])
+
+
+def chains_of(posterior: Posterior, n: int, rng: np.random.Generator) -> SampledPosterior:
+    """Its own chains, or else one of n fresh draws."""
+    if isinstance(posterior, SampledPosterior):
+        return posterior
+    return _with_scales(posterior, posterior.by_chain(n, rng))
+
+
+def total_log_likelihood(fit: Fitted, drawn: SampledPosterior) -> np.ndarray:
+    """(chain, draw), with the cost of the floor. Each chunk of rows has its bases built once."""
+
+    def work(rows: Rows) -> np.ndarray:
+        layout, mixture = rows.layout, rows.mixture
+        logs = mixture.components.log_likelihood(layout.target, layout.censored)
+        if mixture.noise.min() < 100 * layout.floor.least:  # otherwise the wall is below 1e-8
+            logs -= wall(1 / mixture.noise, layout.floor.least)
+        return layout.weights @ logs
+
+    return sum_rows(fit.layout, drawn, work).reshape(drawn.w.shape[:2])
+
+
+def _with_scales(posterior: Posterior, draws: Coefficients) -> SampledPosterior:
+    w_sd, u_sd = (np.tile(each, (*draws.w.shape[:2], 1)) for each in (posterior.w_sd, posterior.u_sd))
+    return SampledPosterior(draws.w, draws.u, w_sd, u_sd, draws.law)
+
+
+def _joint_draws(
+    fit: Fitted, posterior: GaussianPosterior, n: int, rng: np.random.Generator
+) -> laplace.WeightedDraws:
+    """From the Gaussian in w, u and θ, so that one pass over the rows weighs them all."""
+    problem, (of_w, of_u), of_theta = fit.problem(), posterior.joint_loadings(), posterior.law_spread.theta
+    z = rng.standard_normal((n, of_w.shape[1]))
+    theta = posterior.law.theta + z[:, z.shape[1] - len(of_theta) :] @ of_theta.T
+    w, extended = posterior.w + z @ of_w.T, np.hstack([posterior.u + z @ of_u.T, theta])
+    u, law = problem.split(extended)
+    drawn = _with_scales(posterior, Coefficients(w[None], u[None], law.arranged(lambda each: each[None])))
+    log_ratio = total_log_likelihood(fit, drawn)[0] + 0.5 * np.sum(z**2, axis=1)
+    for i in range(n):
+        log_ratio[i] -= problem.w_prior.penalty(w[i], np.log(posterior.w_sd))[0]
+        log_ratio[i] -= problem.u_prior.penalty(extended[i], np.log(posterior.u_sd))[0]
+        log_ratio[i] -= problem.u_prior.linked_penalty(extended[i])[0]
+    return laplace.WeightedDraws(w, u, law, log_ratio)

@@ -1,0 +1,106 @@
+"""The groups of an export that run along the rows, in the units of the target."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from bayesnoise.design.layout import Layout
+from bayesnoise.inference.sampled_posterior import SampledPosterior
+from bayesnoise.results.fitted import Fitted
+from bayesnoise.results.rows import Rows, map_rows
+
+from .draws import chains_of
+
+_MAX_CELLS = 50_000_000  # 400 MB, in one group
+_MAX_PREDICTIVE_CELLS = 20_000_000  # where no log likelihood needs a target for every draw
+
+
+def groups(
+    fit: Fitted,
+    log_likelihood: bool | None,
+    sources: Mapping[str, SampledPosterior],
+    rng: np.random.Generator,
+) -> tuple[dict[str, Any], list[str]]:
+    """The groups, with a predictive one for each of `sources`; and warnings of what ArviZ will misread."""
+    layout, draws = fit.layout, fit.posterior.components
+    if log_likelihood is None:
+        log_likelihood = bool(fit.posterior.chains) and draws * len(layout) <= _MAX_CELLS
+    if log_likelihood or sources:
+        layout = _repeated(layout, _MAX_CELLS // max(draws, fit.options.draws))
+    labels = {"row": _labels(layout.index)}
+    found = {"observed_data": xr.Dataset({"t": ("row", layout.target)}, labels)}
+    facts = {"weight": layout.table.weights, "censored": layout.censored}
+    if facts := {name: ("row", each) for name, each in facts.items() if each is not None}:
+        found["constant_data"] = xr.Dataset(facts, labels)
+
+    def add(group: str, values: np.ndarray, chains: int, step: int = 1) -> None:
+        values = values.reshape(chains, -1, len(layout))
+        coords = {"chain": np.arange(chains), "draw": step * np.arange(values.shape[1])}
+        found[group] = xr.Dataset({"t": (("chain", "draw", "row"), values)}, coords | labels)
+
+    warnings = _cautions(layout, log_likelihood, bool(sources))
+    if log_likelihood:
+        add("log_likelihood", _log_likelihood(layout, chains_of(fit.posterior, 0, rng)), fit.posterior.chains)
+    for group, drawn in sources.items():
+        step = 1 if log_likelihood else math.ceil(drawn.components * len(layout) / _MAX_PREDICTIVE_CELLS)
+        add(group, _new_targets(layout, drawn.every(step), int(rng.integers(2**63))), drawn.chains, step)
+        if step > 1:
+            warnings.append(f"With {len(layout):,} rows, {group} keeps one draw in {step:,}, to save memory.")
+    return found, warnings
+
+
+def _repeated(layout: Layout, most: int) -> Layout:
+    """Each row as many times as its weight, if that can be done. ArviZ knows no weights."""
+    weights = layout.table.weights
+    if weights is None or (weights % 1).any() or weights.sum() > max(most, len(layout)):
+        return layout
+    return layout.on(
+        replace(layout.table.take(np.repeat(np.arange(len(layout)), weights.astype(int))), weights=None)
+    )
+
+
+def _cautions(layout: Layout, log_likelihood: bool, predictive: bool) -> list[str]:
+    found = []
+    if layout.table.weights is not None and (log_likelihood or predictive):
+        found.append(
+            "These weights are fractions, or too large to export as repeated rows. So ArviZ's leave-one-out "
+            "drops a row's whole weight at once, and its predictive checks count each row once. "
+            "bn.compare_fits and bn.diagnose allow for weights."
+        )
+    if layout.censored is not None and predictive:
+        found.append(
+            f"{np.count_nonzero(layout.censored):,} observed targets are only bounds, as constant_data "
+            "marks, while the predictive draws are never censored. ArviZ's predictive checks take bounds for "
+            "exact; bn.diagnose allows for them."
+        )
+    return found
+
+
+def _labels(index: pd.Index) -> Any:
+    """As text, unless they are numbers or times of a kind that netCDF holds."""
+    if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
+        return index.to_numpy()
+    return np.array([str(label) for label in index], object)
+
+
+def _log_likelihood(layout: Layout, drawn: SampledPosterior) -> np.ndarray:
+    def work(rows: Rows) -> np.ndarray:
+        own = rows.layout
+        return rows.mixture.components.log_likelihood(own.target, own.censored).T * own.weights
+
+    return map_rows(layout, drawn, work, drawn.components)
+
+
+def _new_targets(layout: Layout, drawn: SampledPosterior, seed: int) -> np.ndarray:
+    def work(rows: Rows) -> np.ndarray:
+        own, rng = rows.mixture.components, np.random.default_rng([seed, rows.positions[0]])
+        return own.law.target_map.inverse(
+            own.location + own.scale * own.law.shape.draw(rng, own.location.shape)
+        ).T
+
+    return map_rows(layout, drawn, work, drawn.components)

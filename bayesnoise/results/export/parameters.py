@@ -1,0 +1,111 @@
+"""The groups of an export that hold parameters, under the names and in the units of the PyMC models."""
+
+from dataclasses import replace
+from typing import Any
+
+import arviz_base
+import numpy as np
+
+from bayesnoise.design.raw_units import converted, in_raw_units
+from bayesnoise.fitting import prior_density
+from bayesnoise.fitting.assembly import learnt_blocks, problem_of
+from bayesnoise.fitting.registry import METHODS
+from bayesnoise.inference.problem import Prior
+from bayesnoise.inference.sampled_posterior import SampledPosterior
+from bayesnoise.results.fitted import Fitted
+from bayesnoise.results.summary import scale_names
+
+_DIMS = {"w": "w_dim", "u": "u_dim", "coefficient": "parameter", "mean_coefficient": "w_dim"}
+_DIMS |= {"sd": "block", "w_sd": "w_block", "u_sd": "u_block"}
+_SCALE_STEPS = 100  # of Metropolis, in one dimension at a time
+
+
+def posterior(fit: Fitted, drawn: SampledPosterior, rng: np.random.Generator) -> Any:
+    own, values = fit.posterior, _variables(fit, drawn)
+    fixed = [] if own.chains or "sd" not in values else ["sd"]
+    fixed += list(own.law.values) if own.law.held or not own.averages_u else []
+    fixed += [] if own.averages_u else ["u"]
+    if not own.averages_w:  # a single draw, which nothing takes for a chain
+        return _dataset(fit, values).assign_attrs(fixed=", ".join(values))
+    if not own.averages_u:
+        values["mean_coefficient"] = fit.layout.mean.in_user_units(drawn.w)
+    if fit.method in METHODS and (fit.carried or not own.chains):
+        values |= _scales(fit, _with_drawn_scales(fit, drawn, rng))
+    partly = [] if own.averages_u else ["coefficient"]
+    return _dataset(fit, values).set_coords(fixed + partly).assign_attrs(fixed=", ".join(fixed))
+
+
+def prior(fit: Fitted, drawn: SampledPosterior) -> Any:
+    return _dataset(fit, _variables(fit, drawn)).set_coords(list(drawn.law.values) if drawn.law.held else [])
+
+
+def log_prior(fit: Fitted, drawn: SampledPosterior) -> Any:
+    """A scale that the method holds fixed is taken as given."""
+    logs = prior_density.log_prior(fit.layout, drawn, fit.carried)
+    for name in logs.keys() & {"w", "w_sd"}:
+        logs[name] = logs[name] - np.log(_w_unit(fit))
+    given = () if fit.posterior.chains else ("w_sd", "u_sd")
+    return _dataset(fit, {name: each for name, each in logs.items() if each.size and name not in given})
+
+
+def _variables(fit: Fitted, drawn: SampledPosterior) -> dict[str, np.ndarray]:
+    layout, raw = fit.layout, in_raw_units(fit.layout)
+    values = {
+        "w": converted(drawn.w, layout.mean, raw.mean),
+        "u": converted(drawn.u, layout.noise, raw.noise),
+    }
+    values |= {name: np.full(drawn.w.shape[:2], each) for name, each in drawn.law.values.items()}
+    in_units = layout.mean.in_user_units(drawn.w), layout.noise.in_user_units(drawn.u)
+    values["coefficient"] = np.concatenate(in_units, axis=2)
+    if scale_names(fit):
+        values["sd"] = np.concatenate([drawn.w_sd, drawn.u_sd], axis=2)
+    return values | _scales(fit, drawn)
+
+
+def _scales(fit: Fitted, drawn: SampledPosterior) -> dict[str, np.ndarray]:
+    scales = {"w_sd": drawn.w_sd * _w_unit(fit), "u_sd": drawn.u_sd}
+    return {name: each for name, each in scales.items() if each.size}
+
+
+def _w_unit(fit: Fitted) -> float:
+    """One unit of the engines' w, in those of the exported one."""
+    return fit.layout.scale / in_raw_units(fit.layout).scale
+
+
+def _with_drawn_scales(fit: Fitted, drawn: SampledPosterior, rng: np.random.Generator) -> SampledPosterior:
+    """PyMC 5 draws w and u again from the prior unless their scales are variables too, as these are."""
+    problem = problem_of(fit.layout)
+    w_sd = _scales_given(problem.w_prior, drawn.w, drawn.w_sd, rng)
+    u_sd = _scales_given(problem.u_prior.leading(drawn.u.shape[2]), drawn.u, drawn.u_sd, rng)
+    return replace(drawn, w_sd=w_sd, u_sd=u_sd)
+
+
+def _scales_given(
+    prior: Prior, coefficients: np.ndarray, start: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """For each draw of the coefficients, one of each learnt sd from its conditional."""
+    squares, sizes = (coefficients - prior.mean) ** 2 @ prior.members.T, prior.members.sum(axis=1)
+    rate, centre, precision = prior.hyper.T
+
+    def cost(sd: np.ndarray) -> np.ndarray:
+        return (sizes - 1) * np.log(sd) + squares / sd**2 / 2 + rate * sd + precision * (sd - centre) ** 2 / 2
+
+    sd = start if start.size else np.sqrt(squares / sizes)
+    for _ in range(_SCALE_STEPS):
+        step = rng.standard_normal(sd.shape) / np.sqrt(sizes + precision * centre**2)
+        sd = np.where(
+            cost(sd * np.exp(step)) - cost(sd) < rng.exponential(size=sd.shape), sd * np.exp(step), sd
+        )
+    return sd
+
+
+def _dataset(fit: Fitted, values: dict[str, np.ndarray]) -> Any:
+    mean, noise = fit.layout.mean, fit.layout.noise
+    coords = {"w_dim": mean.labels, "u_dim": noise.labels, "parameter": mean.labels + noise.labels}
+    coords["block"] = scale_names(fit)
+    coords["w_block"], coords["u_block"] = (
+        [each.name for each in learnt_blocks(side)] for side in (mean, noise)
+    )
+    return arviz_base.dict_to_dataset(
+        values, dims={name: [dim] for name, dim in _DIMS.items()}, coords=coords
+    )
