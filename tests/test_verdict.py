@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
 import bayesnoise as bn
 from bayesnoise.comparison.scores import Sample, Scores, score_table
@@ -94,3 +94,27 @@ def test_random_folds_on_a_series_get_a_warning_and_forward_ones_count_blocks(wa
     assert "for the future" in result.verdict
     assert "count the 3 blocks" in result.verdict
     assert not result.warnings
+
+
+def test_a_later_test_set_is_the_future_and_shuffled_folds_are_not(wavy):
+    data = wavy.assign(x=pd.date_range("2020-01-01", periods=200))
+    result = bn.compare(LINE, data[:100], methods="type2", test=data[100:])
+    assert "for the future. The errors count the 10 blocks of time" in result.verdict
+    assert not bn.compare(LINE, data, methods="type2", folds=KFold(3)).warnings
+    with pytest.warns(bn.FitWarning, match="a series in 'x'"):
+        bn.compare(LINE, data, methods="type2", folds=KFold(3, shuffle=True, random_state=0))
+
+
+def test_whole_series_may_be_held_out_but_not_scattered_rows():
+    data = sites(2).assign(t=np.arange(240) % 20)
+    models = {
+        "ar1": bn.Model("y ~ a", "1", correlation=bn.AR1("t", by="site")),
+        "plain": bn.Model("y ~ a", "1"),
+    }
+    with pytest.warns(bn.FitWarning, match="a series in 't'"):
+        bn.compare(models, data, methods="type2", folds=data["t"] % 2)
+    result = bn.compare(models, data, methods="type2", folds=data["site"] % 2)
+    assert "a new group" in result.verdict
+    assert not result.warnings
+    later = bn.compare(models, data[data["t"] < 11], methods="type2", test=data[data["t"] >= 11])
+    assert "for the future. The errors count the 3 blocks of time" in later.verdict

@@ -119,8 +119,7 @@ def compare_fits(
     own = {name: each for name, each in entries.items() if isinstance(each, Fitted)}
     trained = {name: Observed.of(e.layout if isinstance(e, Fitted) else e) for name, e in entries.items()}
     if test is not None:
-        rows, found, notes = _on_test(entries, own, test, test_weights)
-        asked = question.on_test()
+        rows, found, notes, asked = _on_test(entries, own, test, test_weights)
         if differ := difference(trained):
             notes.append(f"The fits were trained on different rows, which may explain their gaps: {differ}.")
     elif test_weights is not None:
@@ -179,7 +178,7 @@ def _read(fits: Any) -> dict[str, Fitted | Trace]:
 
 def _on_test(
     entries: Mapping[str, Fitted | Trace], fits: Mapping[str, Fitted], test: Any, weights: Any
-) -> tuple[Observed, dict[str, Scored], list[str]]:
+) -> tuple[Observed, dict[str, Scored], list[str], question.Question]:
     if traces := [name for name in entries if name not in fits]:
         raise ValueError(
             f"{traces[0]!r} is a PyMC run, which can't predict test rows here; leave out test=, or pass the "
@@ -187,8 +186,11 @@ def _on_test(
         )
     tables, notes = shared_test({name: fit.layout for name, fit in fits.items()}, test, weights)
     found = {name: Scored(score(fits[name], table), "test") for name, table in tables.items()}
-    first = next(iter(fits))
-    return Observed.of(fits[first].layout.on(tables[first])), found, notes
+    first, asked = (
+        next(iter(fits)),
+        question.on_test([fit.layout for fit in fits.values()], list(tables.values())),
+    )
+    return Observed.of(fits[first].layout.on(tables[first])), found, notes, asked
 
 
 def _left_out(name: str, entry: Fitted | Trace, max_refits: int, seed: int, workers: Workers) -> Scored:

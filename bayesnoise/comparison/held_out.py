@@ -100,11 +100,10 @@ class HeldOut:
         entrants = {
             name: Entrant(each, each.table, [next(found) for _ in splits]) for name, each in layouts.items()
         }
+        whole = list(layouts.values())
         if isinstance(folds, Integral):
-            return cls(
-                entrants, splits, question.at_random(layouts.values(), _FOR_THE_FUTURE), notes, int(folds)
-            )
-        asked = question.on_own_folds(list(layouts.values()), splits)
+            return cls(entrants, splits, question.at_random(whole, _FOR_THE_FUTURE), notes, int(folds))
+        asked = question.on_own_folds(whole, splits, _FOR_THE_FUTURE)
         return cls(entrants, splits, asked, notes, as_setting(splits, kept))
 
     @classmethod
@@ -119,7 +118,8 @@ class HeldOut:
         tables, dropped = shared_test(layouts, test, weights if is_column else None)
         entrants = {name: Entrant(layouts[name], table) for name, table in tables.items()}
         everything = Fold(np.arange(len(next(iter(tables.values())))))
-        return cls(entrants, [everything], question.on_test(), notes + dropped)
+        asked = question.on_test(list(layouts.values()), list(tables.values()))
+        return cls(entrants, [everything], asked, notes + dropped)
 
     def run(self, options: Sequence[Options], workers: Workers) -> dict[tuple[str, str], Trials]:
         """By model and method."""
