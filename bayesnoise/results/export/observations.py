@@ -35,8 +35,8 @@ def groups(
     labels = {"row": _labels(layout.index)}
     found = {"observed_data": xr.Dataset({"t": ("row", layout.target)}, labels)}
     facts = {"weight": layout.table.weights, "censored": layout.censored}
-    if facts := {name: ("row", each) for name, each in facts.items() if each is not None}:
-        found["constant_data"] = xr.Dataset(facts, labels)
+    if given := {name: ("row", each) for name, each in facts.items() if each is not None}:
+        found["constant_data"] = xr.Dataset(given, labels)
 
     def add(group: str, values: np.ndarray, chains: int, step: int = 1) -> None:
         values = values.reshape(chains, -1, len(layout))
