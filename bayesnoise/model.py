@@ -12,6 +12,7 @@ from ._util.warnings import warn
 from .auto import Plan, additive_spec, identifier_note, search
 from .design.design import Design
 from .design.formula import logs_target, right_side
+from .design.group_formula import without_group_slopes
 from .design.layout import Layout, build_layout, read_training
 from .design.series import AR1
 from .design.spec import Spec, describe_prior
@@ -28,7 +29,8 @@ class Model:
 
     Args:
         formula: The target and the terms of its mean, such as `"accel ~ s(times)"`.
-        noise: The terms of the log precision. `"1"` is constant noise. By default, those of the mean.
+        noise: The terms of the log precision. `"1"` is constant noise. By default, those of the mean,
+            with `(1 | g)` for `(1 + x | g)`.
         priors: Priors for single parameters, by the names in `parameters`. `Normal` works with every
             method, and a PyMC distribution with `"nuts"`.
         precision: A fixed prior precision for all weights, or a pair for w and u, in place of learnt scales.
@@ -59,7 +61,11 @@ class Model:
     ) -> None:
         if not isinstance(formula, str) or not isinstance(noise, str | None):
             raise TypeError("A formula is text, as in Model('y ~ s(x)', noise='s(x)').")
-        noise = right_side(formula) if noise is None else noise.strip().removeprefix("~").strip()
+        noise = (
+            without_group_slopes(right_side(formula))
+            if noise is None
+            else noise.strip().removeprefix("~").strip()
+        )
         if "auto" in (family, transform):
             raise ValueError("Choosing a family or a transform takes data; use Model.auto(data, target).")
         if logs_target(formula):

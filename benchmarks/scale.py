@@ -25,7 +25,7 @@ def _with_peak(work: Callable[..., float], *arguments: Any) -> tuple[float, floa
     return seconds, peak / (2**30 if sys.platform == "darwin" else 2**20)
 
 
-def _alone(work: Callable[..., float], *arguments: Any) -> dict[str, str]:
+def alone(work: Callable[..., float], *arguments: Any) -> dict[str, str]:
     with multiprocessing.get_context("spawn").Pool(1) as pool:
         seconds, peak = pool.apply(_with_peak, (work, *arguments))
     return {"seconds": f"{seconds:.3g}", "peak, GiB": f"{peak:.2f}"}
@@ -48,7 +48,7 @@ def rows() -> None:
     a_row = timed(lambda: phi.T * phi[:, 0] @ phi, repeats=200).seconds / len(phi)
     table = {}
     for n in (10**power for power in range(2, 8)):
-        found = _alone(_fit_seconds, n)
+        found = alone(_fit_seconds, n)
         table[f"{n:,}"] = found | {"in passes of ΦᵀBΦ": f"{float(found['seconds']) / (a_row * n):,.0f}"}
     show("N", table)
 
@@ -66,7 +66,7 @@ def columns() -> None:
 
 def predict() -> None:
     cases = {"laplace": ("laplace", 4), "gibbs, 400 draws": ("gibbs", 100), "gibbs, 4,000": ("gibbs", 1000)}
-    show("a million rows, with intervals", {name: _alone(_predict_seconds, *cases[name]) for name in cases})
+    show("a million rows, with intervals", {name: alone(_predict_seconds, *cases[name]) for name in cases})
 
 
 def start() -> None:

@@ -52,7 +52,7 @@ def test_a_bad_formula_says_what_to_write(formula, message):
         ("0 + x", "'mean.intercept': bn.Normal(0"),
         ("te(a, b)", "s(a, b)"),
         ("s(x, bs = 'cc')", "period="),
-        ('s(g, bs="re")', "factor(g)"),
+        ('s(g, bs="re")', "(1 | g)"),
         ('s(x, g, bs="fs")', "by=factor(g)"),
         ("bs(age, df=10)", "s(age)"),
         ("pb(age)", "s(age)"),

@@ -100,6 +100,10 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     add("--lines", action="store_true", help="start each row with its line number in FILE")
     add("--inputs", action="store_true", help="write the model's inputs before the predictions")
     add("--quantiles", metavar="P,Q", type=_quantiles, help="add these quantiles, such as 0.03,0.5,0.97")
+    text = "predict the average level of this group or factor (may be repeated)"
+    add("--exclude", metavar="COLUMN", action="append", help=text)
+    text = "allow takes a factor's unseen level as a new group's is taken (default: raise)"
+    add("--new-levels", choices=("raise", "allow"), default="raise", help=text)
     _reading(parser)
 
 

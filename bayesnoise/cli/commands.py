@@ -89,13 +89,15 @@ def predict(arguments: Namespace) -> None:
     check_outputs([arguments.out] if arguments.out else [], [arguments.fit, arguments.file], stream=True)
     fitted = fitted_of(load(arguments.fit))
     data = rows_to_predict(arguments, fitted)
-    prediction, quantiles = fitted.predict(fitted.layout.read(data)), arguments.quantiles or []
+    table = fitted.layout.read(data, arguments.exclude, arguments.new_levels)
+    inputs = [column.name for column in fitted.layout.inputs if column.name in data]
+    prediction, quantiles = fitted.predict(table), arguments.quantiles or []
     frame = prediction.to_frame(level).assign(**{f"q{each}": prediction.quantile(each) for each in quantiles})
     _announce(frame["extrapolated"], "lie outside the training data and are extrapolated")
-    lacking = [column.name for column in fitted.layout.inputs if data[column.name].isna().any()]
+    lacking = [name for name in inputs if data[name].isna().any()]
     _announce(frame["mean"].isna(), f"lack a value in {listing(lacking)}, and have empty predictions")
     if arguments.inputs:
-        frame = data[[column.name for column in fitted.layout.inputs]].join(frame, lsuffix=" (input)")
+        frame = data[inputs].join(frame, lsuffix=" (input)")
     if arguments.out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as in a file, whatever the locale
             sys.stdout.reconfigure(encoding="utf-8")

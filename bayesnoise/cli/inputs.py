@@ -53,6 +53,8 @@ def models_and_rows(arguments: Namespace) -> tuple[dict[str, Model], pd.DataFram
 def rows_to_predict(arguments: Namespace, fit: Fitted) -> pd.DataFrame:
     columns: dict[str, Kind] = {}
     for column in fit.layout.inputs:
+        if column.kind == "text" and column.name in (arguments.exclude or ()):
+            continue
         if column.kind == "matrix":
             raise _needs_python(column.name)
         columns[column.name] = "any" if column.kind == "censoring" else column.kind

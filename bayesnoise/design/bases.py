@@ -94,15 +94,21 @@ class Levels:
     def width(self) -> int:
         return len(self.values)
 
-    def positions(self, table: Table) -> np.ndarray:
+    def find(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's position, and whether its level is there."""
         x = table.values[self.column]
         position = np.minimum(np.searchsorted(self.values, x), self.width - 1)
-        if (unseen := self.values[position] != x).any():
-            raise unseen_level(self.column, level_label(x[unseen][0]), self.labels)
-        return position.astype(np.int32)
+        known = self.values[position] == x
+        if not (known.all() or table.allows_new or self.column in table.excluded):
+            raise unseen_level(self.column, level_label(x[~known][0]), self.labels)
+        return position.astype(np.int32), known & (self.column not in table.excluded)
+
+    def positions(self, table: Table) -> np.ndarray:
+        return self.find(table)[0]
 
     def rows(self, table: Table) -> Sparse:
-        return Sparse(self.positions(table)[None], np.ones((1, len(table))))
+        position, known = self.find(table)
+        return Sparse(position[None], known[None].astype(float))
 
 
 @dataclass(frozen=True, eq=False)

@@ -17,6 +17,8 @@ from .censoring import read_sides
 from .kinds import doubts_on_kind, kind_of, level_label, merged_labels, plain
 from .times import DAY, DURATION, PLAIN, Times, from_days
 
+NEW_LEVEL = -2.0  # as an open column stores a level that has no label
+
 
 @dataclass(frozen=True)
 class Column:
@@ -27,12 +29,13 @@ class Column:
     levels: tuple[str, ...] = ()
     width: int = 1
     clock: str | None = None  # as in times.py; None where a fit of format 1 did not record it
-    is_open: bool = False  # a label that takes unseen levels, at positions after those of `levels`
+    is_open: bool = False  # a label that `levels` lacks is no error, and is stored as a number below −1
+    is_optional: bool = False  # data without the column are all of one new level
 
     def decode(self, values: np.ndarray) -> Any:
         """Turn stored values back into what a user would pass."""
         if self.kind == "text":
-            codes = np.nan_to_num(values, nan=-1).astype(int)
+            codes = np.fmax(values, -1).astype(int)
             return pd.Categorical.from_codes(codes, categories=self.levels)
         if self.kind == "date":
             return from_days(values, self.clock)
@@ -113,7 +116,7 @@ class Source:
         series = self.series(name)
         if need == "censoring":
             return Column(name, "censoring"), read_sides(series)
-        kind = "text" if need in ("text", "label") else kind_of(series, numeric=need == "number")
+        kind = "text" if need in ("text", "label", "group") else kind_of(series, numeric=need == "number")
         if kind == "date":
             times = _times(series)
             self.notes += times.doubts(clock := times.clock)
@@ -124,7 +127,8 @@ class Source:
         self.notes += merged_labels(series)
         codes, labels = _factorize(series)
         levels = tuple(sorted(set(labels)))
-        return Column(name, "text", levels, is_open=need == "label"), _positions(codes, labels, levels)
+        column = Column(name, "text", levels, is_open=need in ("label", "group"), is_optional=need == "group")
+        return column, _positions(codes, labels, levels)
 
     def read(self, column: Column) -> np.ndarray:
         """Read new values of a column that training has defined."""
@@ -135,6 +139,10 @@ class Source:
                     f"{column.name!r} has {values.shape[1]} columns; the model has {column.width}."
                 )
             return values
+        if column.is_optional and column.name.casefold() not in (
+            name.strip().casefold() for name in self.names
+        ):
+            return np.full(len(self.index), NEW_LEVEL)
         series = self.series(column.name)
         if column.kind == "censoring":
             return read_sides(series)
@@ -151,10 +159,16 @@ class Source:
             return numbers(series)
         codes, labels = _factorize(series)
         known = set(column.levels)
-        unseen = sorted(set(labels) - known) if column.is_open else [x for x in labels if x not in known]
-        if unseen and not column.is_open:
+        if not column.is_open and (unseen := [label for label in labels if label not in known]):
             raise unseen_level(column.name, unseen[0], column.levels)
-        return _positions(codes, labels, (*column.levels, *unseen))
+        return _positions(codes, labels, column.levels)
+
+    def with_new_levels(self, column: Column) -> Column:
+        """An open column, with the labels that these data add."""
+        if not column.is_open:
+            return column
+        added = set(_factorize(self.series(column.name))[1]) - set(column.levels)
+        return replace(column, levels=(*column.levels, *sorted(added)))
 
     def _first_like(self, own: pd.Index) -> pd.Index:
         """The first order in which the data have these labels, or failing that the rows' labels."""
@@ -180,7 +194,7 @@ def listing(names: Any, most: int = 20) -> str:
 def unseen_level(column: str, level: str, known: tuple[str, ...]) -> ValueError:
     return ValueError(
         f"{column!r} has the level {level!r}, which the training rows lack; the known levels are "
-        f"{listing(known)}. Drop those rows or refit with them."
+        f"{listing(known)}. Drop those rows, refit with them, or predict with new_levels='allow'."
     )
 
 
@@ -189,7 +203,7 @@ def drop_unused_levels(column: Column, values: np.ndarray) -> tuple[Column, np.n
     if len(used) > limits.MAX_LEVELS and not column.is_open:
         raise ValueError(
             f"{column.name!r} has {len(used):,} levels, and the limit is {limits.MAX_LEVELS:,}; "
-            "merge rare levels, or leave the column out if it is an identifier."
+            "merge rare levels, or if it is an identifier give it a group term, as in (1 | id)."
         )
     return replace(column, levels=tuple(column.levels[i] for i in used)), codes.astype(float)
 
@@ -246,4 +260,7 @@ def _factorize(series: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 def _positions(codes: np.ndarray, labels: list[str], levels: tuple[str, ...]) -> np.ndarray:
     position = {level: float(i) for i, level in enumerate(levels)}
+    if unseen := [label for label in labels if label not in position]:
+        hashes = pd.util.hash_array(np.array(unseen, object)) >> 12  # a float holds 52 bits exactly
+        position |= dict(zip(unseen, NEW_LEVEL - 1 - hashes.astype(float), strict=True))
     return np.array([*(position[label] for label in labels), np.nan])[codes]  # a missing value has code -1

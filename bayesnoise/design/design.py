@@ -97,6 +97,11 @@ def independent_layout_of(design: object) -> Layout:
     """For a user's own model, whose rows are taken as independent."""
     if (layout := layout_of(design)).history:
         raise ValueError("A PyMC model of your own can't follow AR1; use Model.fit(data, method='nuts').")
+    if layout.is_grouped:
+        raise ValueError(
+            "A PyMC model of your own can't follow group terms such as (1 | g); write factor(g) in their "
+            "place, or use Model.fit(data, method='nuts')."
+        )
     return layout
 
 

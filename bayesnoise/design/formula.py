@@ -9,10 +9,9 @@ from typing import Any
 
 from . import limits
 from .idioms import NO_INTERCEPT, advice_on
-from .syntax import NAME, Input, TermSpec
+from .syntax import NAME, QUOTED, Input, TermSpec
 
-_QUOTED = r"`(?:[^`\\]|\\.)+`"
-_TOKEN = re.compile(rf"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|{_QUOTED}|{NAME}")
+_TOKEN = re.compile(rf"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|{QUOTED}|{NAME}")
 _OPTIONS: dict[str, tuple[str, ...]] = {
     "s": ("k", "by", "period"),
     "gp": ("k",),
@@ -32,7 +31,7 @@ _INTERCEPT = "every model has an intercept, and terms can't be removed; leave ou
 
 @lru_cache(maxsize=256)
 def parse(text: str, *, with_target: bool) -> tuple[str, tuple[TermSpec, ...]]:
-    """Return the target's name ("" for a noise formula) and the terms."""
+    """Return the target's name ("" for a noise formula) and the terms. Group terms are left out."""
     if len(text) > limits.MAX_FORMULA_LENGTH:
         raise ValueError(
             f"The formula has {len(text):,} characters, and the limit is {limits.MAX_FORMULA_LENGTH:,}; "
@@ -44,13 +43,22 @@ def parse(text: str, *, with_target: bool) -> tuple[str, tuple[TermSpec, ...]]:
 def right_side(formula: str) -> str:
     """The text after the tilde."""
     parse(formula, with_target=True)
-    return re.sub(rf"^(?:{_QUOTED}|[^~`])*~", "", formula).strip()
+    return re.sub(rf"^(?:{QUOTED}|[^~`])*~", "", formula).strip()
 
 
 def logs_target(formula: str) -> bool:
     """Whether the left side is log(target)."""
     parse(formula, with_target=True)
     return bool(re.match(r"\s*`?log`?\s*\(", formula))
+
+
+def summands(terms: str) -> list[tuple[str, bool]]:
+    """The text between the plus signs that are outside all brackets, and whether each part has a bar."""
+    masked = re.sub(QUOTED, lambda name: "x" * len(name[0]), terms)
+    depths = itertools.accumulate((c == "(") - (c == ")") for c in masked)
+    cuts = [i for i, (c, depth) in enumerate(zip(masked, depths, strict=True)) if c == "+" and not depth]
+    ends = itertools.pairwise([-1, *cuts, len(terms)])
+    return [(terms[a + 1 : b].strip(), "|" in masked[a + 1 : b]) for a, b in ends]
 
 
 class _Parser:
@@ -79,6 +87,7 @@ class _Parser:
             )
         if not with_target and left:
             raise self.error("a noise formula has no left side; write only its terms, such as 's(x)' or '1'")
+        right = "+".join("1" if is_group else text for text, is_group in summands(right))
         unique: dict[object, TermSpec] = {}
         for term in self.terms(self.tree(right), depth=0):
             if unique.setdefault(term.identity, term).k != term.k:
@@ -95,7 +104,8 @@ class _Parser:
         return f" {key} "
 
     def tree(self, code: str) -> ast.expr:
-        if advice := advice_on(re.sub(_QUOTED, "x", self.text).rpartition("~")[2]):
+        parts = summands(re.sub(QUOTED, "x", self.text).rpartition("~")[2])
+        if advice := advice_on("+".join(text for text, is_group in parts if not is_group)):
             raise self.error(advice)
         if re.search(r"(?<![\d.])\.(?![\d.])", code):
             raise self.error("name the inputs, or let Model.auto(data, target=...) choose them")

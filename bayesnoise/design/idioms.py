@@ -8,13 +8,12 @@ _OPTION = r"[(,]\s*(?:{})\s*="
 
 # The first match speaks. In the advice, {x} is the first name inside the idiom's brackets.
 _ADVICE = {
-    r"\|": "for an effect of each group write factor(g), and for a slope as well x * factor(g)",
     _CALL.format(r"C|as\.factor|as_factor|as\.character|ordered|relevel|mo"): "write factor({x})",
     _CALL.format("interaction"): "write factor(a):factor(b)",
     _CALL.format("te|ti|t2"): "write a surface as s(a, b)",
     _CALL.format("cc|cp|pbc|cy"): "write a cycle as s({x}, period=24), with your period",
     _CALL.format("bs|ns|cr|cs|pb|ps|lo|rcs|pspline"): "write s({x}), or s({x}, k=20) to set its size",
-    _CALL.format("re|random"): "write factor({x}), whose levels are partially pooled",
+    _CALL.format("re|random"): "write (1 | {x})",
     _CALL.format("offset"): "subtract the offset from the target in the data",
     _CALL.format(r"scale|center|standardize|as\.numeric"): "write {x} alone; inputs are scaled inside",
     _CALL.format(r"log10|log2|np\.log"): "write log({x}), the natural log",
@@ -23,7 +22,7 @@ _ADVICE = {
     r"\^|\*\*": "write powers as poly(x, 2)",
     _CALL.format(r"I|cut|ifelse|(?:np\.)?(?:sqrt|exp|abs|log1p)"): "work that out as a new column",
     _OPTION.format("bs") + r"\W*c[cp]\b": "s() has no option 'bs'; write a cycle as s(x, period=24)",
-    _OPTION.format("bs") + r"\W*re\b": "s() has no option 'bs'; write factor(g), which is partially pooled",
+    _OPTION.format("bs") + r"\W*re\b": "s() has no option 'bs'; write (1 | g)",
     _OPTION.format("bs") + r"\W*(?:fs|sz)\b": "s() has no option 'bs'; write s(x, by=factor(g))",
     _OPTION.format("bs"): "s() has no option 'bs'; write s(x), which is a penalised cubic spline",
     _OPTION.format("df|knots|fx|sp"): "smoothness is learnt; write s(x), or s(x, k=20) to set its size",

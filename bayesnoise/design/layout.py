@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from bayesnoise._util import checks
 from bayesnoise.inference.law import Law
 from bayesnoise.inference.likelihood import Floor, Observations
 from bayesnoise.inference.posterior import Predictors
@@ -16,9 +17,10 @@ from bayesnoise.inference.shapes import NormalShape
 from bayesnoise.inference.target_map import Affine
 
 from . import limits
-from .columns import Column
+from .columns import Column, listing
 from .distribution import Distribution
 from .formula import right_side
+from .groups import build_groups, largest_last
 from .process import Process
 from .series import History
 from .side import INTERCEPT_SD, Block, Side
@@ -69,11 +71,11 @@ class Layout:
 
     @property
     def phi(self) -> np.ndarray:
-        return self.mean.matrix(self.table)
+        return _dense(self.mean, self.table)
 
     @property
     def psi(self) -> np.ndarray:
-        return self.noise.matrix(self.table)
+        return _dense(self.noise, self.table)
 
     @property
     def weights(self) -> np.ndarray:
@@ -85,11 +87,20 @@ class Layout:
 
     @property
     def blocks(self) -> tuple[Block, ...]:
-        return self.mean.blocks + self.noise.blocks
+        return self.mean.all_blocks + self.noise.all_blocks
 
     @property
     def width(self) -> int:
         return self.mean.width + self.noise.width
+
+    @property
+    def shared_width(self) -> int:
+        """The columns that each row's cost grows with."""
+        return self.mean.shared_width + self.noise.shared_width
+
+    @property
+    def is_grouped(self) -> bool:
+        return bool(self.mean.groups)
 
     @property
     def priors(self) -> Mapping[str, Any]:
@@ -119,10 +130,10 @@ class Layout:
         return Observations(self.target, self.weights, self.censored, self.floor)
 
     def predictors(self, table: Table) -> Predictors:
-        matrices = self.mean.matrix(table), self.noise.matrix(table)
-        intercept, *others = self.noise.blocks
+        matrices = self.mean.rows(table), self.noise.rows(table)
+        intercept = self.noise.blocks[0]
         is_wide = (intercept.sd or 0) >= INTERCEPT_SD and not self.priors.keys() & {"sigma", intercept.name}
-        conjugate = is_wide and not others and self.errors is None
+        conjugate = is_wide and self.noise.width == 1 and self.errors is None
         stated, past = self.stated_variance(table), self.past(table, Side.matrix)
         return Predictors(*matrices, self.floor.least, stated, conjugate and not past, past=past)
 
@@ -181,9 +192,48 @@ class Layout:
             return found.values[found.counts.argmax()]
         return np.array(found.quantile(0.5))
 
-    def read(self, data: Any) -> Table:
-        """The inputs of new rows."""
-        return read_table(data, self.inputs)
+    def read(self, data: Any, exclude: Iterable[str] | str = (), new_levels: str = "raise") -> Table:
+        """The inputs of new rows. The options are those of `Fit.predict`."""
+        allows_new = checks.one_of("new_levels", new_levels, ("raise", "allow")) == "allow"
+        excluded, labels = (
+            (exclude,) if isinstance(exclude, str) else tuple(exclude or ()),
+            self.label_columns,
+        )
+        if unknown := [name for name in excluded if name not in labels]:
+            raise ValueError(
+                f"exclude names {unknown[0]!r}, but the model's groups and factors are: {listing(labels)}."
+            )
+        unread = [name for name in excluded if self.columns[name].kind == "text"]
+        columns = [
+            replace(each, is_open=True) if each.kind == "text" and allows_new else each
+            for each in self.inputs
+            if each.name not in unread
+        ]
+        table = read_table(data, columns)
+        table = table.having({name: np.zeros(len(table)) for name in unread})
+        return replace(table, excluded=excluded, allows_new=allows_new)
+
+    @property
+    def label_columns(self) -> list[str]:
+        """Those whose levels have effects."""
+        factors = [each.column for each in self.spec.inputs if each.wrapper == "factor"]
+        return [
+            each.name
+            for each in self.inputs
+            if each.kind == "text" or each.name in (*factors, *self.spec.groupings)
+        ]
+
+    def with_more_rows(self, table: Table) -> "Layout":
+        """The same bases on these rows and some more, whose new levels join the groups."""
+        table = self.table.followed_by(table)
+        groups = largest_last(
+            {
+                name: [each.with_levels_of(table, self.columns) for each in self.side(name).groups]
+                for name in SIDES
+            }
+        )
+        mean, noise = (replace(self.side(name), groups=groups[name]) for name in SIDES)
+        return _checked(replace(self.on(table), mean=mean, noise=noise))
 
     def on(self, table: Table) -> "Layout":
         return replace(self, table=table, notes=())
@@ -219,8 +269,10 @@ def with_raw_target(layout: Layout) -> Layout:
     formula = f"{quote(spec.target)} ~ {right_side(spec.formula)}"
     spec = replace(spec, formula=formula, priors=priors, family="normal", transform=None)
     law = Law(NormalShape(), raw)
-    mean = Side.assemble("mean", layout.mean.terms, spec, raw.offset, raw.scale)
-    noise = Side.assemble("noise", layout.noise.terms, spec, -2 * math.log(raw.scale), 1.0)
+    mean = Side.assemble("mean", layout.mean.terms, spec, raw.offset, raw.scale, layout.mean.groups)
+    noise = Side.assemble(
+        "noise", layout.noise.terms, spec, -2 * math.log(raw.scale), 1.0, layout.noise.groups
+    )
     return replace(layout, law=law, floor=layout.raw_floor, spec=spec, mean=mean, noise=noise)
 
 
@@ -254,17 +306,37 @@ def build_layout(spec: Spec, training: Training) -> Layout:
     mean, noise = (
         TermBuilder(training, side, spec.terms[side], spec.standardize, spec.priors).build() for side in SIDES
     )
+    groups, notes = build_groups(spec, training)
     history = History.of(spec.correlation, training.table, training.columns) if spec.correlation else None
-    return Layout(
+    layout = Layout(
         replace(law, rho=RHO.value(RHO.prior[0])) if history else law,
         floor,
         raw,
         spec,
         training.columns,
-        Side.assemble("mean", mean, spec, offset, scale),
-        Side.assemble("noise", noise, spec, -2 * math.log(scale), 1.0),
+        Side.assemble("mean", mean, spec, offset, scale, groups["mean"]),
+        Side.assemble("noise", noise, spec, -2 * math.log(scale), 1.0, groups["noise"]),
         find_supports(training, spec.inputs, mean + noise),
         training.table,
-        tuple(training.notes),
+        (*training.notes, *notes),
         history=history,
     )
+    return _checked(layout)
+
+
+def _checked(layout: Layout) -> Layout:
+    if layout.is_grouped:
+        largest = layout.mean.groups[-1].label
+        for name in SIDES:
+            limits.check_width(
+                f"Apart from the effects of {largest}, the {name}", layout.side(name).shared_width
+            )
+        limits.check_border(largest, layout.width - layout.shared_width, layout.shared_width)
+    return layout
+
+
+def _dense(side: Side, table: Table) -> np.ndarray:
+    if not side.groups:
+        return side.matrix(table)
+    limits.check_dense(len(table), side.width)
+    return side.rows(table).dense()

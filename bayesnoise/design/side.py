@@ -2,14 +2,16 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesnoise.inference import matern
+from bayesnoise.inference.bordered import GroupedRows, Partition
 
 from .bases import Line, Sparse
 from .centring import Spill, spills
+from .groups import Group
 from .process import Process
 from .spec import Normal, Spec
 from .syntax import INTERCEPT
@@ -68,11 +70,25 @@ class Placed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Side:
+    """The columns of the `groups` follow those of the `blocks`.
+
+    The last group is eliminated level by level. All the columns before its own are the shared ones.
+    """
+
     terms: tuple[Term, ...]
     blocks: tuple[Block, ...]
+    groups: tuple[Group, ...] = ()
 
     @classmethod
-    def assemble(cls, name: str, terms: tuple[Term, ...], spec: Spec, offset: float, unit: float) -> "Side":
+    def assemble(
+        cls,
+        name: str,
+        terms: tuple[Term, ...],
+        spec: Spec,
+        offset: float,
+        unit: float,
+        groups: tuple[Group, ...] = (),
+    ) -> "Side":
         """Give each part its prior. The side's function is `offset + unit *` that of the engines."""
         fixed = None if spec.precision is None else spec.precision[name == "noise"] ** -0.5
         blocks: list[Block] = []
@@ -88,15 +104,54 @@ class Side:
                 sd = None
             labels = tuple(f"{label}[{each}]" if each else label for each in part.names)
             blocks.append(Block(label, name, start, labels, mean, sd, part.rate, scale, shift))
-        return cls(terms, tuple(blocks))
+        return cls(terms, tuple(blocks), groups)
 
     @property
-    def width(self) -> int:
+    def unit(self) -> float:
+        return self.blocks[0].unit
+
+    @property
+    def terms_width(self) -> int:
         return self.blocks[-1].columns.stop
 
     @property
+    def shared_width(self) -> int:
+        return self.terms_width + sum(group.width for group in self.groups[:-1])
+
+    @property
+    def width(self) -> int:
+        return self.terms_width + sum(group.width for group in self.groups)
+
+    @property
+    def partition(self) -> Partition:
+        return (
+            Partition(len(self.groups[-1].keys), len(self.groups[-1].effects))
+            if self.groups
+            else Partition(0, 0)
+        )
+
+    @property
     def labels(self) -> list[str]:
+        """Of the terms' columns."""
         return [label for block in self.blocks for label in block.labels]
+
+    @property
+    def all_labels(self) -> list[str]:
+        return [label for block in self.all_blocks for label in block.labels]
+
+    @cached_property
+    def all_blocks(self) -> tuple[Block, ...]:
+        """With one more for each effect of a group."""
+        blocks, side = list(self.blocks), self.blocks[0].side
+        for group in self.groups:
+            for effect in group.effects:
+                name, start = f"{side}.({effect.label} | {group.label})", blocks[-1].columns.stop
+                labels = tuple(f"{name}[{each}]" for each in group.labels)
+                blocks.append(Block(name, side, start, labels, 0.0, None, 1.0, self.unit * effect.unit, 0.0))
+        return tuple(blocks)
+
+    def block_called(self, label: str) -> Block:
+        return next(block for block in self.blocks if block.name == f"{block.side}.{label}")
 
     def columns_of(self, label: str) -> np.ndarray:
         """The columns that belong to the formula's term of this label."""
@@ -107,19 +162,23 @@ class Side:
 
     @cached_property
     def transform(self) -> np.ndarray:
-        """The side's matrix is `raw(table) @ transform`."""
-        transform = np.zeros((1 + sum(term.raw_width for term in self.terms), self.width))
+        """The shared columns are `raw(table) @ transform`."""
+        of_groups = self.shared_width - self.terms_width
+        transform = np.zeros((1 + sum(term.raw_width for term in self.terms) + of_groups, self.shared_width))
         transform[0, 0] = row = column = 1
         for term in self.terms:
             rows, columns = slice(row, row + term.raw_width), slice(column, column + term.width)
             transform[rows, columns] = np.eye(term.width) if term.transform is None else term.transform
             transform[0, columns] = 0 if term.shift is None else -term.shift
             row, column = rows.stop, columns.stop
+        transform[row:, column:] = np.eye(of_groups)
         return transform
 
     def raw(self, table: Table) -> Sparse:
         pieces = [Sparse.dense(np.ones((1, len(table)))), *(term.rows(table) for term in self.terms)]
-        starts = np.cumsum([0, 1, *(term.raw_width for term in self.terms)], dtype=np.int32)
+        pieces += [group.sparse(table) for group in self.groups[:-1]]
+        widths = [*(term.raw_width for term in self.terms), *(group.width for group in self.groups)]
+        starts = np.cumsum([0, 1, *widths], dtype=np.int32)
         columns = np.concatenate(
             [piece.columns + start for piece, start in zip(pieces, starts, strict=False)]
         )
@@ -127,7 +186,26 @@ class Side:
         return Sparse(np.ascontiguousarray(columns), np.ascontiguousarray(values))
 
     def matrix(self, table: Table) -> np.ndarray:
-        return self.raw(table).dot(self.transform) if len(table) else np.empty((0, self.width))
+        """The shared columns, which are all that a side without groups has."""
+        return self.raw(table).dot(self.transform) if len(table) else np.empty((0, self.shared_width))
+
+    def rows(self, table: Table) -> Any:
+        """All the columns: an array, or `GroupedRows`."""
+        return self._with_own(self.matrix(table), table)
+
+    def times(self, table: Table, coefficients: np.ndarray) -> np.ndarray:
+        """`rows(table) @ coefficients`, without the matrix."""
+        shared, own = np.split(coefficients, [self.shared_width])
+        return (
+            self.raw(table).dot(self.transform @ shared)
+            + self._with_own(np.empty((len(table), 0)), table) @ own
+        )
+
+    def _with_own(self, shared: np.ndarray, table: Table) -> Any:
+        if not self.groups:
+            return shared
+        level, values = self.groups[-1].rows(table)
+        return GroupedRows(shared, level, values.T, self.partition.levels)
 
     @cached_property
     def processes(self) -> list[Placed]:
@@ -149,9 +227,9 @@ class Side:
         return spills(self.terms)
 
     def in_user_units(self, coefficients: np.ndarray, *, offset: bool = True) -> np.ndarray:
-        """Convert (..., width) coefficients. Each then applies where the other linear inputs are 0."""
+        """Convert the terms' part of (..., width) coefficients. Each applies where other inputs are 0."""
         units = np.repeat([b.unit for b in self.blocks], [len(b.labels) for b in self.blocks])
-        scaled = coefficients * units
+        scaled = coefficients[..., : self.terms_width] * units
         converted = scaled.copy()
         for source, into, factor in self._spills:
             converted[..., into] += factor * scaled[..., source]

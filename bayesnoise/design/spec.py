@@ -12,7 +12,8 @@ from bayesnoise.inference.series import RHO
 from bayesnoise.inference.shapes import SHAPES
 from bayesnoise.inference.target_map import EXPONENT
 
-from .formula import parse
+from .formula import parse, right_side
+from .group_formula import GroupSpec, parse_groups
 from .series import AR1, kinds_of
 from .syntax import INTERCEPT, Input, TermSpec, with_margins
 
@@ -78,10 +79,14 @@ class Spec:
             raise ValueError(f"transform is {self.transform!r}; use None, 'log' or 'power'.")
         if self.transform == "power" and not self.standardize:
             raise ValueError("transform='power' needs standardize=True; use that, or transform='log'.")
-        if self.censored in (self.target, *(each.column for each in self.inputs)):
+        if self.censored in (self.target, *self.groupings, *(each.column for each in self.inputs)):
             raise ValueError(f"{self.censored!r} marks the censored rows; remove it from the formulas.")
-        if any(each.column == self.target for each in self.inputs):
+        if self.target in (*self.groupings, *(each.column for each in self.inputs)):
             raise ValueError(f"The target {self.target!r} is also an input; remove it from the terms.")
+        if self.groupings and any(term.kind == "gp" for term in self.all_terms):
+            raise ValueError(
+                "gp() can't be combined with group terms such as (1 | g); use s() of its inputs."
+            )
         if self.correlation is not None:
             self._check_correlation(self.correlation)
         for name, prior in self.priors.items():
@@ -99,16 +104,30 @@ class Spec:
             "noise": with_margins(parse(self.noise, with_target=False)[1]),
         }
 
+    @cached_property
+    def groups(self) -> dict[str, tuple[GroupSpec, ...]]:
+        return {"mean": parse_groups(right_side(self.formula)), "noise": parse_groups(self.noise)}
+
+    @property
+    def groupings(self) -> tuple[str, ...]:
+        """The columns that follow a bar."""
+        return tuple(dict.fromkeys(name for side in SIDES for each in self.groups[side] for name in each.by))
+
+    @property
+    def all_terms(self) -> list[TermSpec]:
+        """Both sides' terms, and the products that vary by group."""
+        varying = (product for side in SIDES for each in self.groups[side] for product in each.products)
+        return [*self.terms["mean"], *self.terms["noise"], *(TermSpec("product", each) for each in varying)]
+
     @property
     def inputs(self) -> tuple[Input, ...]:
-        found = (each for side in SIDES for term in self.terms[side] for each in term.all_inputs)
-        return tuple(dict.fromkeys(found))
+        return tuple(dict.fromkeys(each for term in self.all_terms for each in term.all_inputs))
 
     @property
     def kinds(self) -> dict[str, str]:
-        """What each column must be: "number" (or a date), "text", "matrix", "censoring", "label" or "any"."""
+        """Of each column: "number" (or a date), "text", "label", "group", "matrix", "censoring" or "any"."""
         uses: dict[str, set[str]] = {self.target: {"number"}}
-        for term in self.terms["mean"] + self.terms["noise"]:
+        for term in self.all_terms:
             for each in term.all_inputs:
                 if term.kind == "basis":
                     use = "matrix"
@@ -117,13 +136,16 @@ class Spec:
                 else:
                     use = "any" if term.kind == "product" or each is term.by else "number"
                 uses.setdefault(each.column, set()).add(use)
+        for name in self.groupings:
+            uses.setdefault(name, set()).add("group")
         for name, found in uses.items():
             if "matrix" in found and len(found) > 1:
                 raise ValueError(
                     f"{name!r} is used both in basis() and as a column; give it under two names."
                 )
         kinds = {
-            name: min(found, key=("matrix", "number", "text", "any").index) for name, found in uses.items()
+            name: min(found, key=("matrix", "number", "text", "any", "group").index)
+            for name, found in uses.items()
         }
         for name, need in kinds_of(self.correlation).items() if self.correlation else ():
             kinds[name] = need if need == "number" else kinds.get(name, need)
@@ -136,7 +158,8 @@ class Spec:
             names.append(f"{side}.{INTERCEPT}")
             for label in (label for term in self.terms[side] for label in term.block_labels):
                 names += [f"{side}.{label}", f"{side}.{label}.sd"]
-        names += [] if self.terms["noise"] else ["sigma"]
+            names += [f"{side}.{each.name_of(one)}.sd" for each in self.groups[side] for one in each.products]
+        names += [] if self.terms["noise"] or self.groups["noise"] else ["sigma"]
         names += [each.name for each in SHAPES[self.family].parameters]
         names += [RHO.name] if self.correlation else []
         return (*names, EXPONENT.name) if self.transform == "power" else tuple(names)
@@ -146,6 +169,11 @@ class Spec:
         return {name: prior for name, prior in self.priors.items() if not isinstance(prior, Normal)}
 
     def _check_correlation(self, correlation: AR1) -> None:
+        if self.groupings:
+            raise ValueError(
+                "AR1 can't be combined with group terms such as (1 | g); give each series its own level with "
+                "factor(g), or drop correlation=."
+            )
         if not isinstance(correlation, AR1):
             raise TypeError(f"correlation is {correlation!r}; give bn.AR1('date', by='id'), or None.")
         if self.target in kinds_of(correlation):

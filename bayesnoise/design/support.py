@@ -60,8 +60,8 @@ class RangeByLevel:
     hi: np.ndarray
 
     def outside(self, table: Table) -> np.ndarray:
-        x, level = table.of(self.input), self.levels.positions(table)
-        return (x < self.lo[level]) | (x > self.hi[level])
+        x, (level, known) = table.of(self.input), self.levels.find(table)
+        return known & ((x < self.lo[level]) | (x > self.hi[level]))
 
 
 @dataclass(frozen=True, eq=False)

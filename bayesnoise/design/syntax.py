@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 NAME = r"[^\W\d][\w.]*"
+QUOTED = r"`(?:[^`\\]|\\.)+`"
 INTERCEPT = "intercept"
 
 

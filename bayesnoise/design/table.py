@@ -18,6 +18,8 @@ class Table:
     index: pd.Index
     weights: np.ndarray | None = None  # frequencies; None is 1 for every row
     labelled: bool = True  # False where the data had no row labels, and `index` holds positions
+    excluded: tuple[str, ...] = ()  # the columns whose levels have no effect on these rows
+    allows_new: bool = False  # a plain factor's new level is no error
 
     def __len__(self) -> int:
         return len(self.index)
@@ -35,6 +37,17 @@ class Table:
         """So many rows, evenly spaced in sorted order: the order in which they came does not matter."""
         keys = [values for _, values in sorted(self.values.items()) if values.ndim == 1]
         return self.take(np.lexsort(keys)[np.linspace(0, len(self) - 1, rows).astype(int)])
+
+    def having(self, values: Mapping[str, np.ndarray]) -> "Table":
+        return replace(self, values={**self.values, **values})
+
+    def followed_by(self, other: "Table") -> "Table":
+        values = {name: np.concatenate([each, other.values[name]]) for name, each in self.values.items()}
+        weights = [np.ones(len(each)) if each.weights is None else each.weights for each in (self, other)]
+        unweighted = self.weights is None and other.weights is None
+        labelled = self.labelled and other.labelled
+        index = self.index.append(other.index) if labelled else pd.RangeIndex(len(self) + len(other))
+        return Table(values, index, None if unweighted else np.concatenate(weights), labelled)
 
     def align(self, values: Any, name: str) -> Any:
         """A column of the data, on these rows. It may still hold rows that were dropped from them."""

@@ -53,6 +53,15 @@ class Training:
             self.notes.append(text)
 
 
+def levels_of(training: Training, each: Input) -> Levels:
+    column = training.columns[each.column]
+    # A fold of a cross-validation may lack a level, whose effect is then left to its prior.
+    values = np.arange(float(len(column.levels))) if column.levels else training.distribution(each).values
+    if len(values) > limits.MAX_LEVELS:
+        raise ValueError(f"{each.label} has {len(values):,} levels; the limit is {limits.MAX_LEVELS:,}.")
+    return Levels(each.column, values, column.levels or tuple(map(level_label, values)))
+
+
 class TermBuilder:
     """Fits the terms of one side, "mean" or "noise"."""
 
@@ -96,16 +105,6 @@ class TermBuilder:
         found = self.training.distribution(each)
         return Line(each, found.mean if centre else 0.0, found.sd)
 
-    def _levels(self, each: Input) -> Levels:
-        column = self.training.columns[each.column]
-        # A fold of a cross-validation may lack a level, whose effect is then left to its prior.
-        values = (
-            np.arange(float(len(column.levels))) if column.levels else self.training.distribution(each).values
-        )
-        if len(values) > limits.MAX_LEVELS:
-            raise ValueError(f"{each.label} has {len(values):,} levels; the limit is {limits.MAX_LEVELS:,}.")
-        return Levels(each.column, values, column.levels or tuple(map(level_label, values)))
-
     def _has_prior(self, label: str) -> bool:
         return f"{self.side}.{label}" in self.priors
 
@@ -120,7 +119,7 @@ class TermBuilder:
         numbers = {each for each in spec.inputs if not self.training.is_factor(each)}
         centred = centred_inputs(frozenset(spec.inputs), numbers, self._absorbs)
         bases = [
-            self._line(each, centre=each in centred) if each in numbers else self._levels(each)
+            self._line(each, centre=each in centred) if each in numbers else levels_of(self.training, each)
             for each in spec.inputs
         ]
         limits.check_width(spec.label, math.prod(basis.width for basis in bases))
@@ -138,7 +137,7 @@ class TermBuilder:
         by: tuple[Line | Levels, ...] = ()
         if spec.by:
             by = (
-                self._levels(spec.by)
+                levels_of(self.training, spec.by)
                 if self.training.is_factor(spec.by)
                 else self._line(spec.by, centre=not self._has_prior(f"s({each.label}).line")),
             )

@@ -6,6 +6,7 @@ import numpy as np
 
 from .bases import Line
 from .centring import pivots
+from .groups import Effect
 from .layout import Layout
 from .side import Side
 from .syntax import Input
@@ -15,11 +16,20 @@ from .times import DURATION
 
 def units_of(layout: Layout) -> dict[str, str]:
     """By the names in a summary."""
-    target = _amount(layout, Input(layout.spec.target)) if layout.law.is_affine else layout.subject
+    target = _of_target(layout)
     units = dict(_of_side(layout, layout.mean, target)) | dict(
         _of_side(layout, layout.noise, "log precision")
     )
     return units | {"sigma": target}
+
+
+def effect_unit(layout: Layout, side: str, effect: Effect) -> str:
+    outcome = _of_target(layout) if side == "mean" else "log precision"
+    return " per ".join([outcome, *(_amount(layout, line.input) for line in effect.lines)])
+
+
+def _of_target(layout: Layout) -> str:
+    return _amount(layout, Input(layout.spec.target)) if layout.law.is_affine else layout.subject
 
 
 def _of_side(layout: Layout, side: Side, outcome: str) -> Iterator[tuple[str, str]]:

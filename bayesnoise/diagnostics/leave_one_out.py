@@ -57,7 +57,7 @@ class LeaveOneOut:
 def leave_one_out(fit: Fitted, positions: np.ndarray | None = None) -> LeaveOneOut:
     """Draws are reweighted by PSIS. A Gaussian posterior has a formula, and refits influential rows."""
     layout, posterior = fit.layout, fit.posterior
-    squares = layout.width**2
+    squares = layout.shared_width**2
     if positions is None:
         affordable = _WORK / (squares + _WORK_A_DRAW * posterior.components)
         positions = sample_of(len(layout), int(np.clip(affordable, _FEWEST_ROWS, _MOST_ROWS)))
@@ -72,7 +72,7 @@ def leave_one_out(fit: Fitted, positions: np.ndarray | None = None) -> LeaveOneO
         return np.array([*_scores(rows, without, chances[rows.positions]), _leverage(rows.mixture), khat])
 
     found = fit.map_rows(table, work, 5)
-    count = 0 if posterior.chains else min(_MOST_REFITS, int(_REFIT_WORK / (len(layout) * squares)))
+    count = 0 if posterior.chains else min(_MOST_REFITS, int(_REFIT_WORK / (len(layout) * layout.width**2)))
     for i in np.argsort(-found[2])[:count]:
         if found[2, i] > _REFIT_FROM:
             found[:3, i] = np.ravel(_refitted(fit, positions[i], chances[i : i + 1]))

@@ -74,13 +74,12 @@ def examine(fit: Fitted, loo: LeaveOneOut, first: str) -> tuple[pd.DataFrame, Fi
 def _suspects(fit: Fitted) -> np.ndarray:
     """From all the rows of a large fit: those furthest from the fitted mean, and those at an input's ends."""
     layout, centre = fit.layout, fit.posterior.centre
-    w, u = layout.mean.transform @ centre.w, layout.noise.transform @ centre.u
     distance = centre.law.target_map.forward(layout.target)[0]
-    for rows in slices(len(layout), 4_000_000 // (len(w) + len(u))):
+    for rows in slices(len(layout), 4_000_000 // layout.shared_width):
         table = layout.table.take(rows)
-        variance = np.maximum(np.exp(-layout.noise.raw(table).dot(u))[:, None], layout.floor.least)
+        variance = np.maximum(np.exp(-layout.noise.times(table, centre.u))[:, None], layout.floor.least)
         scale = np.sqrt(variance + layout.stated_variance(table))[:, 0]
-        distance[rows] = (distance[rows] - layout.mean.raw(table).dot(w)) / scale
+        distance[rows] = (distance[rows] - layout.mean.times(table, centre.w)) / scale
     sides = np.zeros(len(layout)) if layout.censored is None else layout.censored
     distance = np.where(sides == 0, np.abs(distance), sides * distance)  # a bound surprises on one side only
     inputs = [layout.table.values[name] for name in numeric_inputs(layout)]

@@ -34,6 +34,7 @@ _LEVEL, _ROWS_COMPARED = 0.9, 300
 _SLOW_ROWS = 60  # where each quantile takes a Student-t's cdf for every draw
 _KHAT_ROWS, _KHAT_ROWS_A_COLUMN, _KHAT_DRAWS, _KHAT_WORK = 5_000, 50, (100, 1_000), 3e10
 _SWEEP_WORK, _CHECK_RHAT = 3e7, 1.1
+_GROUPED_WIDTH = 60  # a sweep with groups takes at least as long as one on this many columns
 _USE_GIBBS = "Fit with method='gibbs'."
 
 
@@ -56,7 +57,9 @@ def assess(fit: Fitted, progress: bool | None = False) -> Trust:
             "The optimiser stopped short of the optimum. Use fewer terms or a smaller k, or method='gibbs'."
         )
         return Trust(f"The {fit.method!r} fit can't be trusted. {reason}", (reason,))
-    khat, on_khat = _importance(fit, posterior) if posterior.averages_u else (math.nan, "")
+    khat, on_khat = (
+        _importance(fit, posterior) if posterior.averages_u and not fit.layout.is_grouped else (math.nan, "")
+    )
     trusted, grounds = _judge(fit, posterior, khat, progress)
     verdict = f"The {fit.method!r} predictions " + ("can be trusted." if trusted else "can't be trusted.")
     reasons = () if trusted else (f"{grounds} {_USE_GIBBS}",)
@@ -79,7 +82,7 @@ def _interval_gap(fit: Fitted, exact: Fitted, table: Table) -> float:
 
 def _uncertainty(fit: Fitted, posterior: GaussianPosterior, table: Table) -> float:
     """The posterior sd of the ends of the 90% interval for the noise, on the scale of `_interval_gap`."""
-    phi, psi = fit.layout.mean.matrix(table), fit.layout.noise.matrix(table)
+    phi, psi = fit.layout.mean.rows(table), fit.layout.noise.rows(table)
     of_mean = posterior.w_factor.row_variance(phi) * np.exp(psi @ posterior.u)
     of_log_sd = posterior.u_factor.row_variance(psi) / 4
     squares = (of_mean / special.ndtri((1 + _LEVEL) / 2) ** 2 + of_log_sd) / 4
@@ -91,7 +94,7 @@ def _judge(fit: Fitted, posterior: GaussianPosterior, khat: float, progress: boo
     if not fit.carried and health.few_rows(layout, fit.method):
         return False, "With so few rows, the intervals are too narrow."
     loose = _uncertainty(fit, posterior, layout.table.take(sample_of(len(layout), _KHAT_ROWS)))
-    width = layout.width
+    width = max(layout.shared_width, _GROUPED_WIDTH * layout.is_grouped)
     affordable = (len(layout) + 10 * width) * width**2 <= _SWEEP_WORK
     plainly_narrow = posterior.averages_u and loose < _NARROW and khat <= psis.GOOD_K
     if plainly_narrow or (not affordable and loose < method_of(fit.method).narrow):

@@ -34,7 +34,7 @@ class Variation(NamedTuple):
 
 def assess(fit: Fitted) -> Variation:
     layout, posterior = fit.layout, fit.posterior
-    is_constant = not layout.noise.terms
+    is_constant = layout.noise.width == 1
     if layout.errors or (fit.method == OWN_DRAWS and not posterior.law.is_normal):
         size = "is constant in this model" if is_constant else _range(replace(layout, errors=None), posterior)
         return Variation(
@@ -47,9 +47,10 @@ def assess(fit: Fitted) -> Variation:
             math.nan, "The last update has too few distinct rows to tell whether the noise varies."
         )
     varying = _with_terms_of_mean(layout) if is_constant else layout
-    if not varying.noise.terms:
+    if varying.noise.width == 1:
         return Variation(math.nan, "The model has no input that the noise could vary with.")
-    constant = replace(varying, noise=Side((), varying.noise.blocks[:1]))
+    no_groups = tuple(replace(each, effects=(), pairs=()) for each in varying.noise.groups[-1:])
+    constant = replace(varying, noise=Side((), varying.noise.blocks[:1], no_groups))
     modes = [optimise.type2(problem_of(each), tolerance=_TOLERANCE) for each in (varying, constant)]
     if not all(mode.converged for mode in modes):
         return Variation(

@@ -1,5 +1,6 @@
 """From a design to the arrays and priors that the engines take."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from bayesnoise.design.side import Block, Side
 from bayesnoise.design.spec import Described, Normal
 from bayesnoise.design.table import Table
 from bayesnoise.inference.factor import Factor, IllConditioned
+from bayesnoise.inference.population import GroupedPrior, Population
 from bayesnoise.inference.posterior import Gaussian, Posterior
 from bayesnoise.inference.problem import Custom, Linked, Matrix, Prior, Problem
 
@@ -33,6 +35,8 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
             lambda rows: side.matrix(table.take(rows)),
             lambda rows: side.raw(table.take(rows)),
             side.transform,
+            (lambda rows: side.groups[-1].rows(table.take(rows))) if side.groups else None,
+            side.partition,
         )
 
     if carried:
@@ -54,22 +58,46 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
 
 
 def learnt_blocks(side: Side) -> list[Block]:
-    return [block for block in side.blocks if block.sd is None]
+    return [block for block in side.all_blocks if block.sd is None]
+
+
+def populations(side: Side) -> tuple[Population, ...]:
+    """One for each group. Their sds follow the terms' among the side's scales, and the pairs come last."""
+    start, found = side.terms_width, []
+    sd, pair = sum(block.sd is None for block in side.blocks), len(learnt_blocks(side))
+    for group in side.groups:
+        q, pairs = len(group.effects), len(group.pairs)
+        found.append(Population(start, len(group.keys), np.r_[sd : sd + q, pair : pair + pairs], group.pairs))
+        start, sd, pair = start + group.width, sd + q, pair + pairs
+    return tuple(found)
+
+
+def sd_priors(side: Side) -> list[tuple[str, float]]:
+    """For each learnt sd, its name in `priors=` and its unit there. Only a group's is not standardised."""
+    name, effects = side.blocks[0].side, [effect for group in side.groups for effect in group.effects]
+    of_terms = [(f"{block.name}.sd", 1.0) for block in side.blocks if block.sd is None]
+    return of_terms + [(f"{name}.{effect.name}.sd", side.unit * effect.unit) for effect in effects]
 
 
 def _prior(layout: Layout, side: Side) -> Prior:
     priors, learnt = layout.spec.priors, learnt_blocks(side)
     mean, sd, group = np.empty(side.width), np.empty(side.width), np.full(side.width, -1)
-    for block in side.blocks:
+    for block in side.all_blocks:
         mean[block.columns], sd[block.columns] = block.mean, block.sd or 1.0
     hyper = np.zeros((len(learnt), 3))
-    for j, block in enumerate(learnt):
-        given = priors.get(f"{block.name}.sd")
+    for j, (block, (name, unit)) in enumerate(zip(learnt, sd_priors(side), strict=True)):
+        given = priors.get(name)
         group[block.columns] = j
-        hyper[j] = (0, given.mean, given.sd**-2.0) if isinstance(given, Normal) else (block.rate, 0, 0)
+        hyper[j] = (
+            (0, given.mean / unit, (given.sd / unit) ** -2.0)
+            if isinstance(given, Normal)
+            else (block.rate, 0, 0)
+        )
     linked: tuple[Linked, ...] = ()
     if side is layout.noise and isinstance(given := priors.get("sigma"), Normal):
         linked, sd[0] = (Linked(0, 0.0, -0.5, given.mean / layout.scale, given.sd / layout.scale),), np.inf
+    if side.groups:
+        return GroupedPrior(mean, sd, group, hyper, linked=linked, populations=populations(side))
     return Prior(mean, sd, group, hyper, linked=linked)
 
 
@@ -83,8 +111,8 @@ def _with_law(layout: Layout, prior: Prior) -> Prior:
             else:
                 own = Linked(len(prior.mean), parameter.least, 1.0, given.mean, given.sd, parameter.bounded)
                 sd, linked = np.inf, (*linked, own)
-        longer = np.append(prior.mean, mean), np.append(prior.sd, sd), np.append(prior.group, -1)
-        prior = Prior(*longer, prior.hyper, linked=linked)
+        means, sds, group = np.append(prior.mean, mean), np.append(prior.sd, sd), np.append(prior.group, -1)
+        prior = replace(prior, mean=means, sd=sds, group=group, linked=linked)
     return prior
 
 
@@ -124,5 +152,13 @@ def _custom(layout: Layout, name: str, distribution: Any) -> Custom:
         if block.name == name:
             columns = np.arange(block.columns.start, block.columns.stop)
             return Custom(name, side, False, columns, distribution, block.unit, block.offset)
-    groups = [j for j, block in enumerate(learnt_blocks(layout.side(side))) if f"{block.name}.sd" == name]
-    return Custom(name, side, True, np.array(groups, int), distribution, power=1.0)
+    units = {j: unit for j, (each, unit) in enumerate(sd_priors(layout.side(side))) if each == name}
+    return Custom(
+        name,
+        side,
+        True,
+        np.array(list(units), int),
+        distribution,
+        max(units.values(), default=1.0),
+        power=1.0,
+    )

@@ -87,7 +87,7 @@ def collapse(layout: Layout, posterior: Posterior) -> list[Finding]:
     """Say where the noise has sunk to its floor, because the mean passes through the rows there."""
     table = layout.table.take(slice(None, None, len(layout) // _ROWS_CHECKED + 1))
     _, u, law = posterior.centre
-    log_precision = layout.noise.raw(table).dot(layout.noise.transform @ u)
+    log_precision = layout.noise.times(table, u)
     z, log_slope = law.target_map.forward(table.values[layout.spec.target])
     least = 2 * layout.floor.at(log_slope) + _NO_NOISE * Distribution.of(z, None).bulk.sd ** 2
     collapsed = log_precision > -np.log(np.maximum(least, 1e-300))
@@ -96,6 +96,7 @@ def collapse(layout: Layout, posterior: Posterior) -> list[Finding]:
     where = "everywhere"
     if not collapsed.all():
         names = dict.fromkeys(each.column for term in layout.noise.terms for each in term.spec.all_inputs)
+        names |= dict.fromkeys(name for group in layout.noise.groups if group.effects for name in group.by)
         places = [_place(layout, name, table.values[name][collapsed]) for name in list(names)[:3]]
         share = f"{collapsed.mean():.1%}" if collapsed.mean() >= 0.001 else "under 0.1%"
         where = f"in {share} of the rows, where " + " and ".join(places)

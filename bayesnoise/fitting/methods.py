@@ -131,16 +131,21 @@ def _sample(
     layout: Layout, problem: Problem, options: Options, carried: Carried | None, progress: bool | None
 ) -> SampledPosterior:
     width, length = problem.phi.width + problem.psi.width, options.chains * (options.draws + options.tune)
-    if len(problem) * width > MAX_CELLS:
+    if len(problem) * problem.shared_width > MAX_CELLS:
         raise ValueError(
-            f"{options.method!r} keeps all {len(problem):,} rows × {width:,} columns in memory, and its "
-            f"limit is {MAX_CELLS:,} numbers; use method='laplace', which has no limit on rows."
+            f"{options.method!r} keeps all {len(problem):,} rows × {problem.shared_width:,} columns in "
+            f"memory, and its limit is {MAX_CELLS:,} numbers; use method='laplace', which has no such limit."
         )
     if length * width > _MAX_DRAWN_NUMBERS:
         raise ValueError(
             f"{length:,} draws of {width:,} numbers pass the limit of {_MAX_DRAWN_NUMBERS:,}; lower draws."
         )
     custom = () if carried else custom_priors(layout)
+    if custom and problem.is_grouped:
+        raise ValueError(
+            f"The prior for {custom[0].name!r} is a PyMC distribution, which a model with group terms can't "
+            "use; give it as bn.Normal(mean, sd=...)."
+        )
     if custom:
         from bayesnoise.inference.sampling.nuts import with_stand_ins
 
@@ -149,9 +154,10 @@ def _sample(
     rngs = np.random.default_rng(options.seed).spawn(options.chains)
     with progress_bar(options.method, length, progress) as report:
         if options.method == "gibbs":
-            from bayesnoise.inference.sampling import gibbs
+            from bayesnoise.inference.sampling import gibbs, grouped_gibbs
 
-            return gibbs.sample(mode, options.draws, options.tune, rngs, report)
+            sample = grouped_gibbs.sample if problem.is_grouped else gibbs.sample
+            return sample(mode, options.draws, options.tune, rngs, report)
         from bayesnoise.inference.sampling import nuts
 
         return nuts.sample(mode, options.draws, options.tune, rngs, report, custom)

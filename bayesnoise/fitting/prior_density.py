@@ -4,10 +4,11 @@ import numpy as np
 from scipy import stats
 
 from bayesnoise.design.layout import Layout
+from bayesnoise.inference.population import GroupedPrior, Population
 from bayesnoise.inference.problem import Custom, Prior
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 
-from .assembly import Carried, custom_priors, learnt_blocks, problem_of
+from .assembly import Carried, custom_priors, problem_of, sd_priors
 
 
 def log_prior(
@@ -43,16 +44,21 @@ def by_name(layout: Layout, logs: dict[str, np.ndarray]) -> dict[str, np.ndarray
     found = {each.name: logs[each.name] for each in layout.law.learnt} | {"sigma": logs["u"][..., 0]}
     for name, side in ("w", layout.mean), ("u", layout.noise):
         found |= {block.name: logs[name][..., block.columns].sum(axis=2) for block in side.blocks}
-        found |= {
-            f"{block.name}.sd": logs[f"{name}_sd"][..., j] for j, block in enumerate(learnt_blocks(side))
-        }
+        for j, (label, _) in enumerate(sd_priors(side)):
+            found[label] = found.get(label, 0) + logs[f"{name}_sd"][..., j]
     return found
 
 
 def _of_coefficients(prior: Prior, values: np.ndarray, scales: np.ndarray) -> np.ndarray:
     offsets, sd = values - prior.mean, np.where(prior.group < 0, prior.sd, scales @ prior.members)
     if prior.root is None:
-        return stats.norm.logpdf(offsets, scale=sd)
+        logs = stats.norm.logpdf(offsets, scale=sd)
+        for each in _correlated(prior):  # each effect given the earlier ones of its level
+            root = each.root(np.log(scales[..., each.scales]))
+            given = stats.norm.logpdf(np.linalg.solve(root, each.of(offsets)))
+            given -= np.log(root.diagonal(axis1=-2, axis2=-1))[..., None]
+            logs[..., each.columns] = given.reshape(*logs.shape[:-1], -1)
+        return logs
     return stats.norm.logpdf(offsets @ prior.root.T, scale=sd) + np.linalg.slogdet(prior.root)[1] / len(
         prior.mean
     )
@@ -65,7 +71,15 @@ def _of_scales(prior: Prior, scales: np.ndarray) -> np.ndarray:
         logs[..., j] = (
             _positive_normal(sd, centre, precision**-0.5) if precision else np.log(rate) - rate * sd
         )
+    for each in _correlated(prior):
+        pairs = each.scales[each.effects :]
+        rho = np.tanh(np.log(scales[..., pairs]))
+        logs[..., pairs] = stats.beta.logpdf(rho, each.shapes, each.shapes, loc=-1, scale=2)
     return logs
+
+
+def _correlated(prior: Prior) -> list[Population]:
+    return [each for each in prior.populations if each.pairs] if isinstance(prior, GroupedPrior) else []
 
 
 def _positive_normal(x: np.ndarray, mean: float, sd: float) -> np.ndarray:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special, stats
 
 from bayesnoise.design.layout import Layout
+from bayesnoise.inference.population import GroupedPrior
 from bayesnoise.inference.problem import Prior
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 
@@ -38,6 +39,9 @@ def _scales(prior: Prior, n: int, rng: np.random.Generator) -> np.ndarray:
         scales[:, j] = (
             _positive_normal(centre, precision**-0.5, n, rng) if precision else rng.exponential(1 / rate, n)
         )
+    for each in prior.populations if isinstance(prior, GroupedPrior) else ():
+        share = rng.beta(each.shapes, each.shapes, (n, len(each.pairs)))  # (1 + ρ)/2
+        scales[:, each.scales[each.effects :]] = np.sqrt(share / (1 - share))
     return scales
 
 
@@ -45,6 +49,9 @@ def _coefficients(prior: Prior, scales: np.ndarray, rng: np.random.Generator) ->
     sd = np.where(prior.group < 0, prior.sd, scales @ prior.members)
     offsets = sd * rng.standard_normal(sd.shape)
     drawn = prior.mean + (offsets if prior.root is None else np.linalg.solve(prior.root, offsets.T).T)
+    for group in prior.populations if isinstance(prior, GroupedPrior) else ():
+        z = rng.standard_normal((len(drawn), group.effects, group.levels))
+        drawn[:, group.columns] = (group.root(np.log(scales[:, group.scales])) @ z).reshape(len(z), z[0].size)
     for each in prior.linked:
         excess = _positive_normal(
             each.mean - each.least, each.sd, len(drawn), rng, 1 if each.bounded else np.inf

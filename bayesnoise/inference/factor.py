@@ -52,6 +52,10 @@ class Factor:
     def solve(self, b: np.ndarray) -> np.ndarray:
         return self.colour(self.whiten(b))
 
+    def sandwich(self, matrix: np.ndarray) -> np.ndarray:
+        """Uᵀ matrix U, for a symmetric matrix."""
+        return self.root.T @ matrix @ self.root
+
     def loadings(self, rows: np.ndarray) -> np.ndarray:
         """How each row's predictor depends on z."""
         return rows @ self.root

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -11,7 +11,7 @@ from .factor import Factor
 from .law import Law
 from .likelihood import Observations
 from .mixture import Mixture
-from .posterior import Coefficients, Gaussian, LeftOut, Moment, Posterior, Predictors
+from .posterior import Coefficients, Gaussian, LeftOut, Moment, Posterior, Predictors, times_leading
 
 _ETA_NODES = (25, 15, 7, 5)  # by the number of learnt parameters, each of which takes two nodes more
 _LEAST_SHARE = 0.05  # of the information on a row's noise that the other rows are taken to hold
@@ -106,17 +106,27 @@ class GaussianPosterior(Posterior):
         across = ((up + down).sum(axis=1) - ahead - behind) / np.maximum(ahead - behind, 1e-300)
         return value((score + np.clip(across, -1, 1))[:, None, None] * direction)[:, 0]
 
-    def linear_quantile(self, side: str, matrix: np.ndarray, q: float) -> np.ndarray:
-        w_loading, u_loading = self.joint_loadings()
-        if side == "mean":
-            return matrix @ self.w + _score(q, self.averages_w) * np.linalg.norm(matrix @ w_loading, axis=1)
-        return matrix @ self.u + _score(q, self.averages_u) * np.linalg.norm(matrix @ u_loading, axis=1)
+    def linear_quantile(self, side: str, matrix: Any, q: float) -> np.ndarray:
+        centre, sd = self.linear_moments(side, matrix)
+        return centre if q == 0.5 else centre + special.ndtri(q) * sd
+
+    def linear_moments(self, side: str, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+        centre, averaged = (self.w, self.averages_w) if side == "mean" else (self.u, self.averages_u)
+        sd = np.linalg.norm(self.loadings(side, matrix), axis=1)
+        return times_leading(matrix, centre), sd if averaged else np.full(len(sd), np.nan)
+
+    def loadings(self, side: str, matrix: Any) -> np.ndarray:
+        """How `matrix` times w, or times u, moves with a standard normal vector."""
+        return matrix @ self.joint_loadings()[side != "mean"]
 
     def draw(self, n: int, rng: np.random.Generator) -> Coefficients:
-        shift, own = self.u_factor.draws(n, rng) * self.averages_u, self.w_factor.draws(n, rng)
+        of_w, of_u = self._shifts(n, rng)
         of_law = rng.standard_normal((n, len(self.law.learnt))) * self.averages_u
-        w = self.w + shift @ self.coupling.T + own * self.averages_w + of_law @ self.law_spread.w.T
-        return Coefficients(w, self.u + shift + of_law @ self.law_spread.u.T, self._law_at(of_law))
+        w = self.w + of_w + of_law @ self.law_spread.w.T
+        return Coefficients(w, self.u + of_u + of_law @ self.law_spread.u.T, self._law_at(of_law))
+
+    def scales(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        return self.w_sd[None], self.u_sd[None]
 
     def by_chain(self, n: int, rng: np.random.Generator) -> Coefficients:
         w, u, law = self.draw(n, rng)
@@ -186,16 +196,27 @@ class GaussianPosterior(Posterior):
     def _own_loadings(self, rows: Predictors) -> _Loadings:
         phi, psi = rows.phi, rows.psi
         of_y, of_eta = np.zeros((2, len(phi), 2 + len(self.law.learnt)))
-        variance = self.w_factor.row_variance(phi) * self.averages_w + rows.y_variance[:, 0]
-        of_eta[:, 1] = np.sqrt(rows.eta_variance[:, 0])
-        if self.averages_u:
-            eta_loading, y_loading = self.u_factor.loadings(psi), self.u_factor.loadings(phi @ self.coupling)
+        if not self.averages_u:
+            variance = self.w_factor.row_variance(phi) * self.averages_w
+            of_eta[:, 1] = np.sqrt(rows.eta_variance[:, 0])
+        else:
+            variance, y_loading, eta_loading = self._through_u(phi, psi)
             of_eta[:, 1] = np.sqrt(_products(eta_loading, eta_loading) + rows.eta_variance[:, 0])
             of_y[:, 1] = _products(y_loading, eta_loading) / of_eta[:, 1]
             variance += np.maximum(_products(y_loading, y_loading) - of_y[:, 1] ** 2, 0)
             of_y[:, 2:], of_eta[:, 2:] = phi @ self.law_spread.w, psi @ self.law_spread.u
-        of_y[:, 0] = np.sqrt(variance)
+        of_y[:, 0] = np.sqrt(variance + rows.y_variance[:, 0])
         return _Loadings((phi @ self.w)[:, None], (psi @ self.u)[:, None], of_y, of_eta)
+
+    def _shifts(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Draws of w and u about their centres, given the law."""
+        shift, own = self.u_factor.draws(n, rng) * self.averages_u, self.w_factor.draws(n, rng)
+        return shift @ self.coupling.T + own * self.averages_w, shift
+
+    def _through_u(self, phi: Any, psi: Any) -> tuple[Any, np.ndarray, np.ndarray]:
+        """The variance of y apart from one standard normal vector, and the loadings of y and η on that."""
+        loadings = self.u_factor.loadings(phi @ self.coupling), self.u_factor.loadings(psi)
+        return self.w_factor.row_variance(phi), *loadings
 
     def _law_at(self, points: np.ndarray) -> Law:
         return self.law.at(self.law.theta + points @ self.law_spread.theta.T * self.averages_u)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -37,8 +37,8 @@ class Predictors(NamedTuple):
     Their variances are (rows, 1), or (rows, draws) where they differ between a posterior's own draws.
     """
 
-    phi: np.ndarray
-    psi: np.ndarray
+    phi: Any  # an array, or `GroupedRows`
+    psi: Any
     floor: float = 0.0  # the least variance of the noise
     stated: np.ndarray | float = 0.0  # (rows, 1): the variance of each row's known error
     conjugate: bool = False  # as in a `Mixture`
@@ -56,9 +56,11 @@ class Predictors(NamedTuple):
         variance = np.exp(-np.clip(log_precision, -LOG_PRECISION_LIMIT, LOG_PRECISION_LIMIT))
         return np.maximum(variance, self.floor) + self.stated
 
-    def mixture_of(self, draws: Coefficients) -> Mixture:
+    def mixture_of(self, draws: Coefficients, added: Any = (0.0, 0.0)) -> Mixture:
+        """`added` holds (rows, draws) that add to y, and to η."""
         weights = np.full(len(draws.w), 1 / len(draws.w))
-        y, eta = self.phi @ draws.w.T, scattered(self.psi @ draws.u.T, self.eta_variance, "eta")
+        y = self.phi @ draws.w.T + added[0]
+        eta = scattered(self.psi @ draws.u.T + added[1], self.eta_variance, "eta")
         if self.past:
             y, eta, _ = self.past.condition(y, eta, draws.w.T, draws.u.T, draws.law.rho)
         return Mixture(y, self.y_variance, self.noise(eta), weights, draws.law, True, self.conjugate)
@@ -70,6 +72,11 @@ def scattered(draws: np.ndarray, variance: np.ndarray, predictor: str) -> np.nda
         return draws
     places = (0.5 + _STRIDES[predictor] * np.arange(draws.shape[1])) % 1
     return draws + np.sqrt(variance) * special.ndtri(places)
+
+
+def times_leading(matrix: Any, coefficients: np.ndarray) -> np.ndarray:
+    """An array may leave out the last columns, which are those of the groups."""
+    return matrix @ (coefficients[: matrix.shape[1]] if isinstance(matrix, np.ndarray) else coefficients)
 
 
 class LeftOut(NamedTuple):
@@ -108,11 +115,19 @@ class Posterior(ABC):
         """A posterior quantile of E(t | parameters) or of Var(t | parameters), in the target's units."""
 
     @abstractmethod
-    def linear_quantile(self, side: str, matrix: np.ndarray, q: float) -> np.ndarray:
+    def linear_quantile(self, side: str, matrix: Any, q: float) -> np.ndarray:
         """A posterior quantile of `matrix` times w, on the side "mean", or else times u."""
 
     @abstractmethod
+    def linear_moments(self, side: str, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior mean and sd of the same."""
+
+    @abstractmethod
     def draw(self, n: int, rng: np.random.Generator) -> Coefficients: ...
+
+    @abstractmethod
+    def scales(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """The learnt scales, (n or 1, scales), that go with `draw` from a generator in the same state."""
 
     @abstractmethod
     def by_chain(self, n: int, rng: np.random.Generator) -> Coefficients:

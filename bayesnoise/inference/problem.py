@@ -14,12 +14,14 @@ from scipy import special
 
 from bayesnoise._util.threads import slices
 
+from .bordered import GroupedRows, Partition
 from .law import Law
 from .likelihood import Floor, Observations
 from .series import Past
 
 _CELLS_A_CHUNK = 400_000
 _STILL_SD = 1e-3
+_NO_GROUPS = Partition(0, 0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,15 +29,30 @@ class Matrix:
     """Φ or Ψ, produced a few rows at a time: `dense(rows)` equals `sparse(rows)` times `transform`.
 
     `sparse` gives the columns and the values of each row's non-zeros, both (non-zeros a row, rows).
+    In a model with groups these are the shared columns. The eliminated factor's follow, and for them `own`
+    gives each row's level and its values, (effects, rows).
     """
 
     dense: Callable[[slice], np.ndarray]
     sparse: Callable[[slice], tuple[np.ndarray, np.ndarray]]
     transform: np.ndarray
+    own: Callable[[slice], tuple[np.ndarray, np.ndarray]] | None = None
+    partition: Partition = _NO_GROUPS
+
+    @property
+    def shared_width(self) -> int:
+        return self.transform.shape[1]
 
     @property
     def width(self) -> int:
-        return self.transform.shape[1]
+        return self.shared_width + self.partition.levels * self.partition.effects
+
+    def rows(self, rows: slice) -> Any:
+        """An array, or `GroupedRows`."""
+        if self.own is None:
+            return self.dense(rows)
+        level, values = self.own(rows)
+        return GroupedRows(self.dense(rows), level, values.T, self.partition.levels)
 
     @cached_property
     def nonzeros(self) -> int:
@@ -128,6 +145,12 @@ class Prior:
             (self.members.sum(axis=1) - 1) @ log_sd + rate @ sd + 0.5 * precision @ (sd - centre) ** 2
         )
 
+    def scale_derivatives(self, log_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slope and the curvature of `scale_penalty` in each ln sd."""
+        sd, (rate, centre, precision) = np.exp(log_sd), self.hyper.T
+        slope = self.members.sum(axis=1) - 1 + sd * (rate + precision * (sd - centre))
+        return slope, sd * (rate + precision * (2 * sd - centre))
+
     @property
     def log_normaliser(self) -> float:
         """The constants that the penalties leave out, but for the 2π, which an integral cancels."""
@@ -215,6 +238,14 @@ class Problem:
         return self.law.is_normal and not self.law.learns_map and self.censored is None
 
     @property
+    def is_grouped(self) -> bool:
+        return self.phi.own is not None
+
+    @property
+    def shared_width(self) -> int:
+        return self.phi.shared_width + self.psi.shared_width
+
+    @property
     def everything(self) -> slice:
         return slice(0, len(self))
 
@@ -226,15 +257,15 @@ class Problem:
     def whole(self) -> tuple[np.ndarray, np.ndarray, Observations]:
         """Φ, Ψ and the targets."""
         rows = self.everything
-        return self.phi.dense(rows), self.psi.dense(rows), self.observations(rows)
+        return self.phi.rows(rows), self.psi.rows(rows), self.observations(rows)
 
     def split(self, extended: np.ndarray) -> tuple[np.ndarray, Law]:
         """u and the law, from u followed by θ on the last axis."""
         return extended[..., : self.psi.width], self.law.at(extended[..., self.psi.width :])
 
     def slices(self) -> list[slice]:
-        width = self.phi.width + self.psi.width
-        return slices(len(self), max(_CELLS_A_CHUNK // width, width))
+        width = self.shared_width
+        return slices(len(self), max(_CELLS_A_CHUNK // width, width, self.phi.partition.levels))
 
     def with_still_noise(self) -> "Problem":
         """With the noise's learnt scales held near zero."""

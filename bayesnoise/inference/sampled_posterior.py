@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,16 @@ from . import psis
 from .law import Law
 from .likelihood import Observations, wall
 from .mixture import Mixture
-from .posterior import Coefficients, Gaussian, LeftOut, Moment, Posterior, Predictors, scattered
+from .posterior import (
+    Coefficients,
+    Gaussian,
+    LeftOut,
+    Moment,
+    Posterior,
+    Predictors,
+    scattered,
+    times_leading,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,13 +77,27 @@ class SampledPosterior(Posterior):
         values = getattr(mixture.by_component, moment)
         return np.quantile(values, q, axis=1, method="linear" if np.isfinite(values).all() else "nearest")
 
-    def linear_quantile(self, side: str, matrix: np.ndarray, q: float) -> np.ndarray:
-        return np.quantile(matrix @ (self.flat.w if side == "mean" else self.flat.u).T, q, axis=1)
+    def linear_quantile(self, side: str, matrix: Any, q: float) -> np.ndarray:
+        return np.quantile(self._linear(side, matrix), q, axis=1)
+
+    def linear_moments(self, side: str, matrix: Any) -> tuple[np.ndarray, np.ndarray]:
+        draws = self._linear(side, matrix)
+        return draws.mean(axis=1), draws.std(axis=1, ddof=1)
+
+    def _linear(self, side: str, matrix: Any) -> np.ndarray:
+        return times_leading(matrix, (self.flat.w if side == "mean" else self.flat.u).T)
 
     def draw(self, n: int, rng: np.random.Generator) -> Coefficients:
-        picks = rng.choice(self.components, n, replace=n > self.components)
+        picks = self._picks(n, rng)
         w, u, law = self.flat
         return Coefficients(w[picks], u[picks], law.arranged(lambda values: values[picks]))
+
+    def scales(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        picks = np.unravel_index(self._picks(n, rng), self.w.shape[:2])
+        return self.w_sd[picks], self.u_sd[picks]
+
+    def _picks(self, n: int, rng: np.random.Generator) -> np.ndarray:
+        return rng.choice(self.components, n, replace=n > self.components)
 
     def by_chain(self, n: int, rng: np.random.Generator) -> Coefficients:
         return Coefficients(self.w, self.u, self.law)

@@ -161,7 +161,7 @@ def approximation_panel(result: Any, parameters: Sequence[str] | None = None) ->
     draws = np.array([named[name].ravel() for name in labels])
     centre, loading = _laplace(fit)
     if parameters is None:
-        pair = _worst_pair(draws, centre, np.linalg.norm(loading, axis=1), fit.layout.noise.width)
+        pair = _worst_pair(draws, centre, np.linalg.norm(loading, axis=1), fit.layout.noise.terms_width)
     else:
         pair = [labels.index(name) for name in chosen(parameters, labels)]
     if len(pair) != 2:
@@ -194,7 +194,9 @@ def _laplace(fit: Fitted) -> tuple[np.ndarray, np.ndarray]:
     mean, noise = fit.layout.mean, fit.layout.noise
     found = fit.refit(fit.layout.table, Options.checked("laplace")).posterior
     assert isinstance(found, GaussianPosterior)
-    w_loading, u_loading = found.joint_loadings()
+    w_loading, u_loading = (
+        found.loadings(side.blocks[0].side, np.eye(side.terms_width)) for side in (mean, noise)
+    )
     loadings = mean.in_user_units(w_loading.T, offset=False), noise.in_user_units(u_loading.T, offset=False)
     return np.concatenate([mean.in_user_units(found.w), noise.in_user_units(found.u)]), np.hstack(loadings).T
 

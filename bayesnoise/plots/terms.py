@@ -21,6 +21,7 @@ from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
 
 from . import style
+from .groups import group_panels
 from .inputs import Track, Variable, held_note, held_table, thin, variables_of
 from .panels import NotApplicable, Panel, arrange, one_fit
 from .surfaces import Plane
@@ -40,6 +41,7 @@ def effects(
     """Draw what each term adds to the mean, and the factor by which it multiplies the noise's sd.
 
     Effects are relative to their average over the training rows. Of more than 18, the largest are drawn.
+    A group term, such as `"(1 | id)"`, has its levels ranked.
     Under a transform, an effect on the mean is what it adds to a target at the median.
 
     Args:
@@ -49,14 +51,18 @@ def effects(
         level: The probability that the intervals hold.
         ax: Where to draw a single panel.
     """
-    found = effects_of(one_fit(fit), SIDES if side is None else (checks.one_of("side", side, SIDES),))
+    fitted, sides = one_fit(fit), SIDES if side is None else (checks.one_of("side", side, SIDES),)
+    groups = group_panels(fitted, sides, level)
+    found = effects_of(fitted, sides) if not groups or any(fitted.layout.side(s).terms for s in sides) else []
     if term is not None:
-        labels = dict.fromkeys(each.label for each in found)
+        labels = dict.fromkeys([*(each.label for each in found), *(label for label, _ in groups)])
+        groups = [each for each in groups if each[0] == term]
         found = [each for each in found if each.label == term]
-        if not found:
+        if not found and not groups:
             raise ValueError(f"term is {term!r}; use one of: {listing(labels)}.")
     shown = largest(found, _MOST_PANELS)
-    figure = arrange(effect_panels(shown, level), ax, choose="choose it with term= and side=")
+    panels = (effect_panels(shown, level) if shown else []) + [panel for _, panel in groups]
+    figure = arrange(panels, ax, choose="choose it with term= and side=")
     if len(shown) < len(found):
         figure.suptitle(f"The {len(shown)} largest of {len(found)} effects; term= draws any other")
     return figure
@@ -95,7 +101,7 @@ class Effect:
 
     def of_columns(self, values: np.ndarray, probabilities: Any) -> np.ndarray:
         """Posterior quantiles of the effect, (probabilities, rows), where its columns take these values."""
-        matrix = np.zeros((len(values), self._side.width))
+        matrix = np.zeros((len(values), self._side.terms_width))
         matrix[:, self.columns] = values
         posterior = self.fit.posterior
         if self.side == "mean":

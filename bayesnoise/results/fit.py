@@ -1,6 +1,7 @@
 """The one kind of result that every method returns."""
 
 import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,9 +51,30 @@ class Fit:
         """The formula of the log precision."""
         return self._fitted.noise
 
-    def predict(self, data: Any) -> Prediction:
-        """Predict the rows of `data`. The result is deterministic, and no row's depends on the others."""
-        return self._fitted.predict(self._fitted.layout.read(data))
+    def predict(
+        self, data: Any, *, exclude: Iterable[str] | str = (), new_levels: str = "raise"
+    ) -> Prediction:
+        """Predict the rows of `data`. The result is deterministic, and no row's depends on the others.
+
+        A group that the fit has not seen comes from the population. So do rows without the group's column.
+
+        Args:
+            data: The rows, in any form that `Model.fit` takes.
+            exclude: Groups or factors to leave out, for the average level: no effect, and no variance.
+            new_levels: With `"allow"`, a plain factor's unseen level is treated as a new group is.
+        """
+        return self._fitted.predict(self._fitted.layout.read(data, exclude, new_levels))
+
+    def group_effects(self, group: str, level: float = 0.9) -> pd.DataFrame:
+        """How far each level of a grouping, such as "id" or "a:b", lies from the average.
+
+        Returns:
+            A row for each level and effect, labelled by the level: the `side` ("mean" or "noise"), the
+                `effect`, its posterior `mean`, `sd` and interval (`lower`, `upper`), and its `unit`.
+        """
+        from .group_effects import group_effects
+
+        return group_effects(self._fitted, group, level)
 
     def summary(self, level: float = 0.9) -> pd.DataFrame:
         """Each parameter's posterior `mean`, `sd` and interval (`lower`, `upper`), in the units of the data.
@@ -105,7 +127,8 @@ class Fit:
 
         This is an approximation: the old posterior is taken as Gaussian, and the bases, the learnt scales,
         the shape and the transform stay as they are. With known noise and fixed priors it is exact.
-        The new fit holds only the new rows.
+        The new fit holds only the new rows. A model with group terms is instead fitted again on the old and
+        the new rows, with its bases, shape and transform as they are.
         """
         fitted = self._fitted.update(data, weights, missing, progress)
         warn(fitted.warnings)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bayesnoise._util.findings import Finding, texts
+from bayesnoise.design.columns import Source
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table, read_table, usable_rows
 from bayesnoise.design.target import check_targets
@@ -74,12 +75,16 @@ class Fitted:
         self.check_own("updated")
         if self.layout.history:
             raise ValueError("A fit with AR1 can't be updated; fit the old and the new rows together.")
-        table, notes = usable_rows(read_table(data, self.layout.columns.values(), weights), missing)
+        columns = {name: Source(data).with_new_levels(each) for name, each in self.layout.columns.items()}
+        table, notes = usable_rows(read_table(data, columns.values(), weights), missing)
         if not len(table):
             raise ValueError("There are no complete rows to update with.")
         check_targets(self.layout.spec, table)
         notes += beyond_the_terms(self.layout, table) + self._changes(table)
         held = replace(self.posterior.centre.law, held=True)
+        if self.layout.is_grouped:
+            layout = replace(self.layout, columns=columns).with_more_rows(table)
+            return fit_layout(replace(layout, law=held, notes=tuple(notes)), self.options, None, progress)
         layout = replace(self.layout.on(table), law=held, notes=tuple(notes))
         return fit_layout(layout, self.options, Carried.of(self.posterior, self.rows), progress)
 

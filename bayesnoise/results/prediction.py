@@ -1,5 +1,6 @@
 """A fit's predictions for some rows, in the units of the target."""
 
+import copy
 import zlib
 from collections.abc import Callable
 from functools import cached_property
@@ -17,10 +18,12 @@ from bayesnoise.design.censoring import read_sides
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table
 from bayesnoise.inference.crps import crps
+from bayesnoise.inference.law import Law
 from bayesnoise.inference.mixture import Mixture
 from bayesnoise.inference.posterior import Posterior
 from bayesnoise.inference.series import joined
 
+from .new_levels import new_level_draws
 from .rows import Rows, complete_positions, map_rows
 
 _ROWS_A_CHUNK = 50_000
@@ -151,14 +154,15 @@ class Prediction:
         """Draw (n, rows) new targets. The rows of one draw share a curve, and each has its own noise.
 
         The curves depend on the seed alone. The noise also depends on the rows, so that two predictions of
-        different rows don't share it. Under `AR1`, the rows of one series make a joint path.
+        different rows don't share it. Rows of one new group share its effect.
+        Under `AR1`, the rows of one series make a joint path.
         """
         rng = generator(seed)
-        draws = self._posterior.draw(checks.whole_number("n", n, 1), rng)
-        law = draws.law.arranged(lambda values: values[:, None])
+        law, mixture_of = self._drawn(n, rng)
+        law = law.arranged(lambda values: values[:, None])
 
         def work(rows: Rows) -> list[np.ndarray]:
-            mixture = rows.predictors.mixture_of(draws)
+            mixture = mixture_of(rows)
             return [mixture.means.T, np.sqrt(mixture.noise.T)]
 
         y, scale = self._map(work, 2, n)
@@ -173,12 +177,8 @@ class Prediction:
 
     def draws(self, n: int, *, seed: Seed = 0) -> Curves:
         """Draw n whole curves of the mean and of the noise's variance."""
-        draws = self._posterior.draw(checks.whole_number("n", n, 1), generator(seed))
-        return Curves(
-            *self._map(
-                lambda rows: [each.T for each in rows.predictors.mixture_of(draws).by_component[:2]], 2, n
-            )
-        )
+        mixture_of = self._drawn(n, generator(seed))[1]
+        return Curves(*self._map(lambda rows: [each.T for each in mixture_of(rows).by_component[:2]], 2, n))
 
     def to_frame(self, level: float = 0.9) -> pd.DataFrame:
         """The mean, the three variances, `interval(level)` as `lower` and `upper`, and `extrapolated`."""
@@ -200,6 +200,15 @@ class Prediction:
     @cached_property
     def _moments(self) -> np.ndarray:
         return self._map(lambda rows: rows.mixture.moments, 3)
+
+    def _drawn(self, n: int, rng: np.random.Generator) -> tuple[Law, Callable[[Rows], Mixture]]:
+        """The law of n posterior draws, and their curves on any rows."""
+        twin = copy.deepcopy(rng)
+        draws = self._posterior.draw(checks.whole_number("n", n, 1), rng)
+        scales, seed = self._posterior.scales(n, twin), int(twin.integers(2**63))
+        return draws.law, lambda rows: rows.known.mixture_of(
+            draws, new_level_draws(rows.layout, scales, n, seed)
+        )
 
     def _map(self, work: Callable[[Rows], Any], *shape: int) -> np.ndarray:
         return map_rows(self._layout, self._posterior, work, *shape)

@@ -1,5 +1,6 @@
 """Work on many rows under a posterior, a chunk at a time. Memory is bounded, whatever the draws."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property, reduce
 from typing import Any
@@ -11,6 +12,8 @@ from bayesnoise._util.threads import in_threads, one_blas_thread, slices
 from bayesnoise.design.layout import Layout
 from bayesnoise.inference.mixture import Mixture
 from bayesnoise.inference.posterior import Posterior, Predictors
+
+from .new_levels import new_level_variances
 
 _CELLS_A_CHUNK = 250_000
 
@@ -24,7 +27,19 @@ class Rows:
             posterior,
             positions,
         )
-        self.predictors = with_left_out(layout.predictors(self.layout.table), layout, posterior)
+
+    @cached_property
+    def known(self) -> Predictors:
+        """Without the effects of new levels."""
+        return with_left_out(self.layout.predictors(self.layout.table), self.layout, self.posterior)
+
+    @cached_property
+    def predictors(self) -> Predictors:
+        w_sd, u_sd = (
+            each.reshape(math.prod(each.shape[:-1]), each.shape[-1])
+            for each in (self.posterior.w_sd, self.posterior.u_sd)
+        )
+        return self.known.widened(*new_level_variances(self.layout, (w_sd, u_sd)))
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -43,7 +58,7 @@ def complete_positions(layout: Layout, rows: slice) -> np.ndarray:
 def map_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], Any], *shape: int) -> np.ndarray:
     """Gather `work`'s (*shape, rows) results over the layout's rows. One that lacks an input gets NaN."""
     out = np.full((*shape, len(layout)), np.nan)
-    cells = posterior.components + layout.width + int(np.prod(shape))
+    cells = posterior.components + layout.shared_width + int(np.prod(shape))
 
     def fill(rows: slice) -> int:
         if len(positions := complete_positions(layout, rows)):
@@ -70,6 +85,6 @@ def sum_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], np.nda
     def of_chunk(rows: slice) -> np.ndarray:
         return work(Rows(layout, posterior, np.arange(rows.start, rows.stop)))
 
-    chunks = slices(len(layout), _CELLS_A_CHUNK // (posterior.components + layout.width))
+    chunks = slices(len(layout), _CELLS_A_CHUNK // (posterior.components + layout.shared_width))
     with one_blas_thread():
         return reduce(np.add, in_threads(of_chunk, chunks))

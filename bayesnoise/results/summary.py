@@ -1,44 +1,53 @@
 """A fit in words and in a table."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from bayesnoise._util import checks
 from bayesnoise.design.layout import Layout
-from bayesnoise.design.side import Side
 from bayesnoise.design.spec import Spec, describe_prior
 from bayesnoise.design.times import DURATION
 from bayesnoise.design.units import units_of
 from bayesnoise.fitting import health
-from bayesnoise.fitting.assembly import learnt_blocks
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.inference.posterior import Posterior
 from bayesnoise.inference.series import RHO
 
 from .fitted import Fitted
+from .group_effects import spreads
 
 _DRAWS = 4_000  # from a posterior that has none of its own
 _NODES = 31  # of a quadrature
 
 
+def term_scales(fit: Fitted, posterior: Posterior) -> dict[str, np.ndarray]:
+    """The learnt scales of the terms, by name. An updated or imported fit has none."""
+    found: dict[str, np.ndarray] = {}
+    for side, sd in ((fit.layout.mean, posterior.w_sd), (fit.layout.noise, posterior.u_sd)):
+        names = [f"{block.name}.sd" for block in side.blocks if block.sd is None]
+        found |= dict(zip(names, np.moveaxis(sd, -1, 0), strict=False))
+    return found
+
+
 def scale_names(fit: Fitted) -> list[str]:
-    """The names of the learnt scales, in the posterior's order. An updated or imported fit has none."""
-    sides = (fit.layout.mean, fit.posterior.w_sd), (fit.layout.noise, fit.posterior.u_sd)
-    return [f"{block.name}.sd" for side, sd in sides if sd.shape[-1] for block in learnt_blocks(side)]
+    return list(term_scales(fit, fit.posterior))
 
 
 def named_draws(fit: Fitted, posterior: Posterior) -> dict[str, np.ndarray]:
     """(chain, draw) arrays in the units of the data, by the names of the summary and in its order."""
     layout, (w, u, law) = fit.layout, posterior.by_chain(_DRAWS, np.random.default_rng(0))
-    scales = np.concatenate([posterior.w_sd, posterior.u_sd], axis=-1)
-    scales = np.broadcast_to(scales, (*w.shape[:2], scales.shape[-1]))
-    values = np.concatenate([layout.mean.in_user_units(w), layout.noise.in_user_units(u), scales], axis=2)
-    names = [*layout.mean.labels, *layout.noise.labels, *scale_names(fit)]
-    draws = dict(zip(names, values.transpose(2, 0, 1), strict=True))
+    values = np.concatenate([layout.mean.in_user_units(w), layout.noise.in_user_units(u)], axis=2)
+    names = [*layout.mean.labels, *layout.noise.labels]
+    draws = dict(zip(names, values.transpose(2, 0, 1), strict=True)) | term_scales(fit, posterior)
     if layout.noise.width == 1:
         draws["sigma"] = np.exp(-np.clip(draws[layout.noise.labels[0]], -1400, 1400) / 2)
-    return draws | {name: np.broadcast_to(value, w.shape[:2]) for name, value in law.values.items()}
+    draws |= law.values | {
+        name: each.values for name, each in spreads(replace(fit, posterior=posterior)).items()
+    }
+    return {name: np.broadcast_to(value, w.shape[:2]) for name, value in draws.items()}
 
 
 def measures(fit: Fitted) -> dict[str, str]:
@@ -54,7 +63,7 @@ def measures(fit: Fitted) -> dict[str, str]:
     found |= {each.name: each.measures + " (fixed)" * law.held for each in law.parameters}
     if layout.history:
         found[RHO.name] += f", {_median_gap(layout)}"
-    return found
+    return found | {name: each.measures for name, each in spreads(fit).items()}
 
 
 def summarise(fit: Fitted, level: float) -> pd.DataFrame:
@@ -71,6 +80,7 @@ def summarise(fit: Fitted, level: float) -> pd.DataFrame:
     if lengths := fit.layout.length_scales:
         table = pd.concat([table, pd.DataFrame({"mean": lengths}).rename_axis("parameter")])
         described |= dict.fromkeys(lengths, "length scale (held at its mode)")
+    units |= {name: each.unit for name, each in spreads(fit).items()}
     return table.assign(measures=list(described.values()), unit=[units[name] for name in described])
 
 
@@ -92,15 +102,17 @@ def _from_gaussian(fit: Fitted, posterior: GaussianPosterior, tails: np.ndarray)
         sd = sd if averaged else np.full(len(centre), np.nan)
         return np.column_stack([centre, sd, centre[:, None] + sd[:, None] * special.ndtri(tails)])
 
-    def converted(side: Side, mean: np.ndarray, loading: np.ndarray, averaged: bool) -> np.ndarray:
+    def converted(name: str, mean: np.ndarray, averaged: bool) -> np.ndarray:
+        side = fit.layout.side(name)
+        loading = posterior.loadings(name, np.eye(side.terms_width))
         sd = np.linalg.norm(side.in_user_units(loading.T, offset=False), axis=0)
         return normal(side.in_user_units(mean), sd, averaged)
 
-    (of_w, of_u), law = posterior.joint_loadings(), posterior.law
-    noise = converted(fit.layout.noise, posterior.u, of_u, posterior.averages_u)
-    rows = [*converted(fit.layout.mean, posterior.w, of_w, posterior.averages_w), *noise]
-    rows += [[sd, np.nan, np.nan, np.nan] for sd in (*posterior.w_sd, *posterior.u_sd)]
-    if len(noise) == 1:  # σ = exp(−u₀/2)
+    law = posterior.law
+    noise = converted("noise", posterior.u, posterior.averages_u)
+    rows = [*converted("mean", posterior.w, posterior.averages_w), *noise]
+    rows += [[sd, np.nan, np.nan, np.nan] for sd in term_scales(fit, posterior).values()]
+    if fit.layout.noise.width == 1:  # σ = exp(−u₀/2)
         rows.append(_log_normal(noise[0, [0, 1, 3, 2]] * [-0.5, 0.5, -0.5, -0.5], 0.0))
     thetas = normal(law.theta, np.linalg.norm(posterior.law_spread.theta, axis=1), posterior.averages_u)
     for each, row in zip(law.learnt, thetas, strict=True):
@@ -109,6 +121,7 @@ def _from_gaussian(fit: Fitted, posterior: GaussianPosterior, tails: np.ndarray)
         else:
             rows.append(row if each.least is None else _log_normal(row, each.least))
     rows += [[value, np.nan, np.nan, np.nan] for value in law.values.values() if law.held]
+    rows += [[each.values, np.nan, np.nan, np.nan] for each in spreads(fit).values()]
     return pd.DataFrame(rows, columns=["mean", "sd", "lower", "upper"], dtype=float)
 
 

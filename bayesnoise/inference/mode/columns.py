@@ -35,6 +35,19 @@ class DenseColumns(NamedTuple):
     def less(self, other: "DenseColumns", share: np.ndarray) -> "DenseColumns":
         return DenseColumns(self.matrix - share[:, None] * other.matrix)
 
+    def by_level(self, level: np.ndarray, levels: int, weights: np.ndarray) -> np.ndarray:
+        """(levels, len(weights), columns): each level's sum of its rows, under each row of `weights`."""
+        from scipy.sparse import csc_array
+
+        count, n = weights.shape
+        places = level[:, None] * count + np.arange(count)
+        adder = csc_array((weights.T.ravel(), places.ravel(), np.arange(n + 1) * count), (levels * count, n))
+        return (adder @ self.matrix).reshape(levels, count, self.matrix.shape[1])
+
+    def at_level(self, level: np.ndarray, by_level: np.ndarray) -> np.ndarray:
+        """Each row times its level's row of `by_level`."""
+        return np.einsum("nm,nm->n", self.matrix, by_level.take(level, axis=0))
+
 
 class SparseColumns(NamedTuple):
     at: np.ndarray
@@ -55,6 +68,15 @@ class SparseColumns(NamedTuple):
 
     def variance(self, spread: np.ndarray) -> np.ndarray:
         return _kernels().variance(self.at, self.values, spread)
+
+    def by_level(self, level: np.ndarray, levels: int, weights: np.ndarray) -> np.ndarray:
+        count = len(weights)
+        places = level * np.int32(count) + np.arange(count, dtype=np.int32)[:, None]
+        sums = SparseColumns(places, weights, levels * count).cross(self, np.ones(len(level)))
+        return sums.reshape(levels, count, self.width)
+
+    def at_level(self, level: np.ndarray, by_level: np.ndarray) -> np.ndarray:
+        return np.einsum("jn,jn->n", self.values, by_level[level, self.at])
 
 
 class DenseView(NamedTuple):

@@ -1,18 +1,23 @@
 """The Gaussian approximation at a mode, and how it compares with the exact posterior."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior, LawSpread
+from bayesnoise.inference.grouped_posterior import GroupedPosterior
+from bayesnoise.inference.joint_factor import JointFactor
 from bayesnoise.inference.law import Law
 from bayesnoise.inference.problem import Problem
 
 from .optimise import Mode, marginal_of, noise_quadratic
+from .passes import log_precision
 from .quadratic import scale_derivatives
 
 _EVIDENCE_BUDGET = 1e8  # multiplications that the exact Hessian may take
 _LEAST_CURVATURE = 0.25  # in a ln sd
+_WIDEST_DRIFT = 1.0  # an sd of ln β, beyond which a correction of first order would overshoot
 
 
 class WeightedDraws(NamedTuple):
@@ -24,6 +29,8 @@ class WeightedDraws(NamedTuple):
 
 def gaussian_at(mode: Mode, *, averages_w: bool, averages_u: bool) -> GaussianPosterior:
     point, joint, k = mode.point, mode.u_factor(), mode.marginal.problem.psi.width
+    if isinstance(joint, JointFactor):
+        return _grouped_at(mode, joint, averages_w, averages_u)
     coupling = point.w.factor.solve(point.sums.cross)  # dm/du = A⁻¹G
     by_law = joint.root[:, k:]
     return GaussianPosterior(
@@ -39,6 +46,45 @@ def gaussian_at(mode: Mode, *, averages_w: bool, averages_u: bool) -> GaussianPo
         mode.law,
         LawSpread(coupling @ by_law, by_law[:k], by_law[k:]),
     )
+
+
+def _grouped_at(mode: Mode, joint: JointFactor, averages_w: bool, averages_u: bool) -> GroupedPosterior:
+    point, k, given_law = mode.point, mode.marginal.problem.psi.width, joint.given_tail()
+    of_w, of_u = joint.by_tail()
+    noise_has_groups = any(each.effects for each in getattr(mode.marginal.problem.u_prior, "populations", ()))
+    drift = _drift(mode, given_law) if averages_w and noise_has_groups else np.zeros(k)
+    return GroupedPosterior(
+        point.w.mean,
+        point.u[:k] + drift,
+        point.w.factor,
+        given_law,
+        np.empty((0, 0)),
+        np.exp(point.w.log_sd),
+        np.exp(mode.u_log_sd),
+        averages_w,
+        averages_u,
+        mode.law,
+        LawSpread(of_w, of_u[:k], of_u[k:]),
+        drift,
+    )
+
+
+def _drift(mode: Mode, factor: JointFactor) -> np.ndarray:
+    """The mean of u less its mode: the Newton step on the gradient that is averaged over each row's η.
+
+    A level's few rows leave its ln β skewed, and the mode is too high by half its variance. That is the same
+    way for every level, so more levels don't make it smaller. Each row's leverage is held as it is.
+    """
+    problem, w, passes = mode.marginal.problem, mode.point.w, mode.marginal.passes
+    (u, law), gradient = problem.split(mode.point.u), np.zeros(problem.psi.width)
+    for rows in problem.slices():
+        phi, psi = problem.phi.rows(rows), problem.psi.rows(rows)
+        likelihood = problem.observations(rows).under(replace(law, held=True))
+        y, eta, v = phi @ w.mean, log_precision(psi @ u), w.factor.row_variance(phi)
+        sd = np.minimum(np.sqrt(factor.row_variance(psi)), _WIDEST_DRIFT)
+        down, centre, up = (likelihood.on_noise(y, eta + d, v * np.exp(-d)).slope for d in (-sd, 0 * sd, sd))
+        gradient += passes.psi.outward(passes.psi.read(rows).project((down + up) / 2 - centre))
+    return -factor.solve(gradient)
 
 
 def log_evidence(mode: Mode) -> float:

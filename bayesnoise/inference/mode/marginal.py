@@ -13,9 +13,11 @@ of its own, which `likelihood` states.
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from bayesnoise.inference.bordered import plus_diagonal
 from bayesnoise.inference.factor import IllConditioned
 from bayesnoise.inference.likelihood import Observations
 from bayesnoise.inference.problem import Problem
@@ -36,9 +38,7 @@ class Point:
     value: float
     sums: Sums
     unsettled: float  # how far w and its scales were from their best
-    gram: np.ndarray | None = (
-        None  # the rows' share of the precision of w, where a search for it goes on from here
-    )
+    gram: Any  # the rows' share of the precision of w
 
 
 class Marginal:
@@ -74,9 +74,11 @@ class Marginal:
                 quadratic.improve_scales(prior, log_sd) if learn else (quadratic.solve(prior, log_sd), 0)
             )
         except IllConditioned:
+            if self.problem.is_grouped:
+                raise
             self.passes = self.kind_of_passes(self.problem, sparse=False, by_qr=True)
             return self.at(u, near, log_sd, learn=learn)
-        return self._point(u, w, w.factor.half_log_det * self.integrate, unsettled)
+        return self._point(u, w, quadratic.gram, w.factor.half_log_det * self.integrate, unsettled)
 
     def moved(self, point: Point, step: np.ndarray, *, learn: bool = False) -> Point:
         return self.at(point.u + step, point.w.mean, point.w.log_sd, learn=learn)
@@ -86,15 +88,15 @@ class Marginal:
         moved = self.moved(point, step)
         return moved.w.mean + moved.w.factor.colour(z), moved.value
 
-    def _point(self, u: np.ndarray, w: Solution, of_spread: float, unsettled: float) -> Point:
+    def _point(self, u: np.ndarray, w: Solution, gram: Any, of_spread: float, unsettled: float) -> Point:
         """`of_spread` is what the uncertainty of w adds to the value, beyond the rows' own costs."""
         prior, sums = self.problem.w_prior, self.passes.sums(u, w.mean, w.factor if self.integrate else None)
         value = sums.cost + prior.penalty(w.mean, w.log_sd)[0] + prior.scale_penalty(w.log_sd) + of_spread
         if self.problem.u_prior.linked:
             penalty, slope, curvature = self.problem.u_prior.linked_penalty(u)
-            curvatures = sums.observed + np.diag(curvature), sums.expected + np.diag(curvature)
+            curvatures = plus_diagonal(sums.observed, curvature), plus_diagonal(sums.expected, curvature)
             value, sums = value + penalty, Sums(sums.cost, sums.gradient + slope, *curvatures, sums.cross)
-        return Point(u, w, value, sums, unsettled)
+        return Point(u, w, value, sums, unsettled, gram)
 
     def curvature(self, point: Point, budget: float) -> np.ndarray:
         """∇²M less P_u.

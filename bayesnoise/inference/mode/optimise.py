@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesnoise.inference.bordered import plus_diagonal
 from bayesnoise.inference.factor import Factor, IllConditioned
+from bayesnoise.inference.joint_factor import JointFactor
 from bayesnoise.inference.law import Law
 from bayesnoise.inference.likelihood import Floor
 from bayesnoise.inference.problem import Problem
@@ -59,8 +61,8 @@ class Mode:
     def law(self) -> Law:
         return self.marginal.problem.split(self.point.u)[1]
 
-    def u_factor(self, budget: float = _FINAL_BUDGET) -> Factor:
-        """That of ∇²M."""
+    def u_factor(self, budget: float = _FINAL_BUDGET) -> Any:
+        """That of ∇²M: a `Factor`, or for a model with groups a `JointFactor`."""
         return _newton_factor(self.marginal, self.point, self.u_log_sd, budget)
 
 
@@ -96,7 +98,7 @@ def maximum_likelihood(problem: Problem, optimizer: str = "newton", *, report: R
 
 
 def _start(problem: Problem) -> Start:
-    if len(problem) >= _WARM_START_FROM:
+    if len(problem) >= _WARM_START_FROM and not problem.is_grouped:  # thinning would break up the groups
         return type2(problem.every(_WARM_START_STEP), tolerance=_ROUGH).start
     if problem.is_gaussian and problem.mean_first:
         return released(problem, type2(problem.with_still_noise(), tolerance=100 * _ROUGH).start)
@@ -203,13 +205,22 @@ def noise_quadratic(point: Point) -> Quadratic:
     return Quadratic(point.u, point.sums.expected, -point.sums.gradient, least_pivot=0)
 
 
-def _newton_factor(marginal: Marginal, point: Point, log_sd: np.ndarray, budget: float) -> Factor:
-    precision = marginal.problem.u_prior.precision_matrix(log_sd)
+def _newton_factor(marginal: Marginal, point: Point, log_sd: np.ndarray, budget: float) -> Any:
+    problem, sums = marginal.problem, point.sums
+    precision = problem.u_prior.precision_matrix(log_sd)
+
+    def joint(cross: Any, of_u: Any) -> JointFactor:
+        of_w = point.gram + problem.w_prior.precision_matrix(point.w.log_sd)
+        return JointFactor.of(of_w, cross, of_u, point.w.factor.half_log_det)
+
     try:
+        if problem.is_grouped:
+            return joint(sums.cross, sums.observed + precision)
         return Factor.of(marginal.curvature(point, budget) + precision)
     except IllConditioned:  # M is not convex here: take a step of Fisher scoring
-        expected = point.sums.expected + precision
-        return Factor.of(expected + 1e-10 * np.diag(expected.diagonal()))
+        expected = sums.expected + precision
+        expected = plus_diagonal(expected, 1e-10 * expected.diagonal())
+        return joint(0 * sums.cross, expected) if problem.is_grouped else Factor.of(expected)
 
 
 def _by_line_search(
@@ -231,7 +242,8 @@ def _length(problem: Problem, point: Point, step: np.ndarray) -> float:
     """The root mean square of a step in ln β, or twice its longest in θ."""
     k = problem.psi.width
     in_u, in_theta = step[:k], step[k:]
-    squares = in_u[0] ** 2 if k == 1 else 2 * in_u @ point.sums.expected[:k, :k] @ in_u / problem.total
+    pull = (point.sums.expected @ np.pad(in_u, (0, len(in_theta))))[:k]
+    squares = in_u[0] ** 2 if k == 1 else 2 * in_u @ pull / problem.total
     return float(np.abs(2 * in_theta).max(initial=np.sqrt(max(squares, 0))))
 
 

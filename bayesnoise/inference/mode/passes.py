@@ -7,12 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesnoise._util.threads import in_threads, slices
+from bayesnoise.inference.bordered import with_columns, with_tail
 from bayesnoise.inference.factor import Factor
 from bayesnoise.inference.likelihood import LOG_PRECISION_LIMIT, GaussianRows, Observations, ShapedRows
 from bayesnoise.inference.problem import Problem
 
 from .columns import DenseView, SparseView
+from .grouped_columns import GroupedView
 from .quadratic import Quadratic
+from .within_levels import pair_curvature, pair_sums
 
 _CACHE_BYTES = 64e6  # rows that take more than this are rebuilt on every pass
 _SMALL = 5e7  # N(M + K)² below which compiled code is not worth loading
@@ -20,13 +23,16 @@ _NONZEROS_A_CHUNK, _LEAST_CHUNK = 150_000, 5_000
 
 
 class Sums(NamedTuple):
-    """The data's share of M(u) and of its derivatives, over u followed by θ."""
+    """The data's share of M(u) and of its derivatives, over u followed by θ.
+
+    In a model with groups the matrices are `Bordered`.
+    """
 
     cost: float
     gradient: np.ndarray
-    observed: np.ndarray  # the curvature at a fixed w
-    expected: np.ndarray  # a stand-in for it that is never negative
-    cross: np.ndarray  # G: the derivative in u of the pull on w
+    observed: Any  # the curvature at a fixed w
+    expected: Any  # a stand-in for it that is never negative
+    cross: Any  # G: the derivative in u of the pull on w
 
 
 class Chunk(NamedTuple):
@@ -55,20 +61,24 @@ class Passes:
     def __init__(self, problem: Problem, *, sparse: bool, by_qr: bool = False) -> None:
         self.problem, self.sparse, self.by_qr = problem, sparse, by_qr
         view = SparseView if sparse else DenseView
-        self.phi, self.psi = view(problem.phi), view(problem.psi)
+        self.phi: Any = view(problem.phi)
+        self.psi: Any = view(problem.psi)
+        if problem.is_grouped:
+            self.phi, self.psi = GroupedView(self.phi), GroupedView(self.psi)
         if sparse:
             nonzeros = problem.phi.nonzeros + problem.psi.nonzeros
             sums = (len(problem.phi.transform) + len(problem.psi.transform)) ** 2
+            sums += problem.phi.partition.levels * problem.shared_width
             self._parts = slices(len(problem), max(max(_NONZEROS_A_CHUNK, sums) // nonzeros, _LEAST_CHUNK))
             row_bytes = 12 * nonzeros
         else:
-            self._parts, row_bytes = problem.slices(), 8 * (problem.phi.width + problem.psi.width)
+            self._parts, row_bytes = problem.slices(), 8 * problem.shared_width
         fits = row_bytes * len(problem) <= _CACHE_BYTES
         self._kept = list(in_threads(self._read, self._parts)) if fits else None
 
     @classmethod
     def fastest(cls, problem: Problem) -> "Passes":
-        width = problem.phi.width + problem.psi.width
+        width = problem.shared_width
         if len(problem) * width**2 < _SMALL or len(problem) < 4 * width:
             return cls(problem, sparse=False)
         # Nanoseconds a row, as measured: BLAS multiplies some ten times faster than a scattered sum.
@@ -96,11 +106,24 @@ class Passes:
         raw = self.psi.inward(self.problem.split(u)[0])
         return self.phi.gram(summed(self._map(work))[0])
 
-    def sums(self, u: np.ndarray, w: np.ndarray, factor: Factor | None) -> Sums:
+    def positive_grams(self, u: np.ndarray, w: np.ndarray, factor: Factor) -> tuple[Any, Any]:
+        """The rows' curvature in w given u, and in u given w, with no row's negative."""
+
+        def work(at: Visit) -> tuple[Any, Any]:
+            weight = np.maximum(at.likelihood.on_mean(*at.predictors).weight, 0)
+            return at.phi.gram(weight), at.psi.gram(at.likelihood.on_noise(*at.predictors[:2], 0.0).expected)
+
+        of_w, of_u = summed(self._visits(work, u, w, factor))
+        return self.phi.gram(of_w), self.psi.gram(of_u)
+
+    def sums(self, u: np.ndarray, w: np.ndarray, factor: Any) -> Sums:
         def work(at: Visit) -> tuple[Any, ...]:
             phi, psi, rows = at.phi, at.psi, at.likelihood.on_noise(*at.predictors)
             grams = psi.gram(rows.observed), psi.gram(rows.expected)
-            found = rows.cost, psi.project(rows.slope), *grams, phi.cross(psi, rows.cross)
+            found: tuple[Any, ...] = rows.cost, psi.project(rows.slope), *grams, phi.cross(psi, rows.cross)
+            if paired:
+                weight = at.likelihood.on_mean(*at.predictors).weight
+                found += pair_sums(phi, psi, factor.own_roots, weight, rows.expected, at.likelihood.counts)
             if (law := rows.law) is None:
                 return found
             scatter = law.slopes / at.likelihood.counts @ law.slopes.T
@@ -110,9 +133,15 @@ class Passes:
             )
             return *found, law.slopes.sum(axis=1), law.curvature, scatter, *mixed
 
+        paired = factor is not None and self.problem.phi.partition.effects > 0
         cost, gradient, observed, expected, cross, *on_law = summed(self._visits(work, u, w, factor))
+        observed, expected = self.psi.gram(observed), self.psi.gram(expected)
+        if paired:
+            shared, own, same_row, *on_law = on_law
+            pairs = pair_curvature(self.psi.border(shared), own, self.psi.gram(same_row))
+            observed, expected = observed - pairs, expected + pairs
         cross = self.phi.outward(self.psi.outward(cross.T).T)
-        sums = Sums(cost, self.psi.outward(gradient), self.psi.gram(observed), self.psi.gram(expected), cross)
+        sums = Sums(cost, self.psi.outward(gradient), observed, expected, cross)
         return self._with_law(sums, *on_law) if on_law else sums
 
     def _with_law(self, sums: Sums, *on_law: np.ndarray) -> Sums:
@@ -121,9 +150,9 @@ class Passes:
         return Sums(
             sums.cost,
             np.concatenate([sums.gradient, gradient]),
-            np.block([[sums.observed, with_u], [with_u.T, curvature]]),
-            np.block([[sums.expected, apart], [apart.T, scatter]]),
-            np.hstack([sums.cross, self.phi.outward(with_w)]),
+            with_tail(sums.observed, with_u, curvature),
+            with_tail(sums.expected, apart, scatter),
+            with_columns(sums.cross, self.phi.outward(with_w)),
         )
 
     def _by_qr(self, u: np.ndarray, centre: np.ndarray) -> Quadratic:

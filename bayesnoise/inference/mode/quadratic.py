@@ -4,8 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from bayesnoise.inference.bordered_factor import BorderedFactor, factorise
 from bayesnoise.inference.factor import Factor
+from bayesnoise.inference.population import GroupedPrior
 from bayesnoise.inference.problem import Prior
+
+from .population_scales import population_derivatives
 
 _LEAST_PIVOT = 1e-9  # a Cholesky pivot this far below its diagonal entry has lost too many digits
 _LONGEST_STEP = 1.5  # in ln sd
@@ -38,7 +42,7 @@ class Quadratic:
     def solve(self, prior: Prior, log_sd: np.ndarray) -> Solution:
         penalty, pull = prior.penalty(self.centre, log_sd)
         if self.root is None:
-            factor = Factor.of(self.gram + prior.precision_matrix(log_sd), self.least_pivot)
+            factor = factorise(self.gram + prior.precision_matrix(log_sd), self.least_pivot)
             whitened = factor.whiten(self.moment - pull)
             misfit = penalty - 0.5 * whitened @ whitened
         else:
@@ -74,15 +78,17 @@ def scale_derivatives(prior: Prior, at: Solution) -> tuple[np.ndarray, np.ndarra
     With z the coefficients and S their posterior covariance, both in prior sds, a group's gradient is
     Σ(1 − z² − S_ii) plus the hyperprior's. Its zero is the fixed point of MacKay's update.
     """
+    if isinstance(prior, GroupedPrior):
+        assert isinstance(at.factor, BorderedFactor)
+        return population_derivatives(prior, at.mean, at.factor, at.log_sd)
     members, inverse_sd = prior.members, np.sqrt(prior.precision(at.log_sd))
     z, covariance = (
         inverse_sd * (at.mean - prior.mean),
         at.factor.covariance * np.outer(inverse_sd, inverse_sd),
     )
     squares = members @ (z**2 + covariance.diagonal())
-    sd, (rate, centre, precision) = np.exp(at.log_sd), prior.hyper.T
-    gradient = members.sum(axis=1) - squares - 1 + sd * (rate + precision * (sd - centre))
-    hessian = np.diag(2 * squares + sd * (rate + precision * (2 * sd - centre)))
+    slope, curvature = prior.scale_derivatives(at.log_sd)
+    gradient, hessian = slope - squares, np.diag(2 * squares + curvature)
     return gradient, hessian - members @ (covariance * (4 * np.outer(z, z) + 2 * covariance)) @ members.T
 
 
@@ -103,9 +109,10 @@ def rougher_mode(prior: Prior, at: Solution) -> np.ndarray | None:
     A fast wave passes for noise under a small sd and is signal under a large one, with a valley between.
     """
     best, found = 1.0, None  # a gain of under a nat is not worth the leap
+    groups_from = prior.populations[0].start if isinstance(prior, GroupedPrior) else len(prior.mean)
     for j, (rate, centre, precision) in enumerate(prior.hyper):
-        members, sd = prior.group == j, np.exp(at.log_sd[j])
-        if members.sum() > 1:
+        members, sd = np.flatnonzero(prior.group[:groups_from] == j), np.exp(at.log_sd[j])
+        if len(members) > 1:
             factor = at.factor.root[members] / sd
             variances, directions = np.linalg.eigh(factor @ factor.T)
             variances = np.maximum(variances, 1e-12)

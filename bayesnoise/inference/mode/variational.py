@@ -14,7 +14,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesnoise.inference.factor import Factor, IllConditioned
+from bayesnoise.inference.bordered import inner
+from bayesnoise.inference.bordered_factor import factorise
+from bayesnoise.inference.factor import IllConditioned
 from bayesnoise.inference.likelihood import ShapedRows
 
 from .marginal import Marginal, Point
@@ -59,20 +61,18 @@ class Variational(Marginal):
 
     def _finished(self, u: np.ndarray, state: State, learn: bool) -> Point:
         state, unsettled = self._settle(u, state, learn)
-        point = self._point(u, state.w, state.of_spread, unsettled)
-        return replace(point, gram=state.gram)
+        return self._point(u, state.w, state.gram, state.of_spread, unsettled)
 
     def _foreseen(self, point: Point, step: np.ndarray) -> State:
-        assert point.gram is not None
         mean = point.w.mean + point.w.factor.solve(point.sums.cross @ step)
         return self._state(point.u + step, mean, point.gram, point.w.log_sd)
 
     def _state(self, u: np.ndarray, mean: np.ndarray, gram: np.ndarray, log_sd: np.ndarray) -> State:
         prior = self.problem.w_prior
         precision = prior.precision_matrix(log_sd)
-        factor = Factor.of(gram + precision)
+        factor = factorise(gram + precision)
         local = replace(self.passes.quadratic(u, mean, factor if self.integrate else None), least_pivot=0)
-        of_spread = 0.5 * (np.sum(factor.covariance * precision) - len(mean)) + factor.half_log_det
+        of_spread = 0.5 * (inner(factor.covariance, precision) - len(mean)) + factor.half_log_det
         of_spread *= self.integrate
         value = local.cost + prior.penalty(mean, log_sd)[0] + prior.scale_penalty(log_sd) + of_spread
         return State(Solution(mean, factor, log_sd, value), gram, local, of_spread, value)
@@ -96,8 +96,8 @@ class Variational(Marginal):
         """Twice the gain of a full step."""
         w = state.w
         gradient = w.factor.whiten(state.local.moment - self.problem.w_prior.penalty(w.mean, w.log_sd)[1])
-        change = w.factor.whiten(w.factor.whiten(state.local.gram - state.gram).T)
-        return float(gradient @ gradient + 0.5 * self.integrate * np.sum(change**2))
+        change = w.factor.sandwich(state.local.gram - state.gram)
+        return float(gradient @ gradient + 0.5 * self.integrate * inner(change, change))
 
     def _step(self, u: np.ndarray, state: State, learn: bool) -> tuple[State, float]:
         prior, w, promised = self.problem.w_prior, state.w, 0.0

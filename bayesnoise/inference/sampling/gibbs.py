@@ -57,7 +57,7 @@ def sample(
         return out
 
     slowest = _WITH_A_LEARNT_LAW if problem.law.learnt else _DRAWS_AN_EFFECTIVE_DRAW
-    sweeps = _sweeps_needed(run(tune, 1, adapt=True)[:, tune // 4 :, :-1], slowest)
+    sweeps = sweeps_needed(run(tune, 1, adapt=True)[:, tune // 4 :, :-1], slowest)
     w, u, w_log_sd, u_log_sd, chance = np.split(
         run(draws, sweeps, adapt=False), np.cumsum([m, k, *scales]), axis=2
     )
@@ -115,7 +115,7 @@ def start_chain(mode: Mode, target: Target, rng: np.random.Generator) -> Chain:
     return shaped_kernels.Chain.of(w, u, len(problem.law.learnt), work)
 
 
-def _sweeps_needed(warm_up: np.ndarray, slowest: float) -> int:
+def sweeps_needed(warm_up: np.ndarray, slowest: float) -> int:
     chains, draws, _ = warm_up.shape
     if draws < _LEAST_TO_JUDGE:
         return 1

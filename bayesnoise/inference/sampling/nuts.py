@@ -18,6 +18,7 @@ from bayesnoise.inference.mode.optimise import Mode
 from bayesnoise.inference.problem import Custom, Problem
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 
+from .grouped_density import GroupedDensity
 from .whitened import WhitenedPosterior
 
 _STATS = ("diverging", "energy", "step_size", "n_steps")
@@ -31,7 +32,7 @@ _compiled: dict[tuple[object, ...], "Compiled"] = {}
 class LogDensity(Op):
     """`WhitenedPosterior.log_density` as a node of a PyTensor graph."""
 
-    posterior: WhitenedPosterior | None = None
+    posterior: WhitenedPosterior | GroupedDensity | None = None
 
     def make_node(self, *inputs: Any) -> Apply:
         return Apply(self, list(inputs), [pt.dscalar(), *(each.type() for each in inputs)])
@@ -108,7 +109,8 @@ def sample(
     custom: tuple[Custom, ...] = (),
 ) -> SampledPosterior:
     """One chain for each generator. `report` hears of every finished draw."""
-    posterior, start = WhitenedPosterior(mode, custom), _start(mode, custom)
+    posterior = GroupedDensity(mode) if mode.marginal.problem.is_grouped else WhitenedPosterior(mode, custom)
+    start = _start(mode, custom)
     size = posterior.size + _PAD - posterior.size % _PAD
     key = size, *((id(each.distribution), len(each.positions)) for each in custom)
     problem, finished = mode.marginal.problem, 0

@@ -14,14 +14,16 @@ from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.rows import Rows, sum_rows
 
 _ROW_VISITS, _LEAST_WEIGHED = 100_000_000, 100  # over all the draws that are weighed against the posterior
+_MOST_DRAWN = 20_000_000  # coefficients, over all the draws
 _MANY_ROWS, _MANY_A_COLUMN = 10_000, 100  # beyond both, the best w is as good as linear in u
 
 
 def draws_of(fit: Fitted) -> tuple[SampledPosterior, float | None]:
-    """Also, for a Laplace approximation, the k̂ of their importance ratios."""
+    """Also, for a Laplace approximation without groups, the k̂ of their importance ratios."""
     posterior, rows, rng = fit.posterior, len(fit.layout), np.random.default_rng(fit.options.seed)
-    if not (isinstance(posterior, GaussianPosterior) and posterior.averages_u):
-        return chains_of(posterior, fit.options.draws if posterior.averages_w else 1, rng), None
+    if fit.layout.is_grouped or not (isinstance(posterior, GaussianPosterior) and posterior.averages_u):
+        n = min(fit.options.draws, max(_MOST_DRAWN // fit.layout.width, _LEAST_WEIGHED))
+        return chains_of(posterior, n if posterior.averages_w else 1, rng), None
     n = min(fit.options.draws, max(_ROW_VISITS // rows, _LEAST_WEIGHED))
     if rows > max(_MANY_ROWS, _MANY_A_COLUMN * fit.layout.width):
         w, u, law, log_ratio = _joint_draws(fit, posterior, n, rng)

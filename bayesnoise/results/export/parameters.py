@@ -13,23 +13,25 @@ from bayesnoise.fitting.registry import METHODS
 from bayesnoise.inference.problem import Prior
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 from bayesnoise.results.fitted import Fitted
-from bayesnoise.results.summary import scale_names
+from bayesnoise.results.group_effects import in_user_units, spreads
+from bayesnoise.results.summary import scale_names, term_scales
 
 _DIMS = {"w": "w_dim", "u": "u_dim", "coefficient": "parameter", "mean_coefficient": "w_dim"}
 _DIMS |= {"sd": "block", "w_sd": "w_block", "u_sd": "u_block"}
+_DIMS |= {"group_spread": "spread", "group_effect": "effect"}
 _SCALE_STEPS = 100  # of Metropolis, in one dimension at a time
 
 
 def posterior(fit: Fitted, drawn: SampledPosterior, rng: np.random.Generator) -> Any:
     own, values = fit.posterior, _variables(fit, drawn)
-    fixed = [] if own.chains or "sd" not in values else ["sd"]
+    fixed: list[str] = [] if own.chains else [name for name in ("sd", "group_spread") if name in values]
     fixed += list(own.law.values) if own.law.held or not own.averages_u else []
     fixed += [] if own.averages_u else ["u"]
     if not own.averages_w:  # a single draw, which nothing takes for a chain
         return _dataset(fit, values).assign_attrs(fixed=", ".join(values))
     if not own.averages_u:
         values["mean_coefficient"] = fit.layout.mean.in_user_units(drawn.w)
-    if fit.method in METHODS and (fit.carried or not own.chains):
+    if fit.method in METHODS and (fit.carried or not own.chains) and not fit.layout.is_grouped:
         values |= _scales(fit, _with_drawn_scales(fit, drawn, rng))
     partly = [] if own.averages_u else ["coefficient"]
     return _dataset(fit, values).set_coords(fixed + partly).assign_attrs(fixed=", ".join(fixed))
@@ -44,7 +46,15 @@ def log_prior(fit: Fitted, drawn: SampledPosterior) -> Any:
     logs = prior_density.log_prior(fit.layout, drawn, fit.carried)
     for name in logs.keys() & {"w", "w_sd"}:
         logs[name] = logs[name] - np.log(_w_unit(fit))
-    given = () if fit.posterior.chains else ("w_sd", "u_sd")
+    given = () if fit.posterior.chains and not fit.layout.is_grouped else ("w_sd", "u_sd")
+    if fit.posterior.chains and fit.layout.is_grouped:
+        of_terms = [
+            sum(block.sd is None for block in side.blocks) for side in (fit.layout.mean, fit.layout.noise)
+        ]
+        (w, of_w), (u, of_u) = (
+            np.split(logs[name], [n], axis=2) for name, n in zip(given, of_terms, strict=True)
+        )
+        logs["sd"], logs["group_scales"] = np.concatenate([w, u], axis=2), of_w.sum(axis=2) + of_u.sum(axis=2)
     return _dataset(fit, {name: each for name, each in logs.items() if each.size and name not in given})
 
 
@@ -58,8 +68,17 @@ def _variables(fit: Fitted, drawn: SampledPosterior) -> dict[str, np.ndarray]:
     in_units = layout.mean.in_user_units(drawn.w), layout.noise.in_user_units(drawn.u)
     values["coefficient"] = np.concatenate(in_units, axis=2)
     if scale_names(fit):
-        values["sd"] = np.concatenate([drawn.w_sd, drawn.u_sd], axis=2)
-    return values | _scales(fit, drawn)
+        values["sd"] = np.stack(list(term_scales(fit, drawn).values()), axis=2)
+    return values | (
+        _of_groups(replace(fit, posterior=drawn), drawn) if layout.is_grouped else _scales(fit, drawn)
+    )
+
+
+def _of_groups(fit: Fitted, drawn: SampledPosterior) -> dict[str, np.ndarray]:
+    """In the units of the data."""
+    effects = in_user_units(fit, "mean", drawn.w) + in_user_units(fit, "noise", drawn.u)
+    spread = [each.values for each in spreads(fit).values()]
+    return {"group_spread": np.stack(spread, axis=2), "group_effect": np.concatenate(effects, axis=2)}
 
 
 def _scales(fit: Fitted, drawn: SampledPosterior) -> dict[str, np.ndarray]:
@@ -101,7 +120,9 @@ def _scales_given(
 
 def _dataset(fit: Fitted, values: dict[str, np.ndarray]) -> Any:
     mean, noise = fit.layout.mean, fit.layout.noise
-    coords = {"w_dim": mean.labels, "u_dim": noise.labels, "parameter": mean.labels + noise.labels}
+    coords = {"w_dim": mean.all_labels, "u_dim": noise.all_labels, "parameter": mean.labels + noise.labels}
+    coords["effect"] = coords["w_dim"][mean.terms_width :] + coords["u_dim"][noise.terms_width :]
+    coords["spread"] = list(spreads(fit))
     coords["block"] = scale_names(fit)
     coords["w_block"], coords["u_block"] = (
         [each.name for each in learnt_blocks(side)] for side in (mean, noise)

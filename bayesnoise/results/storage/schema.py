@@ -17,6 +17,7 @@ from bayesnoise._util.findings import Finding
 from bayesnoise.design import bases, support
 from bayesnoise.design.columns import Column
 from bayesnoise.design.distribution import Squash
+from bayesnoise.design.groups import Effect, Group
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.process import Process
 from bayesnoise.design.series import AR1, History
@@ -28,8 +29,11 @@ from bayesnoise.design.term import Part, Term
 from bayesnoise.fitting.assembly import Carried
 from bayesnoise.fitting.methods import Options
 from bayesnoise.inference import target_map
+from bayesnoise.inference.bordered_factor import BorderedFactor
 from bayesnoise.inference.factor import Factor
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior, LawSpread
+from bayesnoise.inference.grouped_posterior import GroupedPosterior
+from bayesnoise.inference.joint_factor import JointFactor
 from bayesnoise.inference.law import Law
 from bayesnoise.inference.likelihood import Floor
 from bayesnoise.inference.posterior import Gaussian
@@ -56,6 +60,12 @@ _KINDS: dict[str, tuple[type, str]] = {
     "SampledPosterior": (SampledPosterior, "w u w_sd u_sd law stats"),
     "LawSpread": (LawSpread, "w u theta"),
     "Factor": (Factor, "root"),
+    "GroupedPosterior": (
+        GroupedPosterior,
+        "w u w_factor u_factor coupling w_sd u_sd averages_w averages_u law law_spread drift",
+    ),
+    "BorderedFactor": (BorderedFactor, "root own_roots slopes tail"),
+    "JointFactor": (JointFactor, "both w_shared w_effects w_half_log_det"),
     # The target and its noise
     "Law": (Law, "shape target_map held rho"),
     "Floor": (Floor, "least rounding"),
@@ -70,10 +80,12 @@ _KINDS: dict[str, tuple[type, str]] = {
     "History": (History, "correlation table step"),
     "Normal": (Normal, "mean sd"),
     "Described": (Described, "text"),
-    "Column": (Column, "name kind levels width clock is_open"),
-    "Table": (Table, "values index weights labelled"),
+    "Column": (Column, "name kind levels width clock is_open is_optional"),
+    "Table": (Table, "values index weights labelled excluded allows_new"),
     # Terms
-    "Side": (Side, "terms blocks"),
+    "Side": (Side, "terms blocks groups"),
+    "Group": (Group, "by keys labels effects pairs"),
+    "Effect": (Effect, "label name lines cells"),
     "Block": (Block, "name side start labels mean sd rate unit offset"),
     "Term": (Term, "spec bases parts transform shift"),
     "Part": (Part, "label names unit origin rate"),

@@ -1,0 +1,106 @@
+"""Gibbs sampling with groups, level by level.
+
+Under Gaussian noise a sweep moves the mean's scales with w integrated out, draws w exactly, and moves the
+noise by one Hamiltonian trajectory. Under any other law w has no exact draw, and joins that trajectory.
+"""
+
+import math
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from bayesnoise.inference.mode.optimise import Mode
+from bayesnoise.inference.sampled_posterior import SampledPosterior
+
+from .gibbs import sweeps_needed
+from .grouped_density import GroupedDensity
+
+Array = np.ndarray
+_ACCEPT, _DURATION, _MOST_STEPS = 0.85, 1.6, 64  # of a trajectory; a standard normal turns a quarter in π/2
+_FREEDOM = 4.0  # of the Student-t that proposes a scale
+_DRAWS_AN_EFFECTIVE_DRAW = 3.5
+_JUDGED = 200  # coefficients whose mixing decides on the sweeps, with θ and the scales
+
+
+class Chain:
+    def __init__(self, density: GroupedDensity, rng: np.random.Generator) -> None:
+        self.density, self.rng, mean = density, rng, density.mean
+        size = density.noise.size if density.problem.is_gaussian else density.size
+        self.z, self.step = rng.uniform(-1.5, 1.5, size), size**-0.25
+        self.aim = mean.log_sd  # the centre of the proposals
+        self.w_log_sd = mean.log_sd + mean.unit * rng.uniform(-1, 1, len(mean.unit))
+        self.tuned = 0
+
+    def sweep(self, *, adapt: bool = False) -> Array:
+        """w, u followed by θ, the two sides' log scales, and the trajectory's chance of acceptance."""
+        density, none = self.density, np.zeros(1)
+        if density.problem.is_gaussian:
+            w = self._mean(density.noise.forward(self.z, none)[0])
+            chance = self._trajectory(partial(density.noise_cost, density.mean.times(w)))
+            u, u_log_sd, _ = density.noise.forward(self.z, none)
+        else:
+            chance = self._trajectory(density.cost)
+            w, u, self.w_log_sd, u_log_sd, _ = density.point(self.z)
+        if adapt:
+            self.tuned += 1
+            self.step *= np.exp((chance - _ACCEPT) / math.sqrt(self.tuned))
+            self.aim = self.aim + (self.w_log_sd - self.aim) / (1 + self.tuned / 4)
+        return np.concatenate([w, u, self.w_log_sd, u_log_sd, [chance]])
+
+    def _mean(self, u: Array) -> Array:
+        side, rng, log_sd = self.density.mean, self.rng, self.w_log_sd
+        quadratic = self.density.passes.quadratic(u, side.centre)
+        side.take(quadratic.gram)
+        cost = sum(side.condition(log_sd, quadratic.moment))
+        old, new = (log_sd - self.aim) / side.unit, rng.standard_t(_FREEDOM, len(log_sd))
+        allowed = (_FREEDOM + 1) / 2 * np.log((_FREEDOM + new**2) / (_FREEDOM + old**2))
+        for j, rise in enumerate(allowed + rng.exponential(size=len(log_sd))):
+            trial = log_sd.copy()
+            trial[j] = self.aim[j] + side.unit[j] * new[j]
+            if -np.inf < (found := sum(side.condition(trial, quadratic.moment))) < cost + rise:
+                log_sd, cost = trial, found
+        self.w_log_sd = log_sd
+        side.condition(log_sd, quadratic.moment)
+        return side.coefficients(rng.standard_normal(side.width))
+
+    def _trajectory(self, cost: Callable[[Array], tuple[float, Array]]) -> float:
+        z, (value, gradient), momentum = self.z, cost(self.z), self.rng.standard_normal(len(self.z))
+        before, step = value + momentum @ momentum / 2, self.step * self.rng.uniform(0.6, 1.4)
+        for _ in range(min(math.ceil(_DURATION / self.step), _MOST_STEPS)):
+            momentum = momentum - step / 2 * gradient
+            z = z + step * momentum
+            value, gradient = cost(z)
+            if not math.isfinite(value + gradient.sum()):
+                return 0.0
+            momentum = momentum - step / 2 * gradient
+        chance = float(np.exp(np.minimum(before - value - momentum @ momentum / 2, 0)))
+        if self.rng.random() < chance:
+            self.z = z
+        return chance
+
+
+def sample(
+    mode: Mode, draws: int, tune: int, rngs: list[np.random.Generator], report: Callable[[int], object]
+) -> SampledPosterior:
+    """One chain for each generator. `report` hears of every finished draw."""
+    density, point = GroupedDensity(mode), mode.point
+    chains = [Chain(density, rng) for rng in rngs]
+    ends = np.cumsum([len(point.w.mean), len(point.u), len(point.w.log_sd), len(mode.u_log_sd)])
+
+    def run(count: int, sweeps: int, kept: Array, *, adapt: bool) -> Array:
+        out = np.empty((len(chains), count, len(kept)))
+        for i, j in np.ndindex(out.shape[:2]):
+            for _ in range(sweeps):
+                out[i, j] = chains[i].sweep(adapt=adapt)[kept]
+            report(1)
+        return out
+
+    judged = np.union1d(np.arange(0, ends[1], 1 + ends[1] // _JUDGED), np.arange(ends[1], ends[3]))
+    judged = np.union1d(judged, np.arange(ends[1] - len(density.theta), ends[1]))
+    with np.errstate(all="ignore"):  # a proposal that overflows is refused
+        sweeps = sweeps_needed(run(tune, 1, judged, adapt=True)[:, tune // 4 :], _DRAWS_AN_EFFECTIVE_DRAW)
+        drawn = run(draws, sweeps, np.arange(ends[3] + 1), adapt=False)
+    w, extended, w_log_sd, u_log_sd, chance = np.split(drawn, ends, axis=2)
+    (u, law), stats = density.problem.split(extended), {"acceptance_rate": chance[..., 0].copy()}
+    return SampledPosterior(w, u, np.exp(w_log_sd), np.exp(u_log_sd), law, stats)

@@ -1,0 +1,147 @@
+"""Group terms: the algebra against dense matrices, the fits against lme4, and new levels."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy import stats
+
+import bayesnoise as bn
+from bayesnoise.design.design import layout_of
+from bayesnoise.fitting.assembly import problem_of
+from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.mode.passes import Passes
+from bayesnoise.inference.mode.quadratic import scale_derivatives
+
+
+def subjects(levels=30, rows=6, seed=0, noise_sd=0.6):
+    rng = np.random.default_rng(seed)
+    g, x = np.repeat(np.arange(levels), rows), rng.uniform(0, 4, levels * rows)
+    a, b, c = rng.normal(size=(3, levels))[:, g]
+    y = 10 + 2 * a + (1 + 0.3 * a + 0.4 * b) * x + np.exp(noise_sd * c / 2) * rng.normal(size=len(g))
+    return pd.DataFrame({"g": g, "h": rng.integers(5, size=len(g)), "x": x, "y": y})
+
+
+def dense(matrix):
+    return np.column_stack(
+        [
+            matrix @ column
+            for column in np.eye(len(matrix.T.partition.join(matrix.corner[0], matrix.blocks[:, 0])))
+        ]
+    )
+
+
+@pytest.fixture(scope="module")
+def fit():
+    return bn.Model("y ~ x + (1 + x | g)").fit(subjects())
+
+
+@pytest.mark.parametrize("sparse", [False, True])
+def test_the_bordered_algebra_equals_the_dense(sparse):
+    design = bn.Model("y ~ s(x, k=5) + (1 + x | g) + (1 + x | h)").design(subjects(12))
+    problem, rng = problem_of(layout_of(design)), np.random.default_rng(1)
+    prior, marginal = problem.w_prior, optimise.marginal_of(problem)
+    marginal.passes = Passes(problem, sparse=sparse)
+    u, log_sd = rng.normal(0, 0.2, problem.psi.width), rng.normal(-0.5, 0.4, prior.groups)
+    point = marginal.at(u, prior.mean, log_sd)
+    phi, psi = design.phi, design.psi
+    covariance = phi @ np.linalg.solve(dense(prior.precision_matrix(log_sd)), phi.T) + np.diag(
+        np.exp(-psi @ u)
+    )
+
+    def cost(u=u, log_sd=log_sd):
+        return marginal.at(u, prior.mean, log_sd).value
+
+    normaliser = np.linalg.slogdet(dense(prior.precision_matrix(log_sd)))[1] / 2
+    ours = -point.value + prior.scale_penalty(log_sd) + normaliser - len(phi) / 2 * np.log(2 * np.pi)
+    assert ours == pytest.approx(stats.multivariate_normal(cov=covariance).logpdf(design.t), abs=1e-6)
+    in_u = [(cost(u=u + h) - cost(u=u - h)) / 2e-5 for h in 1e-5 * np.eye(len(u))]
+    assert_allclose(point.sums.gradient, in_u, atol=1e-5)
+    gradient, hessian = scale_derivatives(prior, point.w)
+    steps = 1e-4 * np.eye(len(log_sd))
+    assert_allclose(
+        gradient, [(cost(log_sd=log_sd + h) - cost(log_sd=log_sd - h)) / 2e-4 for h in steps], atol=1e-5
+    )
+    up, down = (
+        np.array([scale_derivatives(prior, marginal.at(u, prior.mean, log_sd + h).w)[0] for h in s])
+        for s in (steps, -steps)
+    )
+    assert_allclose(hessian, (up - down) / 2e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("options", [{}, {"family": "skew_t", "transform": "power"}])
+@pytest.mark.parametrize("method", ["ml", "type2", "laplace"])
+def test_a_fit_survives_saving(method, options, tmp_path):
+    data = subjects(15)
+    fit = bn.Model("y ~ x + (1 + x || g) + (1 | h)", **options).fit(data, method)
+    fit.save(tmp_path / "fit.nc")
+    new = data.head(4).assign(g=[0, 1, 99, 99])
+    assert fit.converged
+    pd.testing.assert_frame_equal(
+        bn.load(tmp_path / "fit.nc").predict(new).to_frame(), fit.predict(new).to_frame()
+    )
+    assert fit.summary().index.str.contains(r"\| g\)").sum() == 3
+
+
+def test_a_new_group_has_the_variance_of_the_summary(fit):
+    new, table = pd.DataFrame({"x": [3.0, 3.0, 3.0], "g": ["a", "a", "b"]}), fit.summary()["mean"]
+    a, b, rho = table[["mean.(1 | g).sd", "mean.(x | g).sd", "mean.(1, x | g).corr"]]
+    found, average = fit.predict(new), fit.predict(new[["x"]], exclude=["g"])
+    between = a**2 + 9 * b**2 + 6 * rho * a * b
+    assert_allclose(found.model_variance - average.model_variance, between)
+    assert_allclose(fit.predict(new[["x"]]).variance, found.variance)
+    expected = (
+        average.model_variance[0]
+        + between * np.array([[1, 1, 0], [1, 1, 0], [0, 0, 1]])
+        + np.diag(found.noise_variance)
+    )
+    assert_allclose(np.cov(found.sample(20_000).T), expected, atol=0.05 * between)
+
+
+def test_group_effects_are_the_departures_from_the_average(fit):
+    new, effects = pd.DataFrame({"x": [0.0, 1.0], "g": 7}), fit.group_effects("g").loc["7"]
+    departure = fit.predict(new).mean - fit.predict(new, exclude="g").mean
+    assert_allclose(effects.query("side == 'mean'")["mean"].cumsum(), departure)
+    exported = fit.to_arviz()["posterior"]["group_effect"].sel(effect="mean.(x | g)[7]")
+    assert float(exported.std()) == pytest.approx(effects["sd"].iloc[1], rel=0.1)
+
+
+def test_an_update_takes_new_groups():
+    data, model = subjects(), bn.Model("y ~ x + (1 | g)")
+    updated, whole = model.fit(data[data.g < 20]).update(data[data.g >= 20]), model.fit(data)
+    assert_allclose(updated.predict(data).mean, whole.predict(data).mean, atol=0.05)
+
+
+def test_a_plain_factor_takes_a_new_level_only_when_allowed():
+    fit = bn.Model("y ~ x + factor(g)", noise="1").fit(subjects())
+    new, sd = pd.DataFrame({"x": [1.0], "g": [99]}), fit.summary().loc["mean.factor(g).sd", "mean"]
+    with pytest.raises(ValueError, match="new_levels='allow'"):
+        fit.predict(new)
+    added = fit.predict(new, new_levels="allow").variance - fit.predict(new, exclude="g").variance
+    assert_allclose(added, (sd * fit.design.scale) ** 2)
+
+
+def test_a_prior_on_an_sd_is_in_the_units_of_the_data():
+    priors = {"mean.(1 | g).sd": bn.Normal(3, sd=0.001), "mean.(x | g).sd": bn.Normal(0.7, sd=0.001)}
+    table = bn.Model("y ~ x + (1 + x | g)", priors=priors).fit(subjects()).summary()
+    assert_allclose(table.loc[list(priors), "mean"], [3, 0.7], atol=0.002)
+
+
+def test_intervals_cover_known_and_new_subjects():
+    data = subjects(3000, 6, seed=2)
+    held = (data.g >= 1500) | (data.index % 6 == 0)
+    lower, upper = bn.Model("y ~ x + (1 + x | g)").fit(data[~held]).predict(data[held]).interval()
+    inside = data.y[held].between(lower, upper).groupby(data.g >= 1500).mean()
+    assert inside.between(0.87, 0.93).all()
+
+
+@pytest.mark.parametrize(
+    "terms", ["x + 1 | g", "(s(x) | g)", "(1 | g + h)", "(0 | g)", "(1 | g) + (1 + x | g)", "(g | g)"]
+)
+def test_a_malformed_group_term_is_refused(terms):
+    with pytest.raises(ValueError, match="In the term"):
+        bn.Model(f"y ~ {terms}")
+
+
+def test_the_default_noise_has_no_group_slopes():
+    assert bn.Model("y ~ s(x) + (1 + x || a/b)").noise == "s(x) + (1 | a/b)"
