@@ -1,8 +1,8 @@
-"""Gibbs beside nutpie, on a plain PyMC model of the same posterior: `python -m benchmarks.sampling`.
+"""The samplers beside nutpie on a PyMC model of the same posterior: `python -m benchmarks.sampling`.
 
-The figure is the smallest bulk ESS over w and u, by ArviZ, per CPU second on one thread: the median of
-several seeds. Both run four chains of 1,000 draws after their default warm-up, which counts. Compiling does
-not. Our time is all of `Model.fit`, with the design, the mode and the convergence checks.
+The figure is the least of the bulk and the tail ESS, by ArviZ, over w, u and their prior sds, per CPU second
+on one thread: the median of several seeds. Each runs four chains with its default warm-up, which counts.
+Compiling does not. Our time is all of `Model.fit`, with the design, the mode and the convergence checks.
 """
 
 import argparse
@@ -17,77 +17,108 @@ from arviz_stats.base import array_stats
 from threadpoolctl import threadpool_limits
 
 import bayesnoise as bn
+from benchmarks.tasks import RealTask
 from benchmarks.timing import show, timed, waves
+from models import heteroscedastic
 
-FIXED = {"precision": 0.1, "standardize": False}
-WIDE = bn.Model("y ~ rbf(x0, k=15)", "rbf(x0, k=8)", **FIXED)
-
-
-def _mcycle() -> Any:
-    data = bn.datasets.load("mcycle")
-    return {"x0": data["times"], "y": (data["accel"] - data["accel"].mean()) / data["accel"].std()}
-
-
+ENOUGH = 400  # effective draws
+DIAMONDS = RealTask("core", "ggplot2", "diamonds", "price", "carat cut color clarity")
 CASES: dict[str, tuple[bn.Model, Callable[[], Any]]] = {
-    "10": (bn.Model("y ~ rbf(x, k=4, lo=-1, hi=1)", **FIXED), bn.generators.bishop_qazaz.sample),
-    "133": (WIDE, _mcycle),
-    "1000": (WIDE, partial(waves, 1_000)),
-    "5000": (WIDE, partial(waves, 5_000)),
+    "fixed": (
+        bn.Model("y ~ rbf(x0, k=15)", "rbf(x0, k=8)", precision=0.1, standardize=False),
+        partial(waves, 1_000),
+    ),
+    "mcycle": (bn.Model("accel ~ s(times)"), partial(bn.datasets.load, "mcycle")),
 }
 
 
-def _plain_model(design: bn.Design) -> pm.Model:
-    phi, psi, sd = design.phi, design.psi, FIXED["precision"] ** -0.5
+def plain_model(design: bn.Design) -> pm.Model:
+    """Non-centred, as one would write it by hand."""
+
+    def coefficients(name: str, side: str) -> Any:
+        blocks = [block for block in design.blocks if block.side == side]
+        sizes, learnt = [len(b.labels) for b in blocks], [b.rate for b in blocks if b.sd is None]
+        scales = iter(pm.Exponential(f"{name}_sd", learnt)) if learnt else iter(())
+        sd = pm.math.stack([block.sd or next(scales) for block in blocks])
+        raw = pm.Normal(f"{name}_raw", shape=sum(sizes))
+        return pm.Deterministic(name, raw * sd[np.repeat(range(len(blocks)), sizes)])
+
     with pm.Model() as model:
-        w, u = pm.Normal("w", 0, sd, shape=phi.shape[1]), pm.Normal("u", 0, sd, shape=psi.shape[1])
-        pm.Normal("t", phi @ w, pm.math.exp(-0.5 * (psi @ u)), observed=design.t)
+        mean, log_beta = design.phi @ coefficients("w", "mean"), design.psi @ coefficients("u", "noise")
+        pm.Normal("t", mean, pm.math.exp(-log_beta / 2), observed=design.t)
     return model
 
 
-def _rate(run: Callable[[int], Any], export: Callable[[Any], Any], seeds: int) -> float:
-    rates = []
-    for seed in range(seeds):
-        seconds, result = timed(partial(run, seed))
-        posterior = export(result).posterior
-        draws = np.concatenate([posterior["w"], posterior["u"]], axis=2)
-        rates.append(array_stats.ess(np.moveaxis(draws, 2, 0), method="bulk").min() / seconds)
-    return float(np.median(rates))
+def least_ess(result: Any) -> float:
+    tree = result.to_arviz(log_likelihood=False) if isinstance(result, bn.Fit) else result
+    names = [
+        name for name in ("w", "u", "sd", "w_sd", "u_sd", "nu", "skew", "exponent") if name in tree.posterior
+    ]
+    draws = np.moveaxis(np.dstack([tree.posterior[name] for name in names]), 2, 0)
+    tail = array_stats.ess(draws, method="tail", prob=(0.05, 0.95))
+    return float(min(array_stats.ess(draws, method="bulk").min(), tail.min()))
 
 
-def measure(model: bn.Model, data: Any, seeds: int) -> dict[str, str]:
-    design = model.design(data)
-    compile_seconds, compiled = timed(lambda: nutpie.compile_pymc_model(_plain_model(design)))
+def _rate(run: Callable[[int], Any], seeds: int) -> float:
+    runs = (timed(partial(run, seed)) for seed in range(seeds))
+    return float(np.median([least_ess(result) / seconds for seconds, result in runs]))
 
-    def ours(seed: int) -> bn.Fit:
-        return model.fit(data, "gibbs", seed=seed, progress=False)
 
-    def theirs(low_rank: bool, seed: int) -> Any:
-        return nutpie.sample(
-            compiled, chains=4, cores=1, seed=seed, progress_bar=False, low_rank_modified_mass_matrix=low_rank
-        )
+def _ours(model: bn.Model, data: Any, method: str, seed: int) -> bn.Fit:
+    return model.fit(data, method, seed=seed, progress=False)
 
-    first = timed(partial(ours, 0)).seconds
-    gibbs = _rate(ours, lambda fit: fit.to_arviz(log_likelihood=False), seeds)
-    low_rank = _rate(partial(theirs, True), lambda trace: trace, seeds)
-    default = _rate(partial(theirs, False), lambda trace: trace, 1)  # it takes minutes, and is far behind
+
+def _nutpie(compiled: Any, seed: int) -> Any:
+    return nutpie.sample(
+        compiled, chains=4, cores=1, seed=seed, progress_bar=False, low_rank_modified_mass_matrix=True
+    )
+
+
+def measure(model: bn.Model, data: Any, seeds: int) -> dict[str, dict[str, str]]:
+    design, found = model.design(data), {}
+    for name, build in (("plain model", plain_model), ("models.heteroscedastic", heteroscedastic.build)):
+        seconds, compiled = timed(lambda build=build: nutpie.compile_pymc_model(build(design)))
+        found[f"nutpie, {name}"] = _rate(partial(_nutpie, compiled), seeds), seconds
+    for method in ("gibbs", "nuts"):
+        run = partial(_ours, model, data, method)
+        first = timed(partial(run, 0)).seconds
+        found[method] = _rate(run, seeds), first
+    plain = found["nutpie, plain model"][0]
     return {
-        "M, K": f"{design.phi.shape[1]}, {design.psi.shape[1]}",
-        "nutpie": f"{default:,.0f}",
-        "nutpie, low-rank": f"{low_rank:,.0f}",
-        "gibbs": f"{gibbs:,.0f}",
-        "ratio to the better": f"{gibbs / max(default, low_rank):.0f}×",
-        "nutpie's compile, s": f"{compile_seconds:.1f}",
-        "our first call, s": f"{first:.2f}",
+        name: {"ESS a second": f"{rate:,.0f}", "ratio": f"{rate / plain:.1f}×", "first, s": f"{first:.1f}"}
+        for name, (rate, first) in found.items()
     }
+
+
+def on_diamonds() -> dict[str, dict[str, str]]:
+    """The terms are the automatic ones, under Gaussian noise and then under the automatic law."""
+    data, rows = DIAMONDS.load(), {}
+    for name, law in (("Gaussian", {"family": "normal", "transform": None}), ("automatic", {})):
+        model = bn.Model.auto(data, DIAMONDS.target, progress=False, **law)
+        laplace = timed(partial(_ours, model, data, "laplace", 0), repeats=3).seconds
+        model.fit(data, "gibbs", draws=4, tune=0, chains=1, progress=False)  # compiles
+        seconds, fit = timed(partial(model.fit, data, "gibbs", draws=250, progress=False))
+        needed = seconds * max(ENOUGH / (ess := least_ess(fit)), 1)
+        rows[name] = {
+            "laplace, s": f"{laplace:.2f}",
+            "gibbs, s": f"{seconds:.0f}",
+            "least ESS": f"{ess:.0f}",
+            f"ratio at ESS {ENOUGH}": f"{needed / laplace:.0f}×",
+        }
+    return rows
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sampling", description=__doc__)
-    parser.add_argument("--rows", nargs="+", choices=CASES, default=list(CASES))
-    parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--cases", nargs="+", choices=[*CASES, "diamonds"], default=[*CASES, "diamonds"])
+    parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     with threadpool_limits(1):
-        show("N", {n: measure(CASES[n][0], CASES[n][1](), args.seeds) for n in args.rows})
+        for name in args.cases:
+            show(
+                name,
+                measure(CASES[name][0], CASES[name][1](), args.seeds) if name in CASES else on_diamonds(),
+            )
 
 
 if __name__ == "__main__":

@@ -23,15 +23,21 @@ def timed(work: Callable[[], Any], repeats: int = 1) -> Timed:
     return Timed(float(np.median(times)), result)
 
 
-def waves(n: int, inputs: int = 1, seed: int = 0) -> pd.DataFrame:
-    """Inputs x0, x1, ... that each add a wave to the mean of y and another to the log of its noise sd."""
+def waves(n: int, inputs: int = 1, seed: int = 0, *, skewed: bool = False) -> pd.DataFrame:
+    """Inputs x0, x1, ... that each add a wave to the mean of y and another to the log of its noise sd.
+
+    Skewed noise is a non-central t with 5 degrees of freedom, which is none of the families that are timed.
+    """
     rng = np.random.default_rng(seed)
     data, mean, log_sd = {}, np.zeros(n), np.full(n, -1.0)
     for i in range(inputs):
         data[f"x{i}"] = x = rng.uniform(size=n)
         mean += np.sin((6 + i) * x)
         log_sd += np.cos((4 + i) * x) / (1 + i)
-    return pd.DataFrame(data | {"y": mean + np.exp(log_sd) * rng.standard_normal(n)})
+    noise = rng.standard_normal(n)
+    if skewed:
+        noise = (noise + 2) / np.sqrt(rng.chisquare(5, n) / 5) - 2
+    return pd.DataFrame(data | {"y": mean + np.exp(log_sd) * noise})
 
 
 def smooths(inputs: list[str], k: int) -> str:

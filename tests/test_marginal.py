@@ -12,6 +12,8 @@ from scipy import special
 import bayesnoise as bn
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode.cell_columns import CellColumns
+from bayesnoise.inference.mode.columns import SparseColumns
 from bayesnoise.inference.mode.marginal import Marginal
 from bayesnoise.inference.mode.passes import Passes
 from bayesnoise.inference.mode.quadratic import scale_derivatives
@@ -79,25 +81,59 @@ def test_derivatives_in_the_scales_match_finite_differences(priors, wavy):
     assert_allclose(hessian, slopes, atol=1e-6)
 
 
-def test_the_sparse_and_qr_paths_give_the_plain_paths_sums():
+@pytest.mark.parametrize(
+    ("mean", "noise", "kind"),
+    [
+        ("s(x, by=g) + s(x, z) + s(z, period=0.5) + poly(z, 2)", "s(x) + g:z", SparseColumns),
+        ("s(x, k=12) + g + z", "s(x, k=6)", CellColumns),
+    ],
+)
+def test_the_sparse_and_qr_paths_give_the_plain_paths_sums(mean, noise, kind):
     rng = np.random.default_rng(0)
     n = 6_000  # enough for the compiled B-splines
     data = pd.DataFrame(
         {"x": rng.lognormal(size=n), "z": rng.uniform(size=n), "g": rng.choice(list("abc"), n)}
     )
     data["y"] = np.sin(data.x) + rng.normal(size=n)
-    model = bn.Model("y ~ s(x, by=g) + s(x, z) + s(z, period=0.5) + poly(z, 2)", noise="s(x) + g:z")
+    model = bn.Model(f"y ~ {mean}", noise=noise)
     problem = problem_of(model.design(data, weights=rng.uniform(0.5, 2, n))._layout)
     u, w = rng.normal(0, 0.2, problem.psi.width), rng.normal(0, 0.2, problem.phi.width)
     log_sd = np.zeros(problem.w_prior.groups)
     plain = Passes(problem, sparse=False)
     expected = plain.quadratic(u, w).solve(problem.w_prior, log_sd)
-    for passes in (Passes(problem, sparse=True), Passes(problem, sparse=False, by_qr=True)):
+    sparse = Passes(problem, sparse=True)
+    assert isinstance(sparse._kept[0].phi, kind)
+    for passes in (sparse, Passes(problem, sparse=False, by_qr=True)):
         found = passes.quadratic(u, w).solve(problem.w_prior, log_sd)
         assert_allclose(found.mean, expected.mean, atol=1e-7)
         assert_allclose(found.factor.half_log_det, expected.factor.half_log_det, rtol=1e-10)
         for ours, theirs in zip(*(each.sums(u, w, expected.factor) for each in (passes, plain)), strict=True):
             assert_allclose(ours, theirs, rtol=1e-8, atol=1e-7)
+
+
+def test_a_large_censored_and_skewed_fit_is_the_same_by_the_plain_path(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=40_000)
+    y = 3 + np.sin(5 * x) + np.exp(x - 2) * rng.gumbel(size=len(x))
+    data = {"x": x, "y": np.maximum(y, 2.2), "cut": np.where(y < 2.2, "left", "none")}
+    model = bn.Model("y ~ s(x, k=8)", "x", family="skew_t", transform="power", censored="cut")
+    problem = problem_of(model.design(data)._layout)
+    fast = optimise.type2(problem)
+    monkeypatch.setattr(Passes, "fastest", lambda problem: Passes(problem, sparse=False))
+    monkeypatch.setattr(optimise, "_WARM_START_FROM", np.inf)
+    plain = optimise.type2(problem, start=fast.start)
+    assert_allclose(laplace.log_evidence(fast), laplace.log_evidence(plain), atol=0.01, rtol=0)
+    assert np.linalg.norm(np.linalg.solve(plain.u_factor().root, fast.point.u - plain.point.u)) < 0.01
+
+
+def test_a_scale_that_creeps_along_a_plateau_costs_a_large_fit_few_passes():
+    rng = np.random.default_rng(0)
+    data = {f"x{i}": rng.uniform(size=50_000) for i in range(4)}
+    data["y"] = sum(np.sin((6 + i) * data[f"x{i}"]) for i in range(4)) + 0.4 * rng.normal(size=50_000)
+    model = bn.Model("y ~ " + " + ".join(f"s(x{i}, k=12)" for i in range(4)), "1")
+    mode = optimise.type2(problem_of(model.design(data)._layout))
+    assert mode.converged
+    assert mode.iterations <= 5
 
 
 def test_a_large_fit_is_the_same_by_the_plain_path_from_a_cold_start(monkeypatch, grid):

@@ -67,6 +67,11 @@ class Law:
     def at(self, theta: np.ndarray) -> "Law":
         return self.with_values({each.name: each.value(theta[..., i]) for i, each in enumerate(self.learnt)})
 
+    def nudged(self, step: np.ndarray) -> "Law":
+        """With θ moved by `step`. A shape or a map that does not move stays the same object."""
+        moves = zip(self.learnt, self.theta + step, step, strict=True)
+        return self.with_values({each.name: each.value(theta) for each, theta, by in moves if by})
+
     def with_values(self, values: Mapping[str, Any]) -> "Law":
         """Names that this law lacks are ignored."""
 

@@ -9,7 +9,7 @@ well above that.
 
 import itertools
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -74,6 +74,10 @@ class Observations:
     censored: np.ndarray | None  # −1 where the truth is below the value, 1 where it is above, and else 0
     floor: Floor
 
+    def take(self, rows: np.ndarray) -> "Observations":
+        censored = None if self.censored is None else self.censored[rows]
+        return Observations(self.values[rows], self.counts[rows], censored, self.floor)
+
     def under(self, law: Law) -> "GaussianRows | ShapedRows":
         if law.is_normal and not law.learns_map and self.censored is None:
             return self.as_gaussian(law)
@@ -100,7 +104,8 @@ class GaussianRows:
         beta, r, half = np.exp(eta), self.z - y, 0.5 * self.counts
         pull, rest = beta * r, 1 - beta * v
         squared = pull * r
-        cost, slope, observed, expected = squared - eta, squared - rest, squared + rest - rest**2, rest**2
+        cost, slope, expected = squared - eta, squared - rest, rest * rest
+        observed = squared + rest - expected
         if beta.max(initial=0) * np.max(self.floor) > 1e-5:  # otherwise the wall is below rounding error
             floor = 2 * wall(beta, self.floor)
             cost, slope = cost + floor, slope + 4 * floor
@@ -117,6 +122,14 @@ class _Nodes(NamedTuple):
     floor: Any  # the wall
     foreseen: np.ndarray  # the cost of the variance that the nodes leave out
     own: np.ndarray  # all the costs that do not depend on y
+
+
+class _Mapped(NamedTuple):
+    """What of those does not depend on the shape."""
+
+    e: np.ndarray
+    floor: Any
+    own: np.ndarray
 
 
 class _Place(NamedTuple):
@@ -145,12 +158,13 @@ class ShapedRows:
 
     def cost(self, y: np.ndarray, eta: np.ndarray) -> np.ndarray:
         """Of one copy of each row, at a known y."""
-        nodes = self._nodes(self.law, _Place(y, eta, np.exp(eta / 2), np.zeros(1), np.zeros((1, 1))))
+        at = _Place(y, eta, np.exp(eta / 2), np.zeros(1), np.zeros((1, 1)))
+        nodes = self._nodes(self.law, at, self._map(self.law, at))
         return nodes.cost[0] + nodes.own
 
     def on_mean(self, y: np.ndarray, eta: np.ndarray, v: Any) -> OnMean:
         at = self._place(y, eta, v)
-        nodes, counts = self._nodes(self.law, at), self.counts
+        nodes, counts = self._nodes(self.law, at, self._map(self.law, at)), self.counts
         # At a known y, the search for w wants the cost's own curvature.
         weight = _leverage(nodes, at) / at.variance if np.ndim(v) else _mean(self._curvature(nodes))
         return OnMean(
@@ -159,19 +173,20 @@ class ShapedRows:
 
     def on_noise(self, y: np.ndarray, eta: np.ndarray, v: Any) -> OnNoise:
         at = self._place(y, eta, v)
-        nodes, counts = self._nodes(self.law, at), self.counts
-        leverage = np.clip(_leverage(nodes, at), 0, 1)
+        mapped = self._map(self.law, at)
+        nodes, counts = self._nodes(self.law, at, mapped), self.counts
+        cost, leverage = _total(nodes), np.clip(_leverage(nodes, at), 0, 1)
         change = nodes.slope + nodes.e * self._curvature(nodes)  # 2/√β times the derivative of the pull in η
         observed = _mean(nodes.e * change) / 4 + nodes.foreseen
         expected = self.law.shape.information[1] * (1 - leverage) ** 2
         expected[self._cut] = np.maximum(observed[self._cut], 0)
         return OnNoise(
-            counts @ _total(nodes),
+            counts @ cost,
             counts * (_slope_in_eta(nodes) - 0.5 * self._exact),
             counts * (observed - 0.5 * leverage**2 + 16 * nodes.floor),
             counts * (expected + 16 * nodes.floor),
             counts * at.root * _mean(change) / 2,
-            self._on_law(at, _total(nodes)) if self.law.learnt else None,
+            self._on_law(at, mapped, cost) if self.law.learnt else None,
         )
 
     def _place(self, y: np.ndarray, eta: np.ndarray, v: Any) -> _Place:
@@ -185,40 +200,42 @@ class ShapedRows:
         curvature[:, cut] = nodes.slope[:, cut] * (nodes.slope[:, cut] - shape.slope(nodes.e[:, cut]))
         return curvature
 
-    def _on_law(self, at: _Place, cost: np.ndarray) -> OnLaw:
+    def _on_law(self, at: _Place, mapped: _Mapped, cost: np.ndarray) -> OnLaw:
         """By finite differences, so that a shape need not know its derivatives in its own parameters."""
-        theta, counts = self.law.theta, self.counts
-        steps = _THETA_STEP * np.eye(len(theta))
+        (ups, downs, pairs), counts = _neighbours(self.law), self.counts
+        by_map = {self.law.target_map: mapped}
 
-        def moved(step: np.ndarray) -> np.ndarray:
-            nodes = self._nodes(self.law.at(theta + step), at)
-            return np.array([_total(nodes) - cost, _slope_in_eta(nodes), _mean(nodes.slope)])
+        def moved(law: Law) -> _Nodes:
+            if law.target_map not in by_map:
+                by_map[law.target_map] = self._map(law, at)
+            return self._nodes(law, at, by_map[law.target_map])
 
-        up, down = (np.stack([moved(sign * step) for step in steps], axis=1) for sign in (1, -1))
-        slopes, with_eta, cross = (up - down) * (counts / (2 * _THETA_STEP))
-        curvature = np.diag((up[0] + down[0]) @ counts)
-        for i, j in itertools.combinations(range(len(theta)), 2):
-            curvature[i, j] = curvature[j, i] = (moved(steps[i] + steps[j])[0] - up[0, i] - up[0, j]) @ counts
-        return OnLaw(slopes, curvature / _THETA_STEP**2, with_eta, cross * at.root)
+        slopes, with_eta, cross = found = np.empty((3, len(ups), len(counts)))
+        rises, curvature = np.empty(len(ups)), np.empty((len(ups), len(ups)))
+        for i, (up, down) in enumerate(zip(map(moved, ups), map(moved, downs), strict=True)):
+            above, below = _total(up) - cost, _total(down) - cost
+            slopes[i], with_eta[i] = above - below, _slope_in_eta(up) - _slope_in_eta(down)
+            cross[i] = _mean(up.slope - down.slope) * at.root
+            rises[i], curvature[i, i] = above @ counts, (above + below) @ counts
+        for (i, j), law in pairs.items():
+            curvature[i, j] = curvature[j, i] = (_total(moved(law)) - cost) @ counts - rises[i] - rises[j]
+        found *= counts / (2 * _THETA_STEP)
+        return OnLaw(slopes, curvature / _THETA_STEP**2, with_eta, cross)
 
-    def _nodes(self, law: Law, at: _Place) -> _Nodes:
-        z, log_slope = self._mapped if law.target_map is self.law.target_map else self._map(law)
-        e = at.root * (z - at.y) + at.offsets
-        cost, slope = -law.shape.log_density(e), law.shape.slope(e)
+    def _nodes(self, law: Law, at: _Place, mapped: _Mapped) -> _Nodes:
+        e, floor, own = mapped
+        cost, slope = law.shape.cost_and_slope(e)
         if len(cut := self._cut):
             assert self.rows.censored is not None
             cost[:, cut], slope[:, cut] = _censored(law.shape, e[:, cut], self.rows.censored[cut])
-        floor = self._exact * wall(at.root * at.root, self.rows.floor.at(log_slope))
         foreseen = 0.5 * _FORESEEN * law.shape.information[0] * self._exact * at.variance
-        own = floor + foreseen - self._exact * (0.5 * at.eta + log_slope)
-        return _Nodes(e, cost, slope, floor, foreseen, own)
+        return _Nodes(e, cost, slope, floor, foreseen, own + foreseen)
 
-    def _map(self, law: Law) -> tuple[np.ndarray, Any]:
-        return law.target_map.forward(self.rows.values)
-
-    @cached_property
-    def _mapped(self) -> tuple[np.ndarray, Any]:
-        return self._map(self.law)
+    def _map(self, law: Law, at: _Place) -> _Mapped:
+        z, log_slope = law.target_map.forward(self.rows.values)
+        floor = self._exact * wall(at.root * at.root, self.rows.floor.at(log_slope))
+        own = floor - self._exact * (0.5 * at.eta + log_slope)
+        return _Mapped(at.root * (z - at.y) + at.offsets, floor, own)
 
     @cached_property
     def _cut(self) -> np.ndarray:
@@ -227,6 +244,15 @@ class ShapedRows:
     @cached_property
     def _exact(self) -> Any:
         return 1.0 if self.rows.censored is None else (self.rows.censored == 0).astype(float)
+
+
+@lru_cache(maxsize=1)  # every chunk of a pass asks for the same ones
+def _neighbours(law: Law) -> tuple[list[Law], list[Law], dict[tuple[int, int], Law]]:
+    """The law a step up in each entry of θ, a step down, and a step up in each pair."""
+    steps = _THETA_STEP * np.eye(len(law.learnt))
+    ups, pairs = [law.nudged(step) for step in steps], itertools.combinations(range(len(steps)), 2)
+    downs = [law.nudged(-step) for step in steps]
+    return ups, downs, {(i, j): ups[j].nudged(steps[i]) for i, j in pairs}
 
 
 def _censored(shape: Shape, e: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

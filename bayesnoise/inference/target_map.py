@@ -153,4 +153,4 @@ def _lowered(raised: np.ndarray, power: Any) -> np.ndarray:
 
 
 def _not_zero(power: Any) -> Any:
-    return np.where(power == 0, 1e-30, power)
+    return power + 1e-30 * (power == 0)

@@ -70,9 +70,10 @@ class Marginal:
         prior = self.problem.w_prior
         quadratic = self.passes.quadratic(u, near)
         try:
-            w, unsettled = (
-                quadratic.improve_scales(prior, log_sd) if learn else (quadratic.solve(prior, log_sd), 0)
-            )
+            if learn:
+                w, unsettled = quadratic.improve_scales(prior, log_sd, len(self.problem))
+            else:
+                w, unsettled = quadratic.solve(prior, log_sd), 0.0
         except IllConditioned:
             if self.problem.is_grouped:
                 raise

@@ -25,6 +25,7 @@ _MAX_ITERATIONS = 300
 _TOLERANCE = 1e-12  # on the mean square of the step in ln β
 _SCALE_TOLERANCE = 1e-7  # on the gain that a step in the scales promises
 _NEGLIGIBLE = 0.1  # twice the gain that is left: a third of a standard error, in all directions together
+_LAST_STEP = 1e-3  # likewise: a step that may be taken on trust
 _LONGEST_STEP = 2.0  # root mean square, in ln β
 _STEP_BUDGET, _FINAL_BUDGET = 1e6, 2e10  # multiplications that the exact Hessian may take
 _WARM_START_FROM, _WARM_START_STEP = 40_000, 16
@@ -97,8 +98,13 @@ def maximum_likelihood(problem: Problem, optimizer: str = "newton", *, report: R
     return _descend(marginal_of(problem, integrate=False), start, optimizer, 1.0, report, learn=False)
 
 
+def _is_large(problem: Problem) -> bool:
+    """Thinning would break up groups, whose levels have few rows however many there are in all."""
+    return len(problem) >= _WARM_START_FROM and not problem.is_grouped
+
+
 def _start(problem: Problem) -> Start:
-    if len(problem) >= _WARM_START_FROM and not problem.is_grouped:  # thinning would break up the groups
+    if _is_large(problem):
         return type2(problem.every(_WARM_START_STEP), tolerance=_ROUGH).start
     if problem.is_gaussian and problem.mean_first:
         return released(problem, type2(problem.with_still_noise(), tolerance=100 * _ROUGH).start)
@@ -145,24 +151,26 @@ def _descend(
     """Alternate a step in the scales with a step in u, until neither moves."""
     problem, log_sd, tolerance = marginal.problem, start.u_log_sd, max(tolerance, marginal.looseness)
     prior, last_step = problem.u_prior, np.zeros(len(log_sd))
-    last_move = np.zeros(len(start.u))
+    last_move, before, is_large = np.zeros(len(start.u)), 0.0, _is_large(problem)
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)
     for iteration in range(1, _MAX_ITERATIONS + 1):
         unsettled = point.unsettled
         if learn and prior.groups:
-            solution, promised = noise_quadratic(point).improve_scales(prior, log_sd)
+            solution, promised = noise_quadratic(point).improve_scales(prior, log_sd, len(problem))
             step, unsettled = solution.log_sd - log_sd, unsettled + promised
             stretch = _stretch(step, last_step)
             log_sd, last_step = log_sd + stretch * step, step * (stretch == 1)
         factor = _newton_factor(marginal, point, log_sd, _STEP_BUDGET)
         whitened = factor.whiten(point.sums.gradient + prior.penalty(point.u, log_sd)[1])
         decrement = float(whitened @ whitened)
-        settled = (
-            2 * decrement < tolerance * _TOLERANCE * problem.total
-            and unsettled < tolerance * _SCALE_TOLERANCE
-        )
+        goal = tolerance * _TOLERANCE * problem.total / 2 if unsettled < tolerance * _SCALE_TOLERANCE else 0
         # Under strong skew the mean creeps along the steep side of the noise, for ever smaller gains.
-        if settled or decrement + unsettled < _NEGLIGIBLE * min(iteration / marginal.patience - 1, 1):
+        if decrement < goal or decrement + unsettled < _NEGLIGIBLE * min(
+            iteration / marginal.patience - 1, 1
+        ):
+            return Mode(marginal, point, log_sd, True, iteration)
+        if is_large and decrement < _LAST_STEP and decrement**2 < goal * before:  # it falls as fast again
+            point = _extrapolated(problem, point, log_sd, -factor.colour(whitened), decrement)
             return Mode(marginal, point, log_sd, True, iteration)
         better: Point | None
         if optimizer == "scg":
@@ -174,7 +182,7 @@ def _descend(
             last_move = move * (damping == 1)
         if better is None:
             break
-        point = better
+        point, before = better, decrement
         report(1)
     # Where the noise has collapsed, rounding error can end the search a negligible way from the mode.
     return Mode(
@@ -184,6 +192,17 @@ def _descend(
         decrement + unsettled < (1e-3 if problem.is_gaussian else _NEGLIGIBLE),
         iteration,
     )
+
+
+def _extrapolated(
+    problem: Problem, point: Point, log_sd: np.ndarray, step: np.ndarray, decrement: float
+) -> Point:
+    """The end of a Newton step so short that a pass over the rows would only confirm it."""
+    u, prior = point.u + step, problem.u_prior
+    (penalty, pull), before = prior.penalty(u, log_sd), prior.penalty(point.u, log_sd)[0]
+    w = replace(point.w, mean=point.w.mean + point.w.factor.solve(point.sums.cross @ step))
+    value = point.value + before - penalty - decrement / 2
+    return replace(point, u=u, w=w, value=value, sums=point.sums._replace(gradient=-pull))
 
 
 def _stretch(step: np.ndarray, last: np.ndarray) -> float:

@@ -18,8 +18,11 @@ from .quadratic import Quadratic
 from .within_levels import pair_curvature, pair_sums
 
 _CACHE_BYTES = 64e6  # rows that take more than this are rebuilt on every pass
-_SMALL = 5e7  # N(M + K)² below which compiled code is not worth loading
+_SMALL = 5e7  # N(M + K)² below which compiled code is not worth loading, for few rows
 _NONZEROS_A_CHUNK, _LEAST_CHUNK = 150_000, 5_000
+# Once a block this large has been freed, glibc keeps each chunk's arrays for the next. Otherwise it hands
+# them back to the system, and a fifth of a pass goes on page faults.
+_HEAP_BYTES = 16_000_000
 
 
 class Sums(NamedTuple):
@@ -73,13 +76,14 @@ class Passes:
             row_bytes = 12 * nonzeros
         else:
             self._parts, row_bytes = problem.slices(), 8 * problem.shared_width
+        np.empty(_HEAP_BYTES, np.uint8)
         fits = row_bytes * len(problem) <= _CACHE_BYTES
         self._kept = list(in_threads(self._read, self._parts)) if fits else None
 
     @classmethod
     def fastest(cls, problem: Problem) -> "Passes":
         width = problem.shared_width
-        if len(problem) * width**2 < _SMALL or len(problem) < 4 * width:
+        if (len(problem) * width**2 < _SMALL and len(problem) < _LEAST_CHUNK) or len(problem) < 4 * width:
             return cls(problem, sparse=False)
         # Nanoseconds a row, as measured: BLAS multiplies some ten times faster than a scattered sum.
         nonzeros = problem.phi.nonzeros + problem.psi.nonzeros
@@ -187,9 +191,18 @@ class Passes:
         return in_threads(work, self._kept)
 
     def _read(self, rows: slice) -> Chunk:
-        observations, problem = self.problem.observations(rows), self.problem
+        problem, phi, psi = self.problem, self.phi.read(rows), self.psi.read(rows)
+        observations = problem.observations(rows)
+        if self.sparse and not problem.is_grouped and (found := _in_cells(phi, psi)):
+            observations, (phi, psi) = observations.take(found[0]), found[1]
         gaussian = observations.as_gaussian(problem.law) if problem.is_gaussian else None
-        return Chunk(self.phi.read(rows), self.psi.read(rows), observations, gaussian)
+        return Chunk(phi, psi, observations, gaussian)
+
+
+def _in_cells(phi: Any, psi: Any) -> Any:
+    from .cell_columns import in_cells  # small fits never pay for loading numba
+
+    return in_cells(phi, psi)
 
 
 def summed(parts: Iterator[tuple[Any, ...]]) -> tuple[Any, ...]:

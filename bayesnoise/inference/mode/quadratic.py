@@ -13,6 +13,8 @@ from .population_scales import population_derivatives
 
 _LEAST_PIVOT = 1e-9  # a Cholesky pivot this far below its diagonal entry has lost too many digits
 _LONGEST_STEP = 1.5  # in ln sd
+_ROWS_A_STEP, _MOST_STEPS = 2_500, 100  # a step on a small side takes as long as a pass over so many rows
+_SETTLED = 1e-8  # twice the gain that a step promises
 _LEAPS = np.arange(0, 9, 0.5)  # in ln sd
 
 
@@ -54,18 +56,27 @@ class Quadratic:
         cost = misfit + factor.half_log_det + prior.scale_penalty(log_sd)
         return Solution(self.centre + factor.colour(whitened), factor, log_sd, float(cost))
 
-    def improve_scales(self, prior: Prior, log_sd: np.ndarray) -> tuple[Solution, float]:
-        """Take one Newton step in ln sd. Also return twice the gain it promised, which is 0 at the mode."""
-        current = self.solve(prior, log_sd)
-        if not prior.groups:
-            return current, 0.0
+    def improve_scales(self, prior: Prior, log_sd: np.ndarray, rows: int) -> tuple[Solution, float]:
+        """Take Newton steps in ln sd. Also return twice the gain that the last promised: 0 at the mode.
+
+        One step is taken, or for many `rows` as many as cost less than a pass over those.
+        """
+        current, promised = self.solve(prior, log_sd), 0.0
+        affordable = rows // max(_ROWS_A_STEP, len(prior.mean) ** 2 // 4)
+        for _ in range(min(max(affordable, 1), _MOST_STEPS) if prior.groups else 0):
+            before, (current, promised) = current, self._step_scales(prior, current)
+            if current is before or promised < _SETTLED:
+                break
+        return current, promised
+
+    def _step_scales(self, prior: Prior, current: Solution) -> tuple[Solution, float]:
         gradient, hessian = scale_derivatives(prior, current)
         curvatures, directions = np.linalg.eigh(hessian)
         step = -directions @ (gradient @ directions / np.maximum(np.abs(curvatures), 0.25))
         promised = -float(gradient @ step)
         step *= min(1, _LONGEST_STEP / max(np.abs(step).max(), 1e-300))
         for _ in range(8):
-            trial = self.solve(prior, log_sd + step)
+            trial = self.solve(prior, current.log_sd + step)
             if promised < 1e-3 or trial.cost <= current.cost:  # rounding would hide so small a gain
                 return trial, promised
             step /= 2

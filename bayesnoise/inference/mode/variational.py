@@ -106,7 +106,7 @@ class Variational(Marginal):
             local = replace(state.local, gram=state.gram + share * (state.local.gram - state.gram))
             try:
                 if learn:
-                    goal, promised = local.improve_scales(prior, w.log_sd)
+                    goal, promised = local.improve_scales(prior, w.log_sd, len(self.problem))
                 else:
                     goal = local.solve(prior, w.log_sd)
                 mean, log_sd = (

@@ -54,6 +54,10 @@ class Shape(ABC):
         """A skewed shape overrides this and `survival`."""
         return 0.0
 
+    def cost_and_slope(self, e: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """−log_density and `slope`. A shape may override this to share their work."""
+        return -self.log_density(e), self.slope(e)
+
     def survival(self, e: np.ndarray) -> np.ndarray:
         return self.cdf(-e)
 

@@ -31,6 +31,13 @@ class SkewT(Shape):
         shrink = self._shrink(e)
         return shrink * self._piece.slope(e * shrink)
 
+    def cost_and_slope(self, e: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        shrink = self._shrink(e)
+        cost, slope = self._piece.cost_and_slope(e * shrink)
+        cost += np.log(np.cosh(self.skew))
+        slope *= shrink
+        return cost, slope
+
     def curvature(self, e: np.ndarray) -> np.ndarray:
         shrink = self._shrink(e)
         return shrink * shrink * self._piece.curvature(e * shrink)
@@ -71,4 +78,6 @@ class SkewT(Shape):
         return StudentT(self.nu)
 
     def _shrink(self, e: np.ndarray) -> np.ndarray:
-        return np.where(e < 0, np.exp(self.skew), np.exp(-self.skew))
+        if np.ndim(self.skew):
+            return np.where(e < 0, np.exp(self.skew), np.exp(-self.skew))
+        return np.exp([-self.skew, self.skew]).take(e < 0, mode="clip")  # no branch to mispredict

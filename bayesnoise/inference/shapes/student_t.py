@@ -22,12 +22,15 @@ class StudentT(Shape):
     nu: Any = 8.0
 
     def log_density(self, e: np.ndarray) -> np.ndarray:
-        nu = self.nu
-        log_peak = np.log(special.poch(nu / 2, 0.5) / np.sqrt(np.pi * nu))
-        return log_peak - (nu + 1) / 2 * np.log1p(e * e / nu)
+        return self._log_peak - (self.nu + 1) / 2 * np.log1p(e * e / self.nu)
 
     def slope(self, e: np.ndarray) -> np.ndarray:
         return (self.nu + 1) * e / (self.nu + e * e)
+
+    def cost_and_slope(self, e: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        nu, scaled = self.nu, e * (1 / self.nu)
+        excess = scaled * e
+        return (nu + 1) / 2 * np.log1p(excess) - self._log_peak, scaled / (1 + excess) * (nu + 1)
 
     def curvature(self, e: np.ndarray) -> np.ndarray:
         inverse = 1 / (self.nu + e * e)
@@ -59,3 +62,7 @@ class StudentT(Shape):
     def widening(self, variance: np.ndarray) -> np.ndarray:
         """The factor by which adding a Gaussian raises 1/J."""
         return 1 + variance * (self.nu + 1) / (self.nu + 3)
+
+    @property
+    def _log_peak(self) -> Any:
+        return np.log(special.poch(self.nu / 2, 0.5) / np.sqrt(np.pi * self.nu))
