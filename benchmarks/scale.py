@@ -31,14 +31,20 @@ def alone(work: Callable[..., float], *arguments: Any) -> dict[str, str]:
     return {"seconds": f"{seconds:.3g}", "peak, GiB": f"{peak:.2f}"}
 
 
+def against_the_first(lines: dict[str, dict[str, str]], name: str) -> dict[str, dict[str, str]]:
+    first, *_ = (float(each["seconds"]) for each in lines.values())
+    return {key: each | {name: f"{float(each['seconds']) / first:.1f}"} for key, each in lines.items()}
+
+
 def _fit_seconds(n: int, m: int = 25, k: int = 20) -> float:
     model, data = bn.Model(f"y ~ s(x0, k={m})", f"s(x0, k={k})"), waves(n)
     model.fit(waves(50_000), progress=False)  # loads the compiled code
     return timed(lambda: model.fit(data, progress=False).converged, repeats=3).seconds
 
 
-def _predict_seconds(method: str, draws: int) -> float:
-    fit, new = bn.Model("y ~ s(x0)").fit(waves(500), method, draws=draws, progress=False), waves(1_000_000)
+def _predict_seconds(method: str, draws: int, rows: int) -> float:
+    fit, new = bn.Model("y ~ s(x0)").fit(waves(500), method, draws=draws, progress=False), waves(rows)
+    fit.predict(new[:5_000]).to_frame()  # loads the compiled code
     return timed(lambda: fit.predict(new).to_frame()).seconds
 
 
@@ -64,9 +70,10 @@ def columns() -> None:
     )
 
 
-def predict() -> None:
+def predict(rows: int = 200_000) -> None:
     cases = {"laplace": ("laplace", 4), "gibbs, 400 draws": ("gibbs", 100), "gibbs, 4,000": ("gibbs", 1000)}
-    show("a million rows, with intervals", {name: alone(_predict_seconds, *cases[name]) for name in cases})
+    found = {name: alone(_predict_seconds, *case, rows) for name, case in cases.items()}
+    show(f"{rows:,} rows, with intervals", against_the_first(found, "times laplace"))
 
 
 def start() -> None:

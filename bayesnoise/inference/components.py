@@ -9,6 +9,8 @@ from scipy import special
 from .law import Law
 
 _SECANT_STEPS = 7
+_COMPILE_FROM = 100_000  # rows × draws; a few rows never pay for loading numba
+_MOST_SCORE = 3.5  # further out, the compiled cdf has too few digits
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +43,22 @@ class Components:
         return self.law.shape.cdf(self.standardised(t)[0])
 
     def quantile(self, q: float, weights: np.ndarray) -> np.ndarray:
-        """Of the mixture. In normal scores its cdf is nearly straight, so secant steps settle most rows."""
+        """Of the mixture."""
+        target_map, score = self.law.target_map, float(special.ndtri(q))
         if len(weights) == 1:
-            return self.law.target_map.inverse(self._own_quantiles(q))[:, 0]
+            return target_map.inverse(self._own_quantiles(q))[:, 0]
+        is_bulk = self.location.size >= _COMPILE_FROM and not np.ptp(weights) and abs(score) <= _MOST_SCORE
+        if not (is_bulk and self.law.is_normal and not target_map.parameters):
+            return self._by_secants(q, weights)
+        from .many_gaussians import quantiles
+
+        found = target_map.inverse(quantiles(self.location, self.scale, score))
+        if len(rows := np.flatnonzero(np.isnan(found))):
+            found[rows] = self.take(rows)._by_secants(q, weights)
+        return found
+
+    def _by_secants(self, q: float, weights: np.ndarray) -> np.ndarray:
+        """In normal scores the cdf is nearly straight, so secant steps settle most rows."""
         typical = self.law.arranged(lambda values: np.median(values, axis=-1))
         central, score, count = typical.target_map, special.ndtri(q), len(self.location)
 

@@ -43,6 +43,11 @@ class Mixture:
     def moments(self) -> Moments:
         if (fewer := self.affordable) is not self:
             return fewer.moments
+        if self.drawn and self.law.is_plain:  # the same, in a third of the passes over the draws
+            target_map, mean = self.law.target_map, self.average(self.means)
+            model = self.average((self.means - mean[:, None]) ** 2) + self.spread.mean(axis=1)
+            unit = target_map.scale**2
+            return Moments(target_map.inverse(mean), self.average(self.noise) * unit, model * unit)
         means, noise, within = self.by_component
         mean = self.average(means)
         return Moments(mean, self.average(noise), self.average((means - mean[:, None]) ** 2 + within))
@@ -82,7 +87,8 @@ class Mixture:
         """y's variance widens the shape, so that the mean and the variance in z are exact."""
         shape = self.law.shape
         if self.law.is_normal or not self.spread.any():
-            return Components(self.means, np.sqrt(self.spread + self.noise), self.law)
+            variance = self.spread + self.noise if self.spread.any() else self.noise
+            return Components(self.means, np.sqrt(variance), self.law)
         wider = shape.blurred(self.spread / self.noise)
         scale = np.sqrt((self.noise * shape.variance + self.spread) / wider.variance)
         location = self.means + np.sqrt(self.noise) * shape.mean - scale * wider.mean

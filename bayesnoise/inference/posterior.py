@@ -53,8 +53,9 @@ class Predictors(NamedTuple):
 
     def noise(self, log_precision: np.ndarray) -> np.ndarray:
         """The noise's squared scale."""
-        variance = np.exp(-np.clip(log_precision, -LOG_PRECISION_LIMIT, LOG_PRECISION_LIMIT))
-        return np.maximum(variance, self.floor) + self.stated
+        work = np.clip(log_precision, -LOG_PRECISION_LIMIT, LOG_PRECISION_LIMIT)
+        np.maximum(np.exp(np.negative(work, out=work), out=work), self.floor, out=work)
+        return work + self.stated if np.any(self.stated) else work
 
     def mixture_of(self, draws: Coefficients, added: Any = (0.0, 0.0)) -> Mixture:
         """`added` holds (rows, draws) that add to y, and to η."""
