@@ -172,6 +172,17 @@ def test_folds_by_group_and_by_rolling_origin(run, wavy):
 
 
 @pytest.mark.usefixtures("no_report")
+def test_the_question_names_a_group_term_and_random_folds_on_a_series_get_a_warning(run):
+    pd.read_csv("data.csv").assign(g=np.arange(200) % 10, t=np.arange(200)).to_csv("data.csv", index=False)
+    for flags, question in (("", "a new row of a known group of 'g'"), ("--group g", "a new group of 'g'")):
+        done = run(f"compare data.csv --methods laplace --folds 2 {flags} --formula", "y ~ x + (1 | g)")
+        assert question in " ".join(done.out.split())
+    for flags, warns in (("", True), ("--rolling t", False)):
+        done = run(f"compare data.csv --methods laplace --folds 2 --ar1 t {flags} --formula", "y ~ x")
+        assert (done.status, "give --rolling" in " ".join(done.err.split())) == (0, warns)
+
+
+@pytest.mark.usefixtures("no_report")
 def test_the_demo_shows_the_fast_methods_first(run):
     done = run("compare --methods type2,gibbs --folds 2 --draws 20 --tune 20")
     early = done.err.split("warning:")[0]

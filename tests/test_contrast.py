@@ -36,6 +36,19 @@ def test_two_groups_under_flat_priors_get_welchs_interval_and_the_f_tests(data, 
     assert found["prob_ratio_above_1"] == pytest.approx(ratio.sf(1), abs=0.02)
 
 
+def test_a_group_that_is_left_out_is_the_average_one_and_new_ones_are_drawn(data):
+    rng, child = np.random.default_rng(1), np.arange(120) % 30
+    grouped = data.assign(child=child, y=data["y"] + 3 * rng.normal(size=30)[child])
+    fit = bn.Model("y ~ age + sex + (1 | child)", noise="sex").fit(grouped)
+    found, slope = fit.contrast({"age": 10}, {"age": 9}).iloc[0], fit.summary().loc["mean.age"]
+    assert_allclose(found[DIFFERENCE].to_numpy(), slope[["mean", "lower", "upper"]].astype(float), atol=0.01)
+    strangers, sd = (
+        fit.contrast({"child": 98}, {"child": 99}).iloc[0],
+        fit.summary()["mean"].filter(like="child"),
+    )
+    assert strangers["difference_upper"] == pytest.approx(1.645 * np.sqrt(2) * sd.item(), rel=0.06)
+
+
 def test_an_input_that_is_left_out_is_the_same_on_both_sides(fit, data):
     median = {"age": [np.sort(data["age"])[59]]}
     assert_frame_equal(fit.contrast({"sex": "M"}, F), fit.contrast(M | median, F | median))

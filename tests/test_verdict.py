@@ -73,6 +73,25 @@ def test_the_errors_of_grouped_folds_count_the_groups():
     assert "a new group" in result.verdict
 
 
+def test_the_verdict_says_whether_the_groups_are_known_or_new():
+    data = sites(1)
+    models = {"groups": bn.Model("y ~ a + (1 | site)", "1"), "plain": bn.Model("y ~ a", "1")}
+    known = bn.compare(models, data, methods="laplace", folds=3)
+    assert "for a new row of a known group of 'site'." in known.verdict
+    assert "use 'groups'" in known.verdict
+    new = bn.compare(models, data, methods="laplace", folds=data["site"] % 4)
+    assert "for a new group of 'site'. The errors count the 4 folds" in new.verdict
+    assert new.table["log_density"]["groups"] < known.table["log_density"]["groups"] - 0.1
+    early, late = data[data["site"] < 7], data[data["site"] >= 7]
+    fits = {name: each.fit(early) for name, each in models.items()}
+    tested = bn.compare_fits(fits, test=late)
+    assert "for a new group of 'site'. The errors count the 5 groups" in tested.verdict
+    gaps = tested.scores["groups"] - tested.scores["plain"]
+    assert tested.table["diff_se"].max() == pytest.approx(gaps.groupby(late["site"]).mean().sem())
+    assert "a known group of 'site' in 58% of the rows" in bn.compare_fits(fits, test=data).verdict
+    assert "for a new row of a known group of 'site'" in bn.compare_fits(fits).verdict
+
+
 def test_methods_that_tie_end_in_laplace_and_the_noise_is_placed(mcycle):
     result = bn.compare(bn.Model("accel ~ s(times)"), mcycle, methods=["ml", "type2", "laplace"], folds=5)
     ratio = np.sqrt(result.noise["ml"] / result.noise["laplace"])
