@@ -18,9 +18,7 @@ IDLE = [f"z{j}" for j in range(8)]
 LINE = bn.Model("y ~ x", noise="x")
 WIDE = bn.Model(f"y ~ x + {' + '.join(IDLE)}", noise="x")
 NEW = pd.DataFrame({"x": [-0.8, 0.1, 0.9], "se": [0.0, 1.0, 6.0]} | dict.fromkeys(IDLE, 0.0))
-QUIET = pytest.mark.filterwarnings(
-    "ignore::bayesnoise.FitWarning", "ignore:.*BLAS", "error:.*effect of Potentials", "ignore::RuntimeWarning"
-)
+NO_POTENTIALS = pytest.mark.filterwarnings("error:.*effect of Potentials")
 
 
 def interpreted():

@@ -38,15 +38,16 @@ def test_two_groups_under_flat_priors_get_welchs_interval_and_the_f_tests(data, 
 
 def test_a_group_that_is_left_out_is_the_average_one_and_new_ones_are_drawn(data):
     rng, child = np.random.default_rng(1), np.arange(120) % 30
-    grouped = data.assign(child=child, y=data["y"] + 3 * rng.normal(size=30)[child])
-    fit = bn.Model("y ~ age + sex + (1 | child)", noise="sex").fit(grouped)
-    found, slope = fit.contrast({"age": 10}, {"age": 9}).iloc[0], fit.summary().loc["mean.age"]
-    assert_allclose(found[DIFFERENCE].to_numpy(), slope[["mean", "lower", "upper"]].astype(float), atol=0.01)
-    strangers, sd = (
-        fit.contrast({"child": 98}, {"child": 99}).iloc[0],
-        fit.summary()["mean"].filter(like="child"),
+    level, growth = rng.normal(size=(2, 30))[:, child]
+    grouped = data.assign(
+        child=child, age=data["age"] - 11, y=data["y"] + 3 * level + growth * (data["age"] - 11)
     )
-    assert strangers["difference_upper"] == pytest.approx(1.645 * np.sqrt(2) * sd.item(), rel=0.06)
+    fit = bn.Model("y ~ age + sex + (1 + age | child)", noise="sex").fit(grouped)
+    found, slope = fit.contrast({"age": 1}, {"age": 0}).iloc[0], fit.summary().loc["mean.age"]
+    assert_allclose(found[DIFFERENCE].to_numpy(), slope[["mean", "lower", "upper"]].astype(float), atol=0.02)
+    strangers = fit.contrast({"child": 98, "age": 0}, {"child": 99}).iloc[0]
+    sd = fit.summary()["mean"].filter(like="child").iloc[0]
+    assert strangers["difference_upper"] == pytest.approx(1.645 * np.sqrt(2) * sd, rel=0.06)
 
 
 def test_an_input_that_is_left_out_is_the_same_on_both_sides(fit, data):

@@ -13,8 +13,8 @@ from numpy.testing import assert_allclose
 from pymc_models import (
     LINE,
     NEW,
+    NO_POTENTIALS,
     ON_A_DESIGN,
-    QUIET,
     WIDE,
     build,
     interpreted,
@@ -27,7 +27,7 @@ from scipy import special, stats
 import bayesnoise as bn
 from models import heteroscedastic
 
-pytestmark = QUIET
+pytestmark = NO_POTENTIALS
 
 
 @pytest.fixture(autouse=True)

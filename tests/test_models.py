@@ -10,8 +10,8 @@ from pymc_models import (
     IDLE,
     LINE,
     NEW,
+    NO_POTENTIALS,
     ON_A_DESIGN,
-    QUIET,
     WIDE,
     build,
     evaluator,
@@ -27,7 +27,7 @@ from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.inference.mode.optimise import maximum_likelihood
 from models import collapsed, heteroscedastic, known_errors, linear, logistic, sparse, student_t
 
-pytestmark = QUIET
+pytestmark = NO_POTENTIALS
 
 SLOPE = {"mean.s(x).line": bn.Normal(2, sd=0.5)}
 TRUTH = {"mean.intercept": 30, "mean.x": 20, "noise.intercept": -2 * np.log(2), "noise.x": -1.0}

@@ -8,8 +8,8 @@ from numpy.testing import assert_allclose
 from pymc_models import (
     LINE,
     NEW,
+    NO_POTENTIALS,
     ON_A_DESIGN,
-    QUIET,
     build,
     evaluator,
     interpreted,
@@ -23,7 +23,7 @@ from scipy import stats
 import bayesnoise as bn
 from models import heteroscedastic, shaped
 
-pytestmark = QUIET
+pytestmark = NO_POTENTIALS
 
 DATA = simulate(n=30).assign(flag=np.resize([0, 0, 0, -1, 1], 30))
 DATA["signed"], DATA["wild"] = DATA["y"] - 30, DATA["y"] + 900 * (DATA.index == 1)

@@ -47,17 +47,17 @@ def _given(layout: Layout, data: Any, name: str) -> Table:
 
 
 def _paired(layout: Layout, a: Table, b: Table) -> tuple[Table, Table]:
-    """Both sides with every input, and equally long."""
+    """Both sides with every input, and equally long. A grouping that neither names has no effect."""
     longer = max(a, b, key=len)
     if {len(a), len(b)} - {1, len(longer)}:
         raise ValueError(f"a has {len(a):,} rows and b has {len(b):,}; give as many, or one for all.")
     shared = {column.name: layout.typical(column.name)[None] for column in layout.inputs}
+    unnamed = tuple(name for name in layout.spec.groupings if name not in {*a.values, *b.values})
 
     def filled(own: Table, opposite: Table) -> Table:
         values = {**shared, **opposite.values, **own.values}
-        return Table(
-            {name: each[np.arange(len(longer)) % len(each)] for name, each in values.items()}, longer.index
-        )
+        values = {name: each[np.arange(len(longer)) % len(each)] for name, each in values.items()}
+        return Table(values, longer.index, excluded=unnamed)
 
     return filled(a, b), filled(b, a)
 
@@ -65,7 +65,7 @@ def _paired(layout: Layout, a: Table, b: Table) -> tuple[Table, Table]:
 def _of_pairs(fit: Fitted, a: Table, b: Table, level: float) -> np.ndarray:
     posterior, n = fit.posterior, len(a)
     values = {name: np.concatenate([each, b.values[name]]) for name, each in a.values.items()}
-    curves = fit.predict(Table(values, pd.RangeIndex(2 * n))).draws(
+    curves = fit.predict(Table(values, pd.RangeIndex(2 * n), excluded=a.excluded)).draws(
         posterior.components if posterior.chains else _DRAWS
     )
     with np.errstate(invalid="ignore"):  # a Student-t's variance can be infinite
