@@ -13,12 +13,12 @@ import bayesnoise as bn
 from bayesnoise.design.design import layout_of
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.prior_draws import draw_prior
-from bayesnoise.inference.likelihood import Floor
+from bayesnoise.inference.likelihood import Floor, Observations
 from bayesnoise.inference.mode import optimise
-from bayesnoise.inference.mode.passes import Passes
 from bayesnoise.inference.sampling import grouped_gibbs, row_costs
 from bayesnoise.inference.sampling.grouped_density import GroupedDensity
 
+pytestmark = pytest.mark.filterwarnings("ignore:. has only . levels")
 SKEWED = {"family": "skew_t", "transform": "power", "censored": "cut"}
 
 
@@ -66,11 +66,8 @@ def geweke_scores(options, counts=1.0, sweeps=5_000):
         u, law = problem.split(extended)
         t = law.target_map.inverse(phi @ w + np.exp(-psi @ u / 2) * law.shape.draw(rng, (6,)))
         cut = sides * (t > problem.target)
-        fresh = replace(problem, target=np.where(cut, problem.target, t), counts=np.full(6, counts))
-        if problem.is_gaussian:
-            density.passes = Passes(fresh, sparse=False)
-        observed = replace(fresh, censored=cut).observations(problem.everything)
-        density.rows = row_costs.fastest(observed, problem.law)
+        density.observed = Observations(np.where(cut, problem.target, t), np.full(6, counts), cut, problem.floor)
+        density.rows = row_costs.fastest(density.observed, problem.law)
     prior = draw_prior(layout, 100_000, rng)
     theta = prior.law.theta.reshape(1, 100_000, -1)
     expected = np.concatenate([prior.w, prior.u, theta, np.log(prior.w_sd), np.log(prior.u_sd)], axis=2)[0]

@@ -22,13 +22,14 @@ class GroupedDensity:
     """z holds the mean's coordinates, then the noise's, then those of θ."""
 
     def __init__(self, mode: Mode) -> None:
-        self.problem, self.passes, point = mode.marginal.problem, mode.marginal.passes, mode.point
+        self.problem, point = mode.marginal.problem, mode.point
         problem, everything, k = self.problem, self.problem.everything, self.problem.psi.width
-        of_w, of_u = self.passes.positive_grams(point.u, point.w.mean, point.w.factor)
+        of_w, of_u = mode.marginal.passes.positive_grams(point.u, point.w.mean, point.w.factor)
         at = replace(noise_quadratic(point).solve(problem.u_prior, mode.u_log_sd), mean=point.u)
         self.mean = GroupedSide(problem.phi, everything, problem.w_prior, point.w, of_w)
         self.noise = GroupedSide(problem.psi, everything, problem.u_prior, at, of_u)
-        self.rows = fastest(problem.observations(everything), problem.law)
+        self.observed = problem.observations(everything)
+        self.rows = fastest(self.observed, problem.law)
         self.theta, self.ends = point.u[k:], (self.mean.size, self.mean.size + self.noise.size)
         self.size = self.ends[1] + len(self.theta)
         by_w, by_u = mode.u_factor().by_tail()

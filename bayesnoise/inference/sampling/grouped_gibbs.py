@@ -11,6 +11,7 @@ from functools import partial
 import numpy as np
 
 from bayesnoise.inference.mode.optimise import Mode
+from bayesnoise.inference.mode.passes import log_precision
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 
 from .gibbs import sweeps_needed
@@ -50,18 +51,21 @@ class Chain:
 
     def _mean(self, u: Array) -> Array:
         side, rng, log_sd = self.density.mean, self.rng, self.w_log_sd
-        quadratic = self.density.passes.quadratic(u, side.centre)
-        side.take(quadratic.gram)
-        cost = sum(side.condition(log_sd, quadratic.moment))
+        rows = self.density.observed.as_gaussian(self.density.problem.law)
+        eta = log_precision(self.density.noise.times(u))
+        _, weights, pull = rows.on_mean(side.times(side.centre), eta)
+        side.weigh(weights)
+        moment = side.project(pull)
+        cost = sum(side.condition(log_sd, moment))
         old, new = (log_sd - self.aim) / side.unit, rng.standard_t(_FREEDOM, len(log_sd))
         allowed = (_FREEDOM + 1) / 2 * np.log((_FREEDOM + new**2) / (_FREEDOM + old**2))
         for j, rise in enumerate(allowed + rng.exponential(size=len(log_sd))):
             trial = log_sd.copy()
             trial[j] = self.aim[j] + side.unit[j] * new[j]
-            if -np.inf < (found := sum(side.condition(trial, quadratic.moment))) < cost + rise:
+            if -np.inf < (found := sum(side.condition(trial, moment))) < cost + rise:
                 log_sd, cost = trial, found
         self.w_log_sd = log_sd
-        side.condition(log_sd, quadratic.moment)
+        side.condition(log_sd, moment)
         return side.coefficients(rng.standard_normal(side.width))
 
     def _trajectory(self, cost: Callable[[Array], tuple[float, Array]]) -> float:

@@ -1,5 +1,6 @@
 """One side of a model with groups, as both samplers see it: from standard normal z to the rows."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from . import bordered_kernels as kernels
 from .population_kernels import Populations
 
 Array = np.ndarray
+_SMALL = 40_000  # entries, up to which one dense product is quicker than two sparse ones
 
 
 class GroupedSide:
@@ -20,23 +22,31 @@ class GroupedSide:
 
     def __init__(self, matrix: Matrix, rows: slice, prior: Any, at: Solution, gram: Bordered) -> None:
         """`gram` is the rows' curvature at the fit `at`. That and `prior` may go on to θ."""
-        self.width, self.log_sd = matrix.width, at.log_sd
+        self.matrix, self.rows, self.width, self.log_sd = matrix, rows, matrix.width, at.log_sd
         self.size = self.width + len(at.log_sd)
         self.unit = np.maximum(scale_derivatives(prior, at)[1].diagonal(), 1.0) ** -0.5
         self.prior = prior = prior.leading(self.width)
         self.centre, self.gram = at.mean[: self.width], gram
         self.moment = prior.penalty(self.centre, at.log_sd)[1]  # which puts the stand-in's mode at the centre
-        self.factors = _sparse(matrix, rows)
-        self.transposes = [each.T.tocsr() for each in self.factors]
+        raw, transform = _sparse(matrix, rows)
+        self.factors = [(raw @ transform).toarray()] if raw.shape[0] * self.width <= _SMALL else [raw, transform]
+        self.transposes = [each.T for each in self.factors]
         self.state = self._state()
 
-    def take(self, gram: Any) -> None:
-        """Put another gram in the stand-in."""
-        self.state.corner[:], self.state.border[:], self.state.blocks[:] = (
-            gram.corner,
-            gram.below,
-            gram.blocks,
-        )
+    def weigh(self, weights: Array) -> None:
+        """Make ΦᵀBΦ the stand-in's gram, with these weights in B."""
+        (levels, effects, shared), (columns, by_level) = self.state.border.shape, self._by_level
+        weighted = columns * weights[:, None]
+        sums = (by_level @ weighted).reshape(effects, levels, shared + effects).swapaxes(0, 1)
+        self.state.corner[:] = columns[:, :shared].T @ weighted[:, :shared]
+        self.state.border[:], self.state.blocks[:] = sums[..., :shared], sums[..., shared:]
+
+    @cached_property
+    def _by_level(self) -> tuple[Array, Any]:
+        """Each row's shared values and its own, and the transpose of the levels' columns."""
+        rows = self.matrix.rows(self.rows)
+        own = _sparse(self.matrix, self.rows)[0][:, len(self.matrix.transform) :]
+        return np.hstack([rows.shared, rows.own]), own.T.tocsr()
 
     def condition(self, log_sd: Array, moment: Array) -> tuple[float, float]:
         return kernels.condition(self.state, log_sd, moment)
@@ -65,10 +75,14 @@ class GroupedSide:
         return value
 
     def times(self, coefficients: Array) -> Array:
-        return self.factors[0] @ (self.factors[1] @ coefficients)
+        for each in reversed(self.factors):
+            coefficients = each @ coefficients
+        return coefficients
 
     def project(self, by_row: Array) -> Array:
-        return self.transposes[1] @ (self.transposes[0] @ by_row)
+        for each in self.transposes:
+            by_row = each @ by_row
+        return by_row
 
     def _state(self) -> kernels.Side:
         gram, (_, effects, shared) = self.gram, self.gram.below.shape
