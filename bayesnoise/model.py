@@ -9,7 +9,7 @@ from ._util import checks
 from ._util.seeds import Seed, generator
 from ._util.threads import one_blas_thread
 from ._util.warnings import warn
-from .auto import Plan, additive_spec, identifier_note, search
+from .auto import Plan, additive_spec, identifier_note, idle_group_note, search
 from .design.design import Design
 from .design.formula import logs_target, right_side
 from .design.group_formula import without_group_slopes
@@ -95,8 +95,9 @@ class Model:
         """Choose a model for `target` from all the other columns.
 
         Each number gets a smooth and each text column a factor. The evidence chooses the family and the
-        transform, unless they are given, and then logs of inputs, interactions and larger bases. Identifier
-        columns are left out, with a warning. `compare` makes the choice again on each fold's training rows.
+        transform, unless they are given, and then logs of inputs, interactions and larger bases. An
+        identifier stays as `(1 | id)` if its rows are alike, and is otherwise left out, with a warning.
+        `compare` makes the choice again on each fold's training rows.
         """
         additive, notes = additive_spec(data, target, weights, censored)
         warn(notes)
@@ -232,6 +233,7 @@ def chosen_model(
 ) -> Model:
     chosen = search(plan, read_training(plan.start, data, weights), progress)
     warn(identifier_note(each.column) for each in plan.start.inputs if each.column not in chosen.kinds)
+    warn(idle_group_note(name) for name in plan.start.groupings if name not in chosen.kinds)
     return model_of(chosen, plan, kind)
 
 

@@ -1,5 +1,7 @@
 """What `Model.auto` adds, grows and leaves out."""
 
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -88,7 +90,31 @@ def test_outliers_do_not_bring_a_counter_into_the_noise_but_a_drift_does():
     assert "s(run)" in bn.Model.auto(drifting, target="y").noise
 
 
-def test_a_repeated_identifier_is_a_factor_and_weights_are_no_input(wavy):
-    data = wavy.assign(site_id=np.arange(200) % 7, n=np.arange(200) % 3 + 1)
+def test_an_identifier_of_few_levels_is_a_factor_and_weights_are_no_input(wavy):
+    data = wavy.assign(site_id=np.arange(200) % 4, n=np.arange(200) % 3 + 1)
     assert bn.Model.auto(data, target="y", weights="n").formula.startswith("y ~ s(x) + factor(site_id)")
     assert "s(n)" not in bn.Model.auto(data, target="y", weights="n").formula
+
+
+def visits(shared=0.0, varied=0.0, levels=60, rows=5, seed=0):
+    rng = np.random.default_rng(seed)
+    age, own, spread = np.repeat([rng.random(levels), *rng.normal(size=(2, levels))], rows, axis=1)
+    y = np.sin(6 * age) + shared * own + 0.3 * np.exp(varied * spread) * rng.normal(size=len(age))
+    return pd.DataFrame({"patient": np.arange(len(age)) // rows, "age": age, "y": y})
+
+
+@pytest.mark.parametrize(("varied", "noise"), [(0.0, "s(age)"), (0.7, "s(age) + (1 | patient)")])
+def test_a_repeated_identifier_is_a_group_where_its_rows_are_alike(varied, noise):
+    model = bn.Model.auto(visits(0.4, varied, rows=10), "y")
+    assert (model.formula, model.noise) == ("y ~ s(age) + (1 | patient)", noise)
+
+
+def test_a_repeated_identifier_whose_rows_share_nothing_is_left_out():
+    with pytest.warns(bn.FitWarning, match="Left out 'patient'.*no more alike"):
+        assert bn.Model.auto(visits(), "y") == bn.Model("y ~ s(age)")
+
+
+def test_a_large_search_keeps_whole_groups(monkeypatch):
+    monkeypatch.setattr(sys.modules["bayesnoise.auto.search"], "_CELLS", 0)
+    monkeypatch.setattr(sys.modules["bayesnoise.auto.search"], "_LEAST_ROWS", 600)
+    assert "(1 | patient)" in bn.Model.auto(visits(0.4, levels=2500, rows=2), "y").formula

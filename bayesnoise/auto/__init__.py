@@ -1,6 +1,6 @@
 """`Model.auto`: the additive model of a table, and the search beyond it."""
 
-from .additive import additive_spec, identifier_note
+from .additive import additive_spec, identifier_note, idle_group_note
 from .search import Plan, search
 
-__all__ = ["Plan", "additive_spec", "identifier_note", "search"]
+__all__ = ["Plan", "additive_spec", "identifier_note", "idle_group_note", "search"]

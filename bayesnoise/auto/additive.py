@@ -11,7 +11,11 @@ from bayesnoise.design.kinds import doubts_on_kind, kind_of
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.syntax import quote
 
+from .groups import group_term
+
 _ID_WORD = re.compile(r"(^|[\W_])(id|uuid|key|idx|row_?names?|unnamed: \d+)$|^id[\W_]|^(index|row|)$", re.I)
+_UNIT_WORD = re.compile(r"(^|[\W_])(subject|subj|patient|participant|batch|plate)$", re.I)
+_MANY_LEVELS = 150  # text with more names things, and not kinds of them
 _ID_SUFFIX = re.compile(r"[a-z]I[dD]$")
 _FULL_CURVES, _SMALL_CURVES = 40, 150  # with more numeric inputs than these: small curves, then lines
 
@@ -19,8 +23,11 @@ _FULL_CURVES, _SMALL_CURVES = 40, 150  # with more numeric inputs than these: sm
 def additive_spec(
     data: Any, target: str, weights: Any, censored: str | None = None
 ) -> tuple[Spec, list[str]]:
-    """A smooth for each number and a factor for each text column, and a note on each column left out."""
-    source, terms, curves, notes = Source(data), [], [], []
+    """A smooth for each number and a factor for each text column, and a note on each column left out.
+
+    The mean also has a group term for each identifier that repeats.
+    """
+    source, terms, groups, curves, notes = Source(data), [], [], [], []
     source.raw(target)
     for name in source.names:
         if name in (target, censored) or (isinstance(weights, str) and name == weights):
@@ -33,20 +40,26 @@ def additive_spec(
             curves += [len(terms) - 1] if role == "curve" else []
         elif role in ("factor", "basis"):
             terms.append(f"{role}({quote(name)})")
+        elif role == "group":
+            groups.append(group_term(name))
         else:
             notes.append(identifier_note(name) if role == "identifier" else f"Left out {name!r}: {role}.")
     for i in curves if len(curves) <= _SMALL_CURVES else ():
         terms[i] = f"s({terms[i]})" if len(curves) <= _FULL_CURVES else f"s({terms[i]}, k=5)"
-    right = " + ".join(terms) or "1"
-    return Spec(f"{quote(target)} ~ {right}", right, censored=censored), notes
+    mean, noise = (" + ".join(each) or "1" for each in (terms + groups, terms))
+    return Spec(f"{quote(target)} ~ {mean}", noise, censored=censored), notes
 
 
 def identifier_note(name: str) -> str:
     return f"Left out {name!r}, which looks like an identifier; name it in a formula to use it."
 
 
+def idle_group_note(name: str) -> str:
+    return f"Left out {name!r}, an identifier whose rows are no more alike than any others."
+
+
 def _role(source: Source, name: str) -> str:
-    """ "plain", "curve", "factor", "basis", "identifier", or another reason to leave the column out."""
+    """ "plain", "curve", "factor", "basis", "group", "identifier", or another reason to leave it out."""
     if np.ndim(source.raw(name)) > 1:
         return "basis"
     series = source.series(name)
@@ -57,10 +70,12 @@ def _role(source: Source, name: str) -> str:
     if distinct == 1:
         return "it is constant"
     named = bool(_ID_WORD.search(name.strip()) or _ID_SUFFIX.search(name))
+    repeats = limits.FEW_GROUPS < distinct <= 0.9 * rows
+    named = named or (repeats and bool(_UNIT_WORD.search(name.strip())))
     if kind == "text" or (kind == "number" and named and not (source.learn(name, "any")[1] % 1 > 0).any()):
-        if distinct > 0.9 * rows or (distinct > 0.5 * rows and distinct > 20):
+        if distinct > 0.9 * rows:
             return "identifier"
-        if distinct > limits.MAX_LEVELS:
-            return f"it has {distinct:,} levels, and the limit is {limits.MAX_LEVELS:,}"
+        if repeats and (named or distinct > min(_MANY_LEVELS, max(0.5 * rows, 20))):
+            return "group"
         return "plain" if kind == "text" else "factor"
     return "curve" if distinct > 2 else "plain"

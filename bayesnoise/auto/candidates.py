@@ -8,6 +8,7 @@ import numpy as np
 
 from bayesnoise.design import limits
 from bayesnoise.design.bases import Cycle, Spline, Surface
+from bayesnoise.design.formula import right_side, summands
 from bayesnoise.design.side import Side
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.syntax import Input, TermSpec, quote
@@ -57,9 +58,12 @@ def larger_bases(side: Side, training: Training) -> Iterator[TermSpec]:
             yield from (replace(term.spec, k=k) for k in sizes if k >= 1.3 * basis.width)
 
 
-def with_terms(spec: Spec, terms: Mapping[str, Iterable[TermSpec]]) -> Spec:
-    """A side that is not given stays as it is written."""
-    texts = {side: " + ".join(term.text for term in each) or "1" for side, each in terms.items()}
+def with_terms(spec: Spec, terms: Mapping[str, Iterable[TermSpec]], *, groups: bool = True) -> Spec:
+    """A side that is not given stays as it is written. One that is keeps its group terms, with `groups`."""
+    written, texts = {"mean": right_side(spec.formula), "noise": spec.noise}, {}
+    for side, each in terms.items():
+        kept = [text for text, is_group in summands(written[side]) if is_group and groups]
+        texts[side] = " + ".join([*(term.text for term in each), *kept]) or "1"
     formula = f"{quote(spec.target)} ~ {texts['mean']}" if "mean" in texts else spec.formula
     return replace(spec, formula=formula, noise=texts.get("noise", spec.noise))
 

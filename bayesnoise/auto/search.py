@@ -1,6 +1,7 @@
 """Forward selection by the evidence, at a bounded cost.
 
-The law comes first, or the noise's basis would chase outliers. Then come the logs of long-tailed inputs. Then
+Groups and the law come first, or the bases would chase what a subject's rows share, and outliers. Then come
+the logs of long-tailed inputs. Then
 each round screens every candidate term at the present fit, adds the best for the mean and for the noise, and
 keeps them if the refitted evidence rises by more than their price. A term that was missing can pass for skew
 or heavy tails, so at the end the law is chosen again.
@@ -24,6 +25,7 @@ from bayesnoise.design.terms import TermBuilder, Training
 from bayesnoise.inference.mode.screening import Screen
 
 from . import candidates, logs
+from .groups import fewer_groups, with_groups
 from .laws import best_law
 from .trials import Trial, Trials
 
@@ -62,18 +64,21 @@ class Plan:
 
 
 def search(plan: Plan, training: Training, progress: bool | None = False) -> Spec:
-    """The best model found. It may lack a counter that the start has, if the target does not follow it."""
+    """The best model found. It may lack a counter or a group that the start has, if the target ignores it."""
     training, start = replace(training, notes=[]), plan.start
     counters = [each for each in start.inputs if plan.sides and candidates.is_counter(each, training)]
     counters = counters if len(counters) < len(start.inputs) else []
     kept = {side: [t for t in start.terms[side] if t.inputs[0] not in counters] for side in plan.sides}
-    spec = candidates.with_terms(start, kept)
+    spec = candidates.with_terms(start, kept, groups=False)
+    names = tuple(each.by[0] for each in start.groups["mean"]) if plan.sides else ()
     with one_blas_thread(), progress_bar("choosing a model", None, progress) as report:
-        training = _sample(training, max(_LEAST_ROWS, _CELLS // build_layout(spec, training).width))
+        rows = max(_LEAST_ROWS, _CELLS // build_layout(spec, training).shared_width)
+        training = _sample(fewer_groups(training, start.groupings, rows), rows)
         if training.distribution(Input(spec.target)).is_constant:
             return spec
         trials = Trials(training, report)
-        best = first = _with_best_law(trials, trials.fit(spec), plan)
+        first = _with_best_law(trials, with_groups(trials, trials.fit(spec), names, ("mean",)), plan)
+        best = with_groups(trials, first, names, plan.sides)
         if plan.sides and start.inputs:
             best = _with_long_tails_logged(trials, best, plan)
             best = _with_more_terms(trials, best, plan, counters)
@@ -108,7 +113,7 @@ def _with_long_tails_logged(trials: Trials, best: Trial, plan: Plan) -> Trial:
 
 
 def _with_more_terms(trials: Trials, best: Trial, plan: Plan, counters: list[Input]) -> Trial:
-    room = {side: best.layout.side(side).width + _MAX_ADDED for side in plan.sides}
+    room = {side: best.layout.side(side).shared_width + _MAX_ADDED for side in plan.sides}
     refused, moves = set[tuple[str, TermSpec]](), list[Move]()
     for _ in range(_MAX_FITS):
         if not _affords(trials, best):
@@ -143,7 +148,7 @@ def _gain(
     """What screening foresees from adding a term to a side, which may grow to `room` columns."""
     built = TermBuilder(training, name, (*trial.spec.terms[name], term), True, {}).terms_of(term)
     added = Side.assemble(name, tuple(built), trial.spec, 0, 1)
-    if not built or trial.layout.side(name).width + added.width > min(room, limits.MAX_COLUMNS):
+    if not built or trial.layout.side(name).shared_width + added.width > min(room, limits.MAX_COLUMNS):
         return -math.inf
     rate = min(block.rate for block in added.blocks)
     return screen.gain(added.matrix(training.table)[:, 1:], rate, robust=robust)

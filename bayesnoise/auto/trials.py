@@ -32,7 +32,7 @@ class Trials:
         self.work = 0.0  # rows × columns², summed over the fits
 
     def cost(self, like: Trial) -> float:
-        return (len(self.training.table) + like.layout.width) * like.layout.width**2
+        return (len(self.training.table) + like.layout.width) * like.layout.shared_width**2
 
     def fit(self, spec: Spec, near: Trial | None = None) -> Trial:
         """The law starts from that of `near`, and so does all the rest if only the family differs."""

@@ -12,6 +12,7 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 
 class Partition(NamedTuple):
@@ -109,12 +110,21 @@ class GroupedRows:
     own: np.ndarray  # (rows, effects)
     levels: int
 
+    __array_ufunc__ = None  # so that `array @ rows` comes here
+
     def __len__(self) -> int:
         return len(self.level)
 
     def __matmul__(self, coefficients: np.ndarray) -> np.ndarray:
         shared, own = Partition(self.levels, self.own.shape[1]).split(coefficients)
         return self.shared @ shared + self.at_level(own)
+
+    def __rmatmul__(self, weights: np.ndarray) -> np.ndarray:
+        """For (count, rows) weights."""
+        by_level = sparse.csr_array(
+            (np.ones(len(self)), (self.level, np.arange(len(self)))), (self.levels, len(self))
+        )
+        return np.hstack([weights @ self.shared, *((by_level @ (weights * each).T).T for each in self.own.T)])
 
     def at_level(self, by_level: np.ndarray) -> np.ndarray:
         """Each row's own values times its level's (effects, ...) of `by_level`."""

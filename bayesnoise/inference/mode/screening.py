@@ -1,10 +1,12 @@
 """How much the evidence would gain from more columns, worked out at a mode without fitting again."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from scipy import special
 
+from bayesnoise.inference.bordered_factor import factorise
 from bayesnoise.inference.factor import Factor
 
 from .optimise import Mode, noise_quadratic
@@ -18,7 +20,7 @@ _LOG_SDS = np.linspace(-12, 8, 101)
 class Screen:
     """One side as a weighted linear model. It is exact for a Gaussian's mean, and else a scoring step."""
 
-    matrix: np.ndarray
+    matrix: Any  # an array, or `GroupedRows`
     coefficients: np.ndarray
     factor: Factor
     curvature: np.ndarray  # of each row's log likelihood
@@ -35,7 +37,8 @@ class Screen:
         mean, noise, w_factor = rows.on_mean(*predictors), rows.on_noise(*predictors), w.factor
         weight = np.maximum(mean.weight, 0)
         if (mean.weight < 0).any():  # new columns could find a direction of negative curvature
-            w_factor = Factor.of(phi.T * weight @ phi + problem.w_prior.precision_matrix(w.log_sd))
+            gram = mode.marginal.passes.positive_grams(mode.point.u, w.mean, w.factor)[0]
+            w_factor = factorise(gram + problem.w_prior.precision_matrix(w.log_sd))
         u_factor = noise_quadratic(mode.point).solve(problem.u_prior, mode.u_log_sd).factor.leading(len(u))
         dispersion = max(1.0, float(np.sum(noise.slope**2 / rows.counts) / noise.expected.sum()))
         return (
@@ -58,5 +61,5 @@ class Screen:
 
     def strength(self, columns: np.ndarray) -> float:
         """The squared size of these columns' effect, in standard errors."""
-        effect = self.matrix[:, columns] @ self.coefficients[columns]
+        effect = getattr(self.matrix, "shared", self.matrix)[:, columns] @ self.coefficients[columns]
         return float(self.curvature @ (effect - np.average(effect, weights=self.curvature)) ** 2)

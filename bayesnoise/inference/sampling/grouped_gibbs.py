@@ -20,6 +20,7 @@ from .grouped_density import GroupedDensity
 Array = np.ndarray
 _ACCEPT, _DURATION, _MOST_STEPS = 0.85, 1.6, 64  # of a trajectory; a standard normal turns a quarter in π/2
 _FREEDOM = 4.0  # of the Student-t that proposes a scale
+_MEASURED_AT, _WIDEST = (50, 100, 200), 4.0  # sweeps of warm-up; the longest reach
 _DRAWS_AN_EFFECTIVE_DRAW = 3.5
 _JUDGED = 200  # coefficients whose mixing decides on the sweeps, with θ and the scales
 
@@ -31,7 +32,11 @@ class Chain:
         self.z, self.step = rng.uniform(-1.5, 1.5, size), size**-0.25
         self.aim = mean.log_sd  # the centre of the proposals
         self.w_log_sd = mean.log_sd + mean.unit * rng.uniform(-1, 1, len(mean.unit))
-        self.tuned = 0
+        self.reach, self.tuned = np.ones(size), 0  # of each coordinate, in a trajectory
+        self.wide = np.arange(size - len(density.theta) - len(density.noise.log_sd), size)  # scales, and θ
+        if not density.problem.is_gaussian:
+            self.wide = np.append(np.arange(mean.width, mean.size), self.wide)
+        self.visited: list[Array] = []
 
     def sweep(self, *, adapt: bool = False) -> Array:
         """w, u followed by θ, the two sides' log scales, and the trajectory's chance of acceptance."""
@@ -44,10 +49,17 @@ class Chain:
             chance = self._trajectory(density.cost)
             w, u, self.w_log_sd, u_log_sd, _ = density.point(self.z)
         if adapt:
-            self.tuned += 1
-            self.step *= np.exp((chance - _ACCEPT) / math.sqrt(self.tuned))
-            self.aim = self.aim + (self.w_log_sd - self.aim) / (1 + self.tuned / 4)
+            self._adapt(chance)
         return np.concatenate([w, u, self.w_log_sd, u_log_sd, [chance]])
+
+    def _adapt(self, chance: float) -> None:
+        """Scales and θ that trade off against each other range further than their curvature says."""
+        self.tuned += 1
+        self.step *= np.exp((chance - _ACCEPT) / math.sqrt(self.tuned))
+        self.aim = self.aim + (self.w_log_sd - self.aim) / (1 + self.tuned / 4)
+        self.visited.append(self.z[self.wide])
+        if self.tuned in _MEASURED_AT:
+            self.reach[self.wide] = np.clip(np.std(self.visited[self.tuned // 4 :], axis=0), 1, _WIDEST)
 
     def _mean(self, u: Array) -> Array:
         side, rng, log_sd = self.density.mean, self.rng, self.w_log_sd
@@ -70,7 +82,7 @@ class Chain:
 
     def _trajectory(self, cost: Callable[[Array], tuple[float, Array]]) -> float:
         z, (value, gradient), momentum = self.z, cost(self.z), self.rng.standard_normal(len(self.z))
-        before, step = value + momentum @ momentum / 2, self.step * self.rng.uniform(0.6, 1.4)
+        before, step = value + momentum @ momentum / 2, self.reach * self.step * self.rng.uniform(0.6, 1.4)
         for _ in range(min(math.ceil(_DURATION / self.step), _MOST_STEPS)):
             momentum = momentum - step / 2 * gradient
             z = z + step * momentum

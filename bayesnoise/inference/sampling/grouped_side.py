@@ -29,7 +29,9 @@ class GroupedSide:
         self.centre, self.gram = at.mean[: self.width], gram
         self.moment = prior.penalty(self.centre, at.log_sd)[1]  # which puts the stand-in's mode at the centre
         raw, transform = _sparse(matrix, rows)
-        self.factors = [(raw @ transform).toarray()] if raw.shape[0] * self.width <= _SMALL else [raw, transform]
+        self.factors = (
+            [(raw @ transform).toarray()] if raw.shape[0] * self.width <= _SMALL else [raw, transform]
+        )
         self.transposes = [each.T for each in self.factors]
         self.state = self._state()
 
