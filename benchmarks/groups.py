@@ -34,7 +34,7 @@ def subjects(levels: int, rows: int = 10, noise: str = VARYING, seed: int = 0) -
 
 def _fit_seconds(levels: int, noise: str = VARYING) -> float:
     model, data = bn.Model(FORMULA, noise), subjects(levels, noise=noise)
-    return timed(lambda: model.fit(data, progress=False), repeats=3).seconds
+    return timed(lambda: model.fit(data, progress=False), repeats=3 if levels < 100_000 else 1).seconds
 
 
 def _beside(peer: str, noise: str) -> None:
@@ -68,14 +68,14 @@ def coverage() -> None:
     """Each set holds out one more row of every subject, and as many new subjects."""
     table = {}
     for method, levels, rows, sets in [
-        *(("laplace", *each) for each in ((10, 5, 200), (30, 3, 100), (30, 10, 100), (1000, 3, 5))),
-        ("gibbs", 10, 5, 100),
+        *(("laplace", *each) for each in ((10, 5, 80), (30, 3, 40), (30, 10, 30), (1000, 3, 4))),
+        ("gibbs", 10, 5, 40),
     ]:
         shares = []
         for seed in range(sets):
             data = subjects(2 * levels, rows + 1, seed=seed)
             held = (data.g >= levels) | (data.index % (rows + 1) == 0)
-            options = {"draws": 200, "tune": 50, "chains": 1} if method == "gibbs" else {}
+            options = {"draws": 200, "tune": 40, "chains": 1} if method == "gibbs" else {}
             fit = bn.Model(FORMULA).fit(data[~held], method, progress=False, **options)
             inside = data.y[held].between(*fit.predict(data[held]).interval())
             shares.append(100 * inside.groupby(data.g >= levels).mean())

@@ -66,7 +66,9 @@ def geweke_scores(options, counts=1.0, sweeps=5_000):
         u, law = problem.split(extended)
         t = law.target_map.inverse(phi @ w + np.exp(-psi @ u / 2) * law.shape.draw(rng, (6,)))
         cut = sides * (t > problem.target)
-        density.observed = Observations(np.where(cut, problem.target, t), np.full(6, counts), cut, problem.floor)
+        density.observed = Observations(
+            np.where(cut, problem.target, t), np.full(6, counts), cut, problem.floor
+        )
         density.rows = row_costs.fastest(density.observed, problem.law)
     prior = draw_prior(layout, 100_000, rng)
     theta = prior.law.theta.reshape(1, 100_000, -1)

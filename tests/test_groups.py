@@ -1,5 +1,7 @@
 """Group terms: the algebra against dense matrices, the fits against lme4, and new levels."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,8 @@ from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.inference.mode import optimise
 from bayesnoise.inference.mode.passes import Passes
 from bayesnoise.inference.mode.quadratic import scale_derivatives
+from bayesnoise.inference.population import Population
+from bayesnoise.inference.problem import Prior
 
 
 def subjects(levels=30, rows=6, seed=0, noise_sd=0.6):
@@ -23,12 +27,7 @@ def subjects(levels=30, rows=6, seed=0, noise_sd=0.6):
 
 
 def dense(matrix):
-    return np.column_stack(
-        [
-            matrix @ column
-            for column in np.eye(len(matrix.T.partition.join(matrix.corner[0], matrix.blocks[:, 0])))
-        ]
-    )
+    return np.column_stack([matrix @ column for column in np.eye(len(matrix.diagonal()))])
 
 
 @pytest.fixture(scope="module")
@@ -145,3 +144,51 @@ def test_a_malformed_group_term_is_refused(terms):
 
 def test_the_default_noise_has_no_group_slopes():
     assert bn.Model("y ~ s(x) + (1 + x || a/b)").noise == "s(x) + (1 | a/b)"
+
+
+# lme4's data and its answers by REML: coefficients, their standard errors, the groups' spread, and σ.
+FROM_LME4 = {
+    "sleepstudy": (
+        "Reaction ~ Days + (Days | Subject)",
+        [251.405, 10.467],
+        [6.825, 1.546],
+        {"(1 | Subject).sd": 24.741, "(Days | Subject).sd": 5.922, "(1, Days | Subject).corr": 0.066},
+        25.592,
+    ),
+    "penicillin": (
+        "diameter ~ (1 | plate) + (1 | sample)",
+        [22.972],
+        [0.809],
+        {"(1 | plate).sd": 0.847, "(1 | sample).sd": 1.932},
+        0.550,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FROM_LME4)
+@pytest.mark.parametrize("flat_scales", [True, False])
+def test_the_estimates_are_those_of_lme4(name, flat_scales, monkeypatch):
+    """Without the scales' priors and the floor, type-II MAP is REML. They move it by under one error."""
+    formula, coefficients, errors, spread, sigma = FROM_LME4[name]
+    if flat_scales:
+        without_priors_on_scales(monkeypatch)
+    data = pd.read_csv(Path(__file__).parent / "data" / f"{name}.csv")
+    table = bn.Model(formula, "1", precision=1e-12, standardize=not flat_scales).fit(data, "type2").summary()
+    close = 2e-3 if flat_scales else (2 * 24) ** -0.5  # the standard error of a log sd of 24 known effects
+    assert_allclose(table["mean"].iloc[: len(errors)], coefficients, atol=1e-3)
+    assert_allclose(table["sd"].iloc[: len(errors)], errors, rtol=close)
+    assert_allclose(
+        table.loc[[f"mean.{each}" for each in spread], "mean"], list(spread.values()), close, close
+    )
+    assert table.loc["sigma", "mean"] == pytest.approx(sigma, rel=close)
+
+
+def without_priors_on_scales(monkeypatch):
+    """Only the levels' normalisers are left: no hyperprior, and no Jacobian of the logs."""
+
+    def slopes(prior, log_sd):
+        return prior.members.sum(axis=1), 0 * log_sd
+
+    monkeypatch.setattr(Prior, "scale_penalty", lambda prior, log_sd: slopes(prior, log_sd)[0] @ log_sd)
+    monkeypatch.setattr(Prior, "scale_derivatives", slopes)
+    monkeypatch.setattr(Population, "shapes", property(lambda each: np.zeros(len(each.pairs))))

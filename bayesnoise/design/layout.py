@@ -223,9 +223,8 @@ class Layout:
             if each.kind == "text" or each.name in (*factors, *self.spec.groupings)
         ]
 
-    def with_more_rows(self, table: Table) -> "Layout":
-        """The same bases on these rows and some more, whose new levels join the groups."""
-        table = self.table.followed_by(table)
+    def with_levels_of(self, table: Table) -> "Layout":
+        """The same bases on other rows, whose levels become those of the groups."""
         groups = largest_last(
             {
                 name: [each.with_levels_of(table, self.columns) for each in self.side(name).groups]

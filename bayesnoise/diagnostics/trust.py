@@ -35,6 +35,7 @@ _SLOW_ROWS = 60  # where each quantile takes a Student-t's cdf for every draw
 _KHAT_ROWS, _KHAT_ROWS_A_COLUMN, _KHAT_DRAWS, _KHAT_WORK = 5_000, 50, (100, 1_000), 3e10
 _SWEEP_WORK, _CHECK_RHAT = 3e7, 1.1
 _GROUPED_WIDTH = 60  # a sweep with groups takes at least as long as one on this many columns
+_GROUPED_ROWS, _FEWEST_LEVELS = 1_000, 10  # of a fit that stands in for a larger one
 _USE_GIBBS = "Fit with method='gibbs'."
 
 
@@ -99,6 +100,10 @@ def _judge(fit: Fitted, posterior: GaussianPosterior, khat: float, progress: boo
     plainly_narrow = posterior.averages_u and loose < _NARROW and khat <= psis.GOOD_K
     if plainly_narrow or (not affordable and loose < method_of(fit.method).narrow):
         return True, "The posterior is too narrow for its exact shape to matter to them."
+    if not affordable and (part := _on_fewer_levels(fit)):
+        assert isinstance(part.posterior, GaussianPosterior)
+        trusted, grounds = _judge(part, part.posterior, khat, progress)
+        return trusted, f"{grounds} That is for a fit to {part.layout.mean.partition.levels:,} of the levels."
     if not affordable:
         return False, "The posterior is wide, and the model is too large to check by a short exact run."
     table = layout.table.take(sample_of(len(layout), _ROWS_COMPARED if layout.law.is_normal else _SLOW_ROWS))
@@ -116,6 +121,15 @@ def _judge(fit: Fitted, posterior: GaussianPosterior, khat: float, progress: boo
         f"The 90% intervals differ from the exact sampler's by {gap:.1%} of their width, and the limit is "
         f"{MAX_GAP:.1%}."
     )
+
+
+def _on_fewer_levels(fit: Fitted) -> Fitted | None:
+    """More levels leave each as uncertain as it was. So a fit to some of them is no easier a case."""
+    layout, step = fit.layout, math.ceil(len(fit.layout) / _GROUPED_ROWS)
+    if step == 1 or layout.mean.partition.levels < step * _FEWEST_LEVELS:
+        return None
+    kept = layout.mean.groups[-1].rows(layout.table)[0] % step == 0
+    return fit_layout(layout.with_levels_of(layout.table.take(np.flatnonzero(kept))), fit.options)
 
 
 def _importance(fit: Fitted, posterior: GaussianPosterior) -> tuple[float, str]:

@@ -83,7 +83,9 @@ class Fitted:
         notes += beyond_the_terms(self.layout, table) + self._changes(table)
         held = replace(self.posterior.centre.law, held=True)
         if self.layout.is_grouped:
-            layout = replace(self.layout, columns=columns).with_more_rows(table)
+            layout = replace(self.layout, columns=columns).with_levels_of(
+                self.layout.table.followed_by(table)
+            )
             return fit_layout(replace(layout, law=held, notes=tuple(notes)), self.options, None, progress)
         layout = replace(self.layout.on(table), law=held, notes=tuple(notes))
         return fit_layout(layout, self.options, Carried.of(self.posterior, self.rows), progress)
