@@ -15,6 +15,7 @@ from bayesnoise.cli.reading import ReadOptions, read_file
 pytestmark = pytest.mark.filterwarnings("error")
 
 XY = {"x": "any", "y": "any"}
+PLAIN = ReadOptions()
 NAN = np.nan
 
 
@@ -77,6 +78,7 @@ def test_encodings(read, encoding, name):
 def test_named_encoding(read):
     data = "x,y\n1,Москва\n".encode("cp1251")
     assert read(data, encoding="cp1251").y.tolist() == ["Москва"]
+    assert read("x,y\n1,Öl\n".encode("utf-8-sig"), encoding="UTF-8-sig").y.tolist() == ["Öl"]
     for wrong in ("utf-8", "no-such"):
         with pytest.raises(ValueError, match="--encoding"):
             read(data, encoding=wrong)
@@ -111,7 +113,7 @@ def test_others(read):
         ("x,y\n1,2\n3,1e999\n", "line 3, column 'y': .* is not finite"),
         ("x,y\n1,2\n3,4,5\n", "line 3 has 3 cells"),
         ('x,y\n1,2\n3,"4\n5,6\n', "line 3 opens a quote"),
-        ('x,y\n1,"2\n' + "3,4\n" * 40_000, "line 2 starts a huge cell"),
+        ('x,y\n1,"2\n' + "3,4\n" * 40_000, "line 2 opens a quote .* huge cell"),
         ("x;y\n1;2,5\n2;3.5\n3;4,5\n", "line 3, column 'y': '3.5' .* --decimal"),
         ('x,y\n1,"1,234"\n', "line 2, column 'y': '1,234' .* --decimal"),
         ("x;y\n1;1.234\n", "--decimal"),
@@ -141,9 +143,9 @@ def test_faults_get_one_line(read, content, message):
 
 def test_missing_file_and_folder(tmp_path):
     with pytest.raises(FileNotFoundError, match="no such file"):
-        read_file(tmp_path / "absent.csv", XY)
+        read_file(tmp_path / "absent.csv", XY, options=PLAIN)
     with pytest.raises(OSError, match="folder"):
-        read_file(tmp_path, XY)
+        read_file(tmp_path, XY, options=PLAIN)
 
 
 @pytest.mark.parametrize("cell", ["4o", "1.2.3", "inf"])
@@ -404,6 +406,21 @@ def test_rows_that_lie_close_to_the_mean_are_no_summaries(read, level):
     assert len(read(data.assign(x=data.x + 2020, y=data.y + 5000).to_csv(index=False))) == 100
 
 
+def test_a_last_total_needs_only_one_sum(read):
+    data = surgeries().assign(surgery="a")
+    with pytest.warns(UserWarning, match="Line 102 skipped as a total"):
+        assert len(read(data.to_csv(index=False) + f"Total,3,{data.y.sum():.1f}\n")) == 100
+
+
+@pytest.mark.parametrize("mark", ".,")
+def test_cells_below_the_sampled_rows_count(read, mark):
+    top = "x;y\n" + f"1{mark}5;12345\n" * 2000
+    with pytest.warns(UserWarning, match="'00060' has a leading zero"):
+        assert read(top + "2;00060\n").y.iloc[-1] == "00060"
+    with pytest.raises(ValueError, match=r"line 2002.* --decimal"):
+        read(top + f"2{'.,'.strip(mark)}25;1\n")
+
+
 def test_subtotals_are_told_by_their_sums(read):
     groups = [group for _, group in surgeries().assign(surgery="a").groupby(np.arange(100) // 20)]
     body = "".join(
@@ -473,13 +490,13 @@ def test_a_cell_of_several_lines_is_one_cell(read, cell):
 def test_bounds_are_numbers_with_a_side(tmp_path):
     path = tmp_path / "data.csv"
     path.write_text("x;y\n1;<0,5\n2;> 200\n3;<=1,5\n\n4;≤ 3\n5;7\n6;<NA>\n7;≥-2\n", encoding="utf-8")
-    with pytest.warns(UserWarning, match="5 of 7 cells .* '<0,5' on line 2: 3 .* left and 2 on the right"):
-        found = read_file(path, {"x": "any", "y": "number"}, bounded="y")
+    with pytest.warns(UserWarning, match="Line 2.* '<0,5' .* 5 of 7 cells .* 3 left and 2 right"):
+        found = read_file(path, {"x": "any", "y": "number"}, options=PLAIN, bounded="y")
     assert_array_equal(found.frame.y, [0.5, 200, 1.5, 3, 7, NAN, -2])
     assert found.sides.to_dict() == {2: -1, 3: 1, 4: -1, 6: -1, 7: 0, 8: 0, 9: 1}
-    assert not read_file(path, {"x": "number"}, bounded="x").sides.any()
+    assert not read_file(path, {"x": "number"}, options=PLAIN, bounded="x").sides.any()
     with pytest.raises(ValueError, match="'<0,5' is not a number"):
-        read_file(path, {"x": "any", "y": "number"}, bounded="x")
+        read_file(path, {"x": "any", "y": "number"}, options=PLAIN, bounded="x")
     path.write_text("y\n1\n<LOD\n")
     with pytest.raises(ValueError, match="line 3, column 'y': '<LOD' is not a number"):
-        read_file(path, {"y": "number"}, bounded="y")
+        read_file(path, {"y": "number"}, options=PLAIN, bounded="y")

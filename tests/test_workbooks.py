@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 from numpy.testing import assert_array_equal
 
-from bayesnoise.cli.reading import ReadOptions, read_file, workbook, xlsx
+from bayesnoise.cli.reading import ReadOptions, read_file, sources
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -33,7 +33,7 @@ def read(tmp_path, book):
         ):
             for name in saved.namelist():
                 copy.writestr(name, edit(saved.read(name)))
-        columns = {"x": "any", "y": "any"}
+        columns = {"x": "any", "y": "number" if bounded else "any"}
         return read_file(tmp_path / "data", columns, bounded=bounded, options=ReadOptions(**options)).frame
 
     return read
@@ -131,21 +131,21 @@ def test_bounds_stand_among_stored_numbers(read):
 @pytest.mark.parametrize("place", ["Z1048576", "XFD1048576", "XFD400"])
 def test_a_far_cell_is_refused_before_the_sheet_is_loaded(book, read, monkeypatch, place):
     book.active[place] = "note"
-    monkeypatch.setattr(workbook, "_sheet", lambda *_: pytest.fail("the sheet was loaded"))
+    monkeypatch.setattr(sources, "Sheet", lambda *_: pytest.fail("the sheet was loaded"))
     with pytest.raises(ValueError, match=r"'Data' has 11 values but reaches to row .* limit .* 5,000,000"):
         read()
 
 
-def test_far_cells_that_are_empty_or_on_another_sheet_do_no_harm(book, read):
+def test_far_cells_do_no_harm_if_empty_or_on_a_sheet_that_is_not_named(book, read):
     book.active["XFD1048576"].number_format = "0.0"
     book.create_sheet("Notes")["XFD1048576"] = "note"
     assert len(read(sheet="Data")) == 4
-    with pytest.warns(UserWarning, match="left out: the sheet 'Notes'"):
-        assert len(read()) == 4
+    with pytest.raises(ValueError, match=r"the sheet 'Notes' .* name another --sheet"):
+        read()
 
 
 def test_a_workbook_that_unpacks_beyond_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(xlsx, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(sources, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(ValueError, match=r"unpacks to .* save the sheet as CSV"):
         read()
 
