@@ -67,11 +67,33 @@ def borehole(x: np.ndarray) -> np.ndarray:
     return 2 * np.pi * tu * (hu - hl) / (log * (1 + 2 * length * tu / (log * rw**2 * kw) + tu / tl))
 
 
+def piston(x: np.ndarray) -> np.ndarray:
+    lo = np.array([30, 0.005, 0.002, 1_000, 90_000, 290, 340])
+    hi = np.array([60, 0.02, 0.01, 5_000, 110_000, 296, 360])
+    mass, area, volume, spring, pressure, ambient, gas = (lo + x * (hi - lo)).T
+    force, energy = pressure * area + 19.62 * mass - spring * volume / area, pressure * volume * ambient / gas
+    final = area / (2 * spring) * (np.sqrt(force**2 + 4 * spring * energy) - force)
+    return 2 * np.pi * np.sqrt(mass / (spring + area**2 * energy / final**2))
+
+
+def ishigami(x: np.ndarray) -> np.ndarray:
+    a, b, c = (np.pi * (2 * x - 1)).T
+    return np.sin(a) + 7 * np.sin(b) ** 2 + 0.1 * c**4 * np.sin(a)
+
+
+def robot_arm(x: np.ndarray) -> np.ndarray:
+    return np.abs(np.sum(x[:, 4:] * np.exp(2j * np.pi * x[:, :4].cumsum(axis=1)), axis=1))
+
+
 FUNCTIONS = {
     "hartmann3": (hartmann3, 3),
     "hartmann6": (hartmann6, 6),
     "friedman": (friedman, 10),
     "borehole": (borehole, 8),
+    # Never tune on these: they show whether tuning carries over.
+    "piston": (piston, 7),
+    "ishigami": (ishigami, 3),
+    "robot_arm": (robot_arm, 8),
 }
 
 

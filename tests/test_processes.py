@@ -65,7 +65,8 @@ def test_the_evidence_is_that_of_a_dense_process_and_its_gradient_that_of_finite
         process = kernel(x) if points == 20 else kernel(x, z) @ np.linalg.solve(kernel(z), kernel(z, x))
         covariance = 4 + sd**2 * process + slope_sd**2 * np.outer(line, line) + np.diag(1 / weight)
         priors = length_penalty(np.exp(logs[:3]))[0] + 0.5 * sd + slope_sd - logs[3:].sum()
-        return priors - stats.multivariate_normal.logpdf(t, cov=covariance)
+        missed = 0.5 * sd**2 * weight @ (1 - process.diagonal())
+        return priors + missed - stats.multivariate_normal.logpdf(t, cov=covariance)
 
     logs = rng.normal(0, 0.5, (2, 5))
     one, other = (evidence.at(np.exp(each[:3]), each[3:]) for each in logs)

@@ -1,10 +1,10 @@
 """Forward selection by the evidence, at a bounded cost.
 
 Groups and the law come first, or the bases would chase what a subject's rows share, and outliers. Then come
-the logs of long-tailed inputs. Then
-each round screens every candidate term at the present fit, adds the best for the mean and for the noise, and
-keeps them if the refitted evidence rises by more than their price. A term that was missing can pass for skew
-or heavy tails, so at the end the law is chosen again.
+the logs of long-tailed inputs. Then each round screens every candidate term at the present fit, adds the best
+for the mean and for the noise, and keeps them if the refitted evidence rises by more than their price. A term
+that was missing can pass for skew or heavy tails, so at the end the law is chosen again. A Gaussian process
+gets a search of its own, which starts from the same additive model.
 """
 
 import math
@@ -12,19 +12,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design import limits
 from bayesnoise.design.layout import build_layout
+from bayesnoise.design.process import MOST_POINTS
 from bayesnoise.design.side import Side
 from bayesnoise.design.spec import SIDES, Spec
 from bayesnoise.design.syntax import Input, TermSpec
 from bayesnoise.design.terms import TermBuilder, Training
 from bayesnoise.inference.mode.screening import Screen
 
-from . import candidates, logs
+from . import candidates, logs, surfaces
 from .groups import fewer_groups, with_groups
 from .laws import best_law
 from .trials import Trial, Trials
@@ -36,6 +35,7 @@ _MAX_INPUTS = 8  # that can interact: those with the largest effects
 _MAX_ADDED = 800  # columns, on each side
 _CELLS, _LEAST_ROWS = 4_000_000, 10_000  # the search sees about this many rows × columns
 _WORK = 1e11  # as `Trials` counts it
+_FITS_A_PROCESS = 10  # learning its lengths takes about as long as so many
 
 
 class Move(NamedTuple):
@@ -78,11 +78,23 @@ def search(plan: Plan, training: Training, progress: bool | None = False) -> Spe
             return spec
         trials = Trials(training, report)
         first = _with_best_law(trials, with_groups(trials, trials.fit(spec), names, ("mean",)), plan)
-        best = with_groups(trials, first, names, plan.sides)
-        if plan.sides and start.inputs:
-            best = _with_long_tails_logged(trials, best, plan)
-            best = _with_more_terms(trials, best, plan, counters)
-        return (best if best is first else _with_best_law(trials, best, plan)).spec
+        additive = with_groups(trials, first, names, plan.sides)
+        if not (plan.sides and start.inputs):
+            return (first if additive is first else _with_best_law(trials, additive, plan)).spec
+        additive = _with_long_tails_logged(trials, additive, plan)
+        best = _with_more_terms(trials, additive, plan, counters)
+        best = best if best is first else _with_best_law(trials, best, plan)
+        rival = _by_way_of_process(Trials(training, report), additive, plan, counters)
+        return (rival if rival and rival.evidence > best.evidence + surfaces.PRICE else best).spec
+
+
+def _by_way_of_process(trials: Trials, additive: Trial, plan: Plan, counters: list[Input]) -> Trial | None:
+    """A second search, with a budget of its own, if a gp() improves on the additive model."""
+    rows, widest = len(trials.training.table), additive.layout.width + MOST_POINTS["mean"]
+    if additive.spec.groupings or _FITS_A_PROCESS * (rows + widest) * widest**2 > _WORK:
+        return None
+    found = surfaces.with_process(trials, additive, _ranked_inputs(additive, _screens(additive)))
+    return found and _with_more_terms(trials, _with_best_law(trials, found, plan), plan, counters)
 
 
 def _affords(trials: Trials, like: Trial) -> bool:
@@ -99,7 +111,7 @@ def _with_best_law(trials: Trials, best: Trial, plan: Plan) -> Trial:
 def _with_long_tails_logged(trials: Trials, best: Trial, plan: Plan) -> Trial:
     """The strongest inputs first. One with no long tail is tried only if the mean wants detail near zero."""
     training, screens = trials.training, _screens(best)
-    inputs = [each for each in _leading_inputs(best, screens) if logs.log_of(each, training)]
+    inputs = [each for each in _ranked_inputs(best, screens)[:_MAX_INPUTS] if logs.log_of(each, training)]
     for each in inputs[:_MAX_LOGS]:
         log, is_long = logs.log_of(each, training), logs.has_long_tail(each, training)
         assert log
@@ -162,7 +174,7 @@ def _best_moves(
     room: dict[str, int],
 ) -> Iterator[Move]:
     screens = _screens(trial)
-    inputs = _leading_inputs(trial, screens)
+    inputs = _ranked_inputs(trial, screens)[:_MAX_INPUTS]
     new = [*candidates.interactions(inputs, training), *candidates.seasons(inputs, training)]
     new += [TermSpec("s", (each,)) for each in counters]
     for name in room:
@@ -180,14 +192,14 @@ def _best_moves(
             yield move
 
 
-def _leading_inputs(trial: Trial, screens: dict[str, Screen]) -> list[Input]:
+def _ranked_inputs(trial: Trial, screens: dict[str, Screen]) -> list[Input]:
     strength: dict[Input, float] = {}
     for name, screen in screens.items():
         side = trial.layout.side(name)
         for term in dict.fromkeys(each.spec for each in side.terms if each.spec.kind != "basis"):
             for each in term.all_inputs:
                 strength[each] = strength.get(each, 0) + screen.strength(side.columns_of(term.label))
-    return sorted(strength, key=lambda each: -strength[each])[:_MAX_INPUTS]
+    return sorted(strength, key=lambda each: -strength[each])
 
 
 def _after(spec: Spec, moves: list[Move]) -> Spec:
@@ -198,9 +210,4 @@ def _after(spec: Spec, moves: list[Move]) -> Spec:
 
 
 def _sample(training: Training, rows: int) -> Training:
-    """Evenly spaced rows in sorted order, so that the order in which they came does not matter."""
-    table = training.table
-    if len(table) <= rows:
-        return training
-    keys = [values for _, values in sorted(table.values.items()) if values.ndim == 1]
-    return training.take(np.lexsort(keys)[np.linspace(0, len(table) - 1, rows).astype(int)])
+    return training if len(training.table) <= rows else Training(training.columns, training.table.evenly(rows))

@@ -10,9 +10,12 @@ from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.assembly import problem_of
+from bayesnoise.fitting.processes import learn_processes
 from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode.length_scales import occam_penalty
 
 _TOLERANCE = 1e4  # the evidence is needed to a tenth of a nat
+_ROWS_FOR_LENGTHS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +23,7 @@ class Trial:
     layout: Layout
     mode: optimise.Mode
     evidence: float
+    length_price: float  # what the evidence has paid for the length scales of a gp()
 
     @property
     def spec(self) -> Spec:
@@ -35,19 +39,29 @@ class Trials:
         return (len(self.training.table) + like.layout.width) * like.layout.shared_width**2
 
     def fit(self, spec: Spec, near: Trial | None = None) -> Trial:
-        """The law starts from that of `near`, and so does all the rest if only the family differs."""
+        """The law starts from that of `near`, and so does all the rest if only the family differs.
+
+        The gp() of `near` keeps its lengths and points.
+        """
         layout, start = build_layout(spec, self.training), None
         if near:
             layout = replace(layout, law=layout.law.with_values(near.mode.law.values))
-            if (
-                near.mode.converged
-                and replace(spec, family=near.spec.family) == near.spec
-                and layout.scale == near.layout.scale
-            ):
-                start = near.mode.start
-                start = start._replace(u=np.concatenate([start.u[: layout.noise.width], layout.law.theta]))
+        if near and near.layout.has_process:
+            layout = layout.with_process("mean", 0, near.layout.mean.processes[0].process)
+        elif layout.has_process:
+            layout, start = learn_processes(layout, _ROWS_FOR_LENGTHS)
+        if near and _differs_in_family_alone(layout, near):
+            start = near.mode.start
+            start = start._replace(u=np.concatenate([start.u[: layout.noise.width], layout.law.theta]))
         mode = optimise.type2(problem_of(layout), tolerance=_TOLERANCE, start=start)
-        trial = Trial(layout, mode, laplace.log_evidence(mode) if mode.converged else -math.inf)
+        evidence = laplace.log_evidence(mode) if mode.converged else -math.inf
+        price = sum(occam_penalty(each.process.lengths) for each in layout.mean.processes)
+        trial = Trial(layout, mode, evidence - price, price)
         self.work += self.cost(trial)
         self._report(1)
         return trial
+
+
+def _differs_in_family_alone(layout: Layout, near: Trial) -> bool:
+    same_terms = replace(layout.spec, family=near.spec.family) == near.spec
+    return near.mode.converged and same_terms and layout.scale == near.layout.scale

@@ -43,9 +43,10 @@ def lay_out(spec: Spec, training: Training) -> Layout:
     return learn_processes(layout).layout if layout.has_process else layout
 
 
-def learn_processes(layout: Layout) -> Learnt:
+def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
     """The mean's come first, under still noise, which can't take a peak that they miss for its own."""
-    sample = _thinned(condensed(layout))
+    sample = condensed(layout)
+    sample = sample if len(sample) <= most_rows else sample.on(sample.table.evenly(most_rows))
     share, start = sample.table.total_weight / layout.table.total_weight, None
     if sample.mean.processes:
         sample, start = _rounds(sample, None, share, still=True)
@@ -78,11 +79,6 @@ def _rounds(layout: Layout, start: optimise.Start | None, share: float, *, still
             break
     assert start
     return Learnt(layout, start)
-
-
-def _thinned(layout: Layout) -> Layout:
-    """Rows that are evenly spaced in sorted order, so that the order in which they came does not matter."""
-    return layout if len(layout) <= MOST_ROWS else layout.on(layout.table.evenly(MOST_ROWS))
 
 
 def _linearised(screen: Screen, layout: Layout, *, exact: bool) -> Linearised:

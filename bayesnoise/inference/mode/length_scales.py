@@ -4,10 +4,12 @@ One side of the model is taken as a weighted linear model about the present fit,
 under Gaussian noise. With τ the rows' weights and d the change in their predictor, and with m and S = A⁻¹ the
 posterior of the coefficients, −ln evidence is
 
-    ½ Σ τd² − Σ pull·d + ½ mᵀPm + ½ ln|A|
+    ½ Σ τd² − Σ pull·d + ½ mᵀPm + ½ ln|A| + ½ s² Σ τ (1 − |f|²)
 
-Its derivative in Φ is τ Φ (S + mmᵀ) − (τ·predictor + pull) mᵀ. Let D be the part for the process's columns
-F = K_xz R⁻¹. Only FFᵀ matters, so the derivatives in K_xz and K_zz are D R⁻ᵀ and −½ R⁻¹ FᵀD R⁻ᵀ.
+where f is a row of the process's columns F = K_xz R⁻¹, and s its sd. The last term makes it Titsias's bound
+(2009) on the evidence of the whole process, and keeps lengths from being shorter than the points can follow.
+The derivative in F is D = τ Φ (S + mmᵀ) − (τ·predictor + pull) mᵀ − s² τ F, in the process's columns.
+Only FFᵀ matters, so the derivatives in K_xz and K_zz are D R⁻ᵀ and −½ R⁻¹ FᵀD R⁻ᵀ.
 """
 
 import contextlib
@@ -23,6 +25,7 @@ from bayesnoise.inference.problem import Prior
 from .quadratic import Quadratic, Solution, scale_derivatives
 
 _PRIOR_SD = 1.75  # of a ln length
+_NARROWING = 1.0  # ln(prior sd / posterior sd) of one: near 2 if its input matters, and near 0 if not
 _REACH = 2.0  # of one search, in each ln length and ln sd: the weights hold only near the present fit
 _MAX_STEPS = 15
 _SMALL_GAIN = 0.05  # nats, of a step
@@ -52,6 +55,11 @@ def length_penalty(lengths: np.ndarray) -> tuple[float, np.ndarray]:
     """−ln of the log-normal prior, less a constant, and its gradient in the ln lengths."""
     z = np.log(lengths / typical_length(len(lengths))) / _PRIOR_SD
     return 0.5 * float(z @ z), z / _PRIOR_SD
+
+
+def occam_penalty(lengths: np.ndarray) -> float:
+    """About what the log evidence loses when these lengths are integrated out, and not held."""
+    return length_penalty(lengths)[0] + _NARROWING * len(lengths)
 
 
 class LengthEvidence:
@@ -97,9 +105,12 @@ class LengthEvidence:
         solution = quadratic.solve(prior, log_sd)
         m = solution.mean
         penalty, by_length = length_penalty(lengths)
-        cost = self._misfit(columns, solution) + solution.factor.half_log_det + penalty
+        variance = 1 / prior.precision(log_sd)[own.start]
+        missed = variance * float(self.site_weight @ matern.left_out(columns))
+        cost = self._misfit(columns, solution) + solution.factor.half_log_det + 0.5 * missed + penalty
 
         second = solution.factor.covariance[:, own] + np.outer(m, m[own])
+        second[own] -= variance * np.eye(len(z))
         second, mean = second @ whitening.root.T, whitening.colour(m[own])
         by_across = self.site_weight[:, None] * (columns @ second[own])
         by_across += np.column_stack([self.site_others, -self.site_moment]) @ np.vstack([second[rest], mean])
@@ -109,7 +120,7 @@ class LengthEvidence:
         by_length += _along_inputs(by_across * across.slope, x, z) + _along_inputs(
             by_among * among.slope, z, z
         )
-        by_sd = scale_derivatives(prior, solution)[0]
+        by_sd = scale_derivatives(prior, solution)[0] + missed * prior.members[:, own.start]
         return Evaluation(cost, np.concatenate([by_length, by_sd]), lengths, solution)
 
     def improve(self, lengths: np.ndarray, log_sd: np.ndarray) -> tuple[Evaluation, float]:
