@@ -181,3 +181,28 @@ def test_the_command_line_fits_predicts_and_reports(fit, data, tmp_path):
 def test_what_makes_no_process_is_refused(data, formula, message):
     with pytest.raises(ValueError, match=message):
         bn.Model(formula).fit(data.assign(g=np.where(data["a"] > 0.5, "p", "q")))
+
+
+def test_a_warning_says_when_the_noise_takes_the_peaks():
+    """On these rows it does. On those of seeds 0 and 2 the mean keeps the peak."""
+    rng = np.random.default_rng(1)
+    rows = pd.DataFrame(rng.uniform(size=(200, 4)), columns=list("abcd"))
+    peak = 10 * np.exp(-12 * np.sum((rows.to_numpy() - 0.4) ** 2, axis=1))
+    with pytest.warns(bn.FitWarning, match="taken over part of the surface"):
+        bn.Model("y ~ gp(a, b, c, d)").fit(rows.assign(y=peak + 0.1 * rng.standard_normal(200)))
+
+
+@pytest.mark.parametrize("together", [True, False])
+def test_auto_keeps_a_process_only_where_the_inputs_act_together(together):
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame(rng.uniform(size=(400, 3)), columns=list("abc"))
+    truth = np.sin(3 * rows.sum(axis=1)) if together else np.sin(3 * rows).sum(axis=1)
+    rows["y"] = truth + 0.1 * rng.standard_normal(400)
+    model = bn.Model.auto(rows[:200], "y")
+    assert ("gp(a, b, c)" in model.formula) == together
+    assert rms(model.fit(rows[:200]).predict(rows[200:]).mean - truth[200:]) < 0.1
+
+
+def test_groups_are_refused_by_name():
+    with pytest.raises(ValueError, match=r"gp\(\) can't be combined with group terms"):
+        bn.Model("y ~ gp(a, b) + (1 | g)")

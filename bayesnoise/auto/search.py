@@ -210,4 +210,6 @@ def _after(spec: Spec, moves: list[Move]) -> Spec:
 
 
 def _sample(training: Training, rows: int) -> Training:
-    return training if len(training.table) <= rows else Training(training.columns, training.table.evenly(rows))
+    return (
+        training if len(training.table) <= rows else Training(training.columns, training.table.evenly(rows))
+    )

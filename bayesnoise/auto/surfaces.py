@@ -11,7 +11,7 @@ from bayesnoise.design.syntax import Input, TermSpec
 from .candidates import with_terms
 from .trials import Trial, Trials
 
-PRICE = 3.0  # nats: a process is slower to fit than curves, and harder to read
+PRICE = 6.0  # nats: a process is slower to fit than curves, and harder to read
 _FEWEST_ROWS = 30
 _PROBE_POINTS = 100
 

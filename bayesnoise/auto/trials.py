@@ -10,6 +10,7 @@ from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.assembly import problem_of
+from bayesnoise.fitting.pooling import pooled, pooled_like
 from bayesnoise.fitting.processes import learn_processes
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.length_scales import occam_penalty
@@ -46,6 +47,7 @@ class Trials:
         layout, start = build_layout(spec, self.training), None
         if near:
             layout = replace(layout, law=layout.law.with_values(near.mode.law.values))
+        layout = pooled_like(layout, near.layout) if near else pooled(layout)
         if near and near.layout.has_process:
             layout = layout.with_process("mean", 0, near.layout.mean.processes[0].process)
         elif layout.has_process:

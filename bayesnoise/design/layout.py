@@ -178,7 +178,9 @@ class Layout:
             old, bases=(process,), parts=(Part.numbered(old.spec.label, process.width, block.rate),)
         )
         terms = tuple(new if term is old else term for term in side.terms)
-        side = Side.assemble(name, terms, self.spec, intercept.offset, intercept.unit)
+        blocks = Side.assemble(name, terms, self.spec, intercept.offset, intercept.unit).blocks
+        pairs = zip(blocks, side.blocks, strict=True)
+        side = Side(terms, tuple(replace(each, sd=was.sd, rate=was.rate) for each, was in pairs))
         limits.check_width(f"The {name}", side.width)
         return replace(self, mean=side) if name == "mean" else replace(self, noise=side)
 

@@ -11,6 +11,7 @@ from . import limits, smooths
 from .bases import Axis, Cycle, Gaussians, Levels, Line, Matrix, Polynomials, Spline
 from .centring import centred_inputs
 from .columns import Column
+from .crowding import shrunk_noise
 from .distribution import Distribution
 from .kinds import level_label
 from .process import MOST_POINTS, SD_RATE, Process
@@ -83,7 +84,8 @@ class TermBuilder:
         for spec in self.specs:
             terms += self.terms_of(spec)
             limits.check_width(f"The {self.side}", 1 + sum(term.width for term in terms))
-        return tuple(terms)
+        shrinks = self.side == "noise" and self.standardize
+        return shrunk_noise(tuple(terms), self.training.table.total_weight) if shrinks else tuple(terms)
 
     def terms_of(self, spec: TermSpec) -> list[Term]:
         if spec.kind not in ("basis", "gp") and self._drops_constant(spec):

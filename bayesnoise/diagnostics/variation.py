@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from bayesnoise.design.crowding import is_crowded
 from bayesnoise.design.formula import right_side
 from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.limits import MIN_ROWS
@@ -84,7 +85,9 @@ def _with_terms_of_mean(layout: Layout) -> Layout:
     priors = {name: prior for name, prior in spec.priors.items() if not name.startswith(("noise.", "sigma"))}
     spec = replace(spec, noise=right_side(spec.formula), priors=priors)
     built = build_layout(spec, Training(layout.columns, layout.table))
-    keeps_mean = layout.law.held or layout.has_process
+    keeps_mean = (
+        layout.law.held or layout.has_process or is_crowded(layout.mean.terms, layout.table.total_weight)
+    )
     return replace(layout, spec=spec, noise=built.noise) if keeps_mean else built
 
 

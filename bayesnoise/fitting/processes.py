@@ -20,6 +20,8 @@ from bayesnoise.inference.mode.screening import Screen
 from bayesnoise.inference.problem import Prior
 
 from .assembly import problem_of
+from .peaks import lost_peaks
+from .pooling import pooled
 from .repeats import condensed
 
 MOST_ROWS = 8_000  # that the lengths are learnt on
@@ -39,7 +41,7 @@ class Learnt(NamedTuple):
 
 def lay_out(spec: Spec, training: Training) -> Layout:
     """The layout that is fitted."""
-    layout = build_layout(spec, training)
+    layout = pooled(build_layout(spec, training))
     return learn_processes(layout).layout if layout.has_process else layout
 
 
@@ -48,17 +50,21 @@ def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
     sample = condensed(layout)
     sample = sample if len(sample) <= most_rows else sample.on(sample.table.evenly(most_rows))
     share, start = sample.table.total_weight / layout.table.total_weight, None
+    still = None
     if sample.mean.processes:
         sample, start = _rounds(sample, None, share, still=True)
-        start = optimise.released(problem_of(sample), start)
+        if (problem := problem_of(sample)).is_gaussian:
+            still = optimise.type2(problem.with_still_noise(), tolerance=_TOLERANCE, start=start)
+        start = optimise.released(problem, start)
     if sample.noise.terms:
         sample, start = _rounds(sample, start, share, still=False)
-    start = optimise.type2(problem_of(sample), tolerance=_TOLERANCE, start=start).start
-    for name, log_sd in zip(SIDES, (start.w_log_sd, start.u_log_sd), strict=True):
+    mode = optimise.type2(problem_of(sample), tolerance=_TOLERANCE, start=start)
+    for name, log_sd in zip(SIDES, (mode.start.w_log_sd, mode.start.u_log_sd), strict=True):
         for index, placed in enumerate(sample.side(name).processes):
             process = replace(placed.process, sd=_sd(sample, name, index, log_sd))
             sample = sample.with_process(name, index, process)
-    return Learnt(replace(layout, mean=sample.mean, noise=sample.noise), start)
+    notes = (*layout.notes, *(lost_peaks(sample, still, mode) if still else ()))
+    return Learnt(replace(layout, mean=sample.mean, noise=sample.noise, notes=notes), mode.start)
 
 
 def _rounds(layout: Layout, start: optimise.Start | None, share: float, *, still: bool) -> Learnt:

@@ -1,0 +1,89 @@
+"""The priors of a crowded mean: either a few of its inputs matter, or many do a little.
+
+Under the first, each keeps a scale of its own, and most have a prior near zero. Under the second, the slopes
+share one scale and the wiggles another. The evidence chooses, and every method then holds that choice.
+"""
+
+import math
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from bayesnoise.design.crowding import has_own_scales, is_crowded, sparse_rate
+from bayesnoise.design.layout import Layout
+from bayesnoise.design.side import Block
+from bayesnoise.inference.mode import laplace, optimise
+
+from .assembly import problem_of
+
+_TOLERANCE = 1e5
+_STANDS_OUT = 5.0  # times its prior mean, for a learnt sd
+_IDLE = 4.0  # times nearer zero for the rest, which could together still pass through every row
+_WIDEST_SLOPE = 2  # columns: a factor of two levels counts as a slope
+
+
+def pooled(layout: Layout) -> Layout:
+    """The same layout, unless its mean is crowded."""
+    if not (pools := _pools(layout)):
+        return layout
+    few, evidence = _few_matter(layout, [block for pool in pools for block in pool])
+    shared, sds = _sharing(layout, pools)
+    if evidence > _evidence(shared):
+        return few
+    return _with(layout, {b.name: {"sd": sd} for pool, sd in zip(pools, sds, strict=True) for b in pool})
+
+
+def pooled_like(layout: Layout, other: Layout) -> Layout:
+    """With the choice that was made for a model of nearly the same terms."""
+    names = {block.name for pool in _pools(layout) for block in pool}
+    return _with(layout, {b.name: {"sd": b.sd, "rate": b.rate} for b in other.mean.blocks if b.name in names})
+
+
+def _pools(layout: Layout) -> list[list[Block]]:
+    """The slopes and the wiggles. A larger factor keeps its scale, as does a block with a user's prior."""
+    if not (layout.spec.standardize and is_crowded(layout.mean.terms, layout.table.total_weight)):
+        return []
+    slopes, wiggles = list[Block](), list[Block]()
+    owners = (term for term in layout.mean.terms for _ in term.parts)
+    for term, block in zip(owners, layout.mean.blocks[1:], strict=True):
+        if has_own_scales(term) and block.sd is None and f"{block.name}.sd" not in layout.priors:
+            is_product = term.spec.kind == "product"
+            if len(block.labels) <= (_WIDEST_SLOPE if is_product else 1):
+                slopes.append(block)
+            elif not is_product:
+                wiggles.append(block)
+    return [pool for pool in (slopes, wiggles) if pool]
+
+
+def _few_matter(layout: Layout, blocks: list[Block]) -> tuple[Layout, float]:
+    """Those that stand out under a prior near zero get the usual one back. The evidence pays for the pick."""
+    times = sparse_rate(layout.table.total_weight)
+    problem = problem_of(_with(layout, {block.name: {"rate": block.rate * times} for block in blocks}))
+    sds = np.exp(optimise.type2(problem, tolerance=_TOLERANCE).point.w.log_sd)[problem.w_prior.group]
+    idle = [block for block in blocks if sds[block.start] * block.rate * times < _STANDS_OUT]
+    few = _with(layout, {block.name: {"rate": block.rate * times * _IDLE} for block in idle})
+    mode = optimise.type2(problem_of(few), tolerance=_TOLERANCE)
+    return few, _evidence(mode) - math.log(math.comb(len(blocks), len(idle)))
+
+
+def _sharing(layout: Layout, pools: list[list[Block]]) -> tuple[optimise.Mode, list[float]]:
+    """The fit in which each pool follows the scale of its first block, and those scales."""
+    problem = problem_of(_with(layout, {block.name: {"sd": 1.0} for pool in pools for block in pool[1:]}))
+    group, leaders = problem.w_prior.group.copy(), [pool[0].start for pool in pools]
+    for pool in pools:
+        for block in pool:
+            group[block.columns] = group[pool[0].start]
+    problem = replace(problem, w_prior=replace(problem.w_prior, group=group))
+    mode = optimise.type2(problem, tolerance=_TOLERANCE)
+    return mode, np.exp(mode.point.w.log_sd[group[leaders]]).tolist()
+
+
+def _evidence(mode: optimise.Mode) -> float:
+    return laplace.log_evidence(mode) if mode.converged else -np.inf
+
+
+def _with(layout: Layout, changes: Mapping[str, dict[str, Any]]) -> Layout:
+    blocks = tuple(replace(block, **changes.get(block.name, {})) for block in layout.mean.blocks)
+    return replace(layout, mean=replace(layout.mean, blocks=blocks))
