@@ -9,7 +9,7 @@ from bayesnoise.design.syntax import Input
 from .trials import Trial, Trials
 
 _FAMILIES = ("normal", "student_t", "skew_t")
-_PRICE = 1.0  # nats, for leaving Gaussian noise on the target as it is, which the methods treat exactly
+_PRICE = 3.0  # nats: only strong evidence leaves plain Gaussian noise, which the methods treat exactly
 _CLEAR = 6.0  # standard errors from 1, at which an exponent is kept untested
 _HEAVY = 5.0  # degrees of freedom, below which heavy tails are kept likewise
 _FEWEST_VALUES = 10  # a target with fewer has no shape that a density could describe
