@@ -1,12 +1,10 @@
-"""The other tools of the accuracy benchmark: mgcv's `gaulss` and NGBoost.
-
-Each sees the target standardised on its training rows, and is scored in the target's own units.
-"""
+"""The other tools of the accuracy benchmark: five models of mgcv, gamlss and NGBoost."""
 
 import os
+import resource
 import shutil
+import signal
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
@@ -17,14 +15,16 @@ from scipy.stats import norm
 
 from benchmarks.tasks import Split
 
-RowScores = tuple[np.ndarray, np.ndarray]  # per test row: log density; whether the 90% interval holds it
+RowScores = tuple[np.ndarray, np.ndarray]  # per test row: the log density and the cdf of its target
 
+IN_R = ("gam", "gaulss", "gaulss_log", "scat", "shash", "gamlss")  # the models of accuracy_peers.R
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+SKEWED = 0.7  # NGBoost gets the log of a positive target whose skewness is greater
 
 
 def gaussian_scores(t: ArrayLike, mean: ArrayLike, sd: ArrayLike) -> RowScores:
     """Score targets against a Gaussian prediction."""
-    return norm.logpdf(t, mean, sd), np.abs(norm.cdf(t, mean, sd) - 0.5) <= 0.45
+    return norm.logpdf(t, mean, sd), norm.cdf(t, mean, sd)
 
 
 def ngboost(train: pd.DataFrame, test: pd.DataFrame, target: str) -> RowScores:
@@ -34,60 +34,59 @@ def ngboost(train: pd.DataFrame, test: pd.DataFrame, target: str) -> RowScores:
     from sklearn.base import clone
     from sklearn.model_selection import train_test_split
 
-    inputs = pd.get_dummies(pd.concat([train, test]).drop(columns=target)).to_numpy(float)
+    rows, n = pd.concat([train, test]), len(train)
+    inputs, t = pd.get_dummies(rows.drop(columns=target)).to_numpy(float), rows[target].to_numpy(float)
+    logged = t.min() > 0 and train[target].skew() > SKEWED
+    y = np.log(t) if logged else t
+    centre, scale = y[:n].mean(), y[:n].std()
     x_fit, x_stop, y_fit, y_stop = train_test_split(
-        inputs[: len(train)], _standardised(train[target]).to_numpy(), test_size=0.2, random_state=0
+        inputs[:n], (y[:n] - centre) / scale, test_size=0.2, random_state=0
     )
     tree = clone(default_tree_learner).set_params(random_state=0)
-    model = NGBRegressor(Base=tree, n_estimators=2_000, random_state=0, verbose=False)
-    model.fit(x_fit, y_fit, X_val=x_stop, Y_val=y_stop, early_stopping_rounds=50)
-    predicted = model.pred_dist(inputs[len(train) :], max_iter=model.best_val_loss_itr + 1)
-    return _scores_in_units(train[target], test[target], predicted.loc, predicted.scale)
+    model = NGBRegressor(Base=tree, n_estimators=1_000, learning_rate=0.03, random_state=0, verbose=False)
+    model.fit(x_fit, y_fit, X_val=x_stop, Y_val=y_stop, early_stopping_rounds=30)
+    predicted = model.pred_dist(inputs[n:], max_iter=model.best_val_loss_itr + 1)
+    log_density, cdf = gaussian_scores(y[n:], centre + scale * predicted.loc, scale * predicted.scale)
+    return log_density - logged * y[n:], cdf
 
 
 def rscript() -> str:
     """Return the path of the program that runs R scripts."""
     path = shutil.which(os.environ.get("RSCRIPT", "Rscript"))
     if path is None:
-        raise FileNotFoundError("mgcv needs R: put Rscript on PATH, or set RSCRIPT to its path.")
+        raise FileNotFoundError("This peer needs R: put Rscript on PATH, or set RSCRIPT to its path.")
     return path
 
 
-def mgcv(splits: list[Split], target: str, time_cap: float) -> list[RowScores | None]:
-    """Run `gaulss.R` on all folds in one R process. A fold that failed or ran out of time is None."""
+def in_r(model: str, splits: list[Split], target: str, time_cap: int) -> list[RowScores | None]:
+    """Run a model on all folds in one R process. A fold that failed is None."""
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for k, (train, test) in enumerate(splits):
-            y = _standardised(train[target])
-            _inputs_for_r(train, target).assign(y=y).to_csv(folder / f"train{k}.csv", index=False)
-            _inputs_for_r(test, target).to_csv(folder / f"test{k}.csv", index=False)
-        command = [rscript(), str(Path(__file__).with_name("gaulss.R")), name, str(len(splits))]
-        try:
-            subprocess.run(command, check=True, timeout=time_cap, env=os.environ | ONE_THREAD)
-        except subprocess.TimeoutExpired:
-            print(f"mgcv was stopped after {time_cap:g} s.", file=sys.stderr)
-        return [_read_scores(folder / f"predicted{k}.csv", split, target) for k, split in enumerate(splits)]
+            _for_r(train, target).to_csv(folder / f"train{k}.csv", index=False)
+            _for_r(test, target).to_csv(folder / f"test{k}.csv", index=False)
+        run = subprocess.run(
+            [rscript(), str(Path(__file__).with_name("accuracy_peers.R")), name, str(len(splits)), model],
+            env=os.environ | ONE_THREAD,
+            preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (time_cap, time_cap)),
+            check=False,
+        )
+        if run.returncode == -signal.SIGKILL:  # what the limit sends
+            raise TimeoutError
+        run.check_returncode()
+        return [_read_scores(folder / f"scores{k}.csv") for k in range(len(splits))]
 
 
-def _inputs_for_r(data: pd.DataFrame, target: str) -> pd.DataFrame:
-    """Give the inputs plain names, and prefix the levels so that R reads none as a number."""
+def _for_r(data: pd.DataFrame, target: str) -> pd.DataFrame:
+    """Give the columns plain names, and prefix the levels so that R reads none as a number."""
     columns = (column for name, column in data.items() if name != target)
     return pd.DataFrame(
         {f"x{k}": x if pd.api.types.is_numeric_dtype(x) else "level " + x for k, x in enumerate(columns)}
-    )
+    ).assign(y=data[target])
 
 
-def _read_scores(path: Path, split: Split, target: str) -> RowScores | None:
+def _read_scores(path: Path) -> RowScores | None:
     if not path.exists():
         return None
-    (train, test), predicted = split, pd.read_csv(path)
-    mean, sd = predicted[["mean", "sd"]].to_numpy().T
-    return _scores_in_units(train[target], test[target], mean, sd)
-
-
-def _standardised(t: pd.Series) -> pd.Series:
-    return (t - t.mean()) / t.std()
-
-
-def _scores_in_units(train: pd.Series, test: pd.Series, mean: np.ndarray, sd: np.ndarray) -> RowScores:
-    return gaussian_scores(test.to_numpy(), train.mean() + train.std() * mean, train.std() * sd)
+    scores = pd.read_csv(path)
+    return scores["log_density"].to_numpy(float), scores["cdf"].to_numpy(float)

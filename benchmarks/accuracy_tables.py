@@ -1,0 +1,83 @@
+"""The accuracy benchmark's results as Markdown: every score, and the default method's lead."""
+
+import math
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from benchmarks import peers
+from benchmarks.tasks import REFERENCES
+from benchmarks.timing import markdown
+
+PEERS = (*peers.IN_R, "ngboost")
+METHODS = ("ml", "type2", "laplace", "gibbs", "nuts")
+DEFAULT_METHOD = "laplace"
+
+
+def report(results: pd.DataFrame) -> str:
+    """Return one group's results."""
+    cells = (
+        results["log_density"].map("{:.3f}".format).where(results["outcome"] == "scored", results["outcome"])
+    )
+    table = results.assign(cells=cells).pivot(index="task", columns="system", values="cells")
+    table = table.reindex(index=results["task"].unique(), columns=results["system"].unique()).fillna("")
+    scored = results[results["outcome"] == "scored"]
+    ours = scored[scored["system"] == DEFAULT_METHOD]
+    leads = pd.DataFrame([_lead(row, scored) for row in ours.itertuples()], index=ours["task"])
+    lines = [markdown(table), ""]
+    if "lead" in leads:
+        leads = leads.dropna(subset="lead")
+        lines += [markdown(_lead_cells(leads)), "", _lead_summary(leads["lead"])]
+    return "\n".join(lines + [_coverage(rows) for _, rows in scored.groupby("system", sort=False)])
+
+
+def _lead(ours: Any, scored: pd.DataFrame) -> dict[str, Any]:
+    """Over the best peer, picked with hindsight. A recorded score has no folds, and so gives no error."""
+    rivals = [
+        (row.log_density, row.system, stats.sem(_folds(ours) - _folds(row)))
+        for row in scored[(scored["task"] == ours.task) & scored["system"].isin(PEERS)].itertuples()
+    ]
+    if recorded := REFERENCES.get(ours.task):
+        rivals.append((recorded.log_density, f"{recorded.tool}, recorded", math.nan))
+    if not rivals:
+        return {}
+    best, peer, error = max(rivals)
+    return {
+        "ours": ours.log_density,
+        "best": best,
+        "peer": peer,
+        "lead": ours.log_density - best,
+        "se": error,
+    }
+
+
+def _folds(row: Any) -> np.ndarray:
+    return np.array(row.folds.split(), float)
+
+
+def _lead_cells(leads: pd.DataFrame) -> pd.DataFrame:
+    errors = leads["se"].map(" ± {:.3f}".format).where(leads["se"].notna(), "")
+    return pd.DataFrame(
+        {
+            "Best peer": leads["best"].map("{:.3f} (".format) + leads["peer"] + ")",
+            f"`{DEFAULT_METHOD}`": leads["ours"].map("{:.3f}".format),
+            "Lead": leads["lead"].map("{:+.3f}".format) + errors,
+        }
+    )
+
+
+def _lead_summary(lead: pd.Series) -> str:
+    """The errors are over the tasks: they say how the figure might move on other data sets like these."""
+    medians = np.median(np.random.default_rng(0).choice(lead, (10_000, len(lead))), axis=1)
+    return (
+        f"- Lead on {len(lead)} tasks: median {lead.median():+.3f} ± {medians.std():.3f}, "
+        f"mean {lead.mean():+.3f} ± {lead.sem():.3f}, worst {lead.min():+.3f} ({lead.idxmin()})"
+    )
+
+
+def _coverage(rows: pd.DataFrame) -> str:
+    at90, at99 = np.average(rows[["coverage90", "coverage99"]], weights=rows["rows"], axis=0)
+    system = rows["system"].iloc[0]
+    return f"- {system}, on {len(rows)} tasks: 90% intervals cover {at90:.1%}, and 99% intervals {at99:.2%}"
