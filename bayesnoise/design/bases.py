@@ -1,7 +1,7 @@
 """Frozen functions of the inputs. Each gives a fixed number of non-zeros a row, in raw, unwhitened form."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -41,6 +41,13 @@ class Sparse(NamedTuple):
         parts = self.values.T.ravel(), self.columns.T.ravel(), np.arange(n + 1) * count
         rows = csr_array(parts, shape=(n, len(matrix)))
         return (rows.toarray() if count >= max(_DENSE_FROM, len(matrix) / 4) else rows) @ matrix
+
+
+class Basis(Protocol):
+    @property
+    def width(self) -> int: ...
+
+    def rows(self, table: Table) -> Sparse: ...
 
 
 @dataclass(frozen=True)
@@ -223,6 +230,3 @@ class Matrix:
 
     def rows(self, table: Table) -> Sparse:
         return Sparse.dense(((table.values[self.column] - self.centre) / self.scale).T)
-
-
-Basis = Line | Levels | Spline | Cycle | Surface | Gaussians | Polynomials | Matrix

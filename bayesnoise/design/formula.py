@@ -8,24 +8,13 @@ from functools import lru_cache
 from typing import Any
 
 from . import limits
+from .functions import FUNCTIONS
 from .idioms import NO_INTERCEPT, advice_on
 from .syntax import NAME, QUOTED, Input, TermSpec
 
 _TOKEN = re.compile(rf"(?P<number>(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?)|{QUOTED}|{NAME}")
-_OPTIONS: dict[str, tuple[str, ...]] = {
-    "s": ("k", "by", "period"),
-    "gp": ("k",),
-    "rbf": ("k", "lo", "hi"),
-    "poly": ("degree",),
-    "basis": (),
-}
-_SIZES = {
-    "s": (4, limits.MAX_K),
-    "gp": (4, limits.MAX_POINTS),
-    "rbf": (2, limits.MAX_K),
-    "poly": (1, limits.MAX_DEGREE),
-}
-_TERMS = "Terms are x, factor(x), log(x), a:b, s(x), gp(a, b), rbf(x), poly(x, 2) and basis(m), joined by +"
+_CALLS = ", ".join(each.example for each in FUNCTIONS.values())
+_TERMS = f"Terms are x, factor(x), log(x), a:b, {_CALLS} and (1 | g), joined by +"
 _INTERCEPT = "every model has an intercept, and terms can't be removed; leave out 0 and -"
 
 
@@ -151,7 +140,7 @@ class _Parser:
                 self.check_count(len(left) * len(right))
                 products = [self.product(a, b) for a in left for b in right]
                 return products if isinstance(op, ast.Pow) else left + right + products
-            case ast.Call(func=ast.Name(id=key)) if self.names.get(key) in _OPTIONS:
+            case ast.Call(func=ast.Name(id=key)) if self.names.get(key) in FUNCTIONS:
                 return [self.call(self.names[key], node)]
         return [TermSpec("product", (self.input(node),))]
 
@@ -179,15 +168,15 @@ class _Parser:
         source = re.sub(r"v\d+", lambda key: self.names.get(key[0], key[0]), ast.unparse(node))
         raise self.error(f"{source[:60]} is not a known term. {_TERMS}")
 
-    def call(self, function: Any, node: ast.Call) -> TermSpec:
+    def call(self, function: str, node: ast.Call) -> TermSpec:
         arguments = list(node.args)
         given = {self.names.get(each.arg or "", ""): each.value for each in node.keywords}
         if len(given) < len(node.keywords):
             raise self.error(f"{function}() is given one option twice")
         if function in ("poly", "rbf") and len(arguments) == 2:
-            given.setdefault(_OPTIONS[function][0], arguments.pop())
-        if unknown := given.keys() - _OPTIONS[function]:
-            known = ", ".join(_OPTIONS[function]) or "none"
+            given.setdefault(FUNCTIONS[function].options[0], arguments.pop())
+        if unknown := given.keys() - FUNCTIONS[function].options:
+            known = ", ".join(FUNCTIONS[function].options) or "none"
             raise self.error(f"{function}() has no option {min(unknown)!r}; its options are: {known}")
         inputs = tuple(self.input(each) for each in arguments)
         by = self.input(given.pop("by")) if "by" in given else None
@@ -210,15 +199,14 @@ class _Parser:
             if function == "poly":
                 raise self.error("give poly() a degree, as in poly(x, 2)")
             return None
-        least, most = _SIZES[function]
+        least, most = FUNCTIONS[function].sizes
         if not least <= value <= most or value != math.floor(value):
-            raise self.error(
-                f"{_OPTIONS[function][0]} of {function}() must be a whole number from {least} to {most}"
-            )
+            name = FUNCTIONS[function].options[0]
+            raise self.error(f"{name} of {function}() must be a whole number from {least} to {most}")
         return int(value)
 
     def check_call(self, term: TermSpec) -> None:
-        most = {"s": limits.MAX_ORDER, "gp": limits.MAX_GP_INPUTS}.get(term.kind, 1)
+        most = FUNCTIONS[term.kind].most_inputs
         if not 1 <= len(term.inputs) <= most or len(set(term.all_inputs)) < len(term.all_inputs):
             raise self.error(
                 f"{term.kind}() takes " + ("one input" if most == 1 else f"1 to {most} different inputs")

@@ -38,7 +38,7 @@ class Input:
 class TermSpec:
     """One term of a formula. A "product" of one input is that input's plain effect."""
 
-    kind: Literal["product", "s", "gp", "rbf", "poly", "basis"]
+    kind: str  # "product", or the name of a function
     inputs: tuple[Input, ...]
     by: Input | None = None
     k: int | None = None

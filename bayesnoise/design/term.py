@@ -7,7 +7,6 @@ from functools import reduce
 import numpy as np
 
 from .bases import Basis, Sparse
-from .process import Process
 from .syntax import TermSpec
 from .table import Table
 
@@ -32,7 +31,7 @@ class Term:
     """Columns = (row-wise Kronecker product of the bases) @ transform − shift."""
 
     spec: TermSpec
-    bases: tuple[Basis | Process, ...]
+    bases: tuple[Basis, ...]
     parts: tuple[Part, ...]
     transform: np.ndarray | None = None  # None is the identity
     shift: np.ndarray | None = None

@@ -1,6 +1,6 @@
 """The file format: the kinds of object that a saved fit may hold, and the fields of each.
 
-- A new class is a new line of `_KINDS`. A noise shape needs none: it is saved under its family's name.
+- A new class is a new line of `_KINDS`. A noise shape needs none, nor does one of a function's `BASES`.
 - A new field is one more word. Files that lack it get the class's default, which must then never change.
 - To rename a class, change only the class on its line. To rename a field, write `saved=attribute`.
 - Any other change to a released format raises `FORMAT_VERSION`, and adds a step to `upgrades`.
@@ -17,6 +17,7 @@ from bayesnoise._util.findings import Finding
 from bayesnoise.design import bases, support
 from bayesnoise.design.columns import Column
 from bayesnoise.design.distribution import Squash
+from bayesnoise.design.functions import FUNCTIONS
 from bayesnoise.design.groups import Effect, Group
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.process import Process
@@ -118,10 +119,13 @@ class Kind(NamedTuple):
 
 
 def kinds() -> list[Kind]:
-    shapes = {f"shape.{name}": (cls, " ".join(_fields_of(cls))) for name, cls in SHAPES.items()}
+    classes: dict[str, type] = {f"shape.{name}": cls for name, cls in SHAPES.items()}
+    for name, function in FUNCTIONS.items():
+        classes |= {f"{name}.{cls.__name__}": cls for cls in getattr(function.code, "BASES", ())}
+    registered = {name: (cls, " ".join(_fields_of(cls))) for name, cls in classes.items()}
     return [
         Kind(name, cls, {word.split("=")[0]: word.split("=")[-1] for word in fields.split()})
-        for name, (cls, fields) in (_KINDS | shapes).items()
+        for name, (cls, fields) in (_KINDS | registered).items()
     ]
 
 
