@@ -36,7 +36,6 @@ _KHAT_ROWS, _KHAT_ROWS_A_COLUMN, _KHAT_DRAWS, _KHAT_WORK = 5_000, 50, (100, 1_00
 _SWEEP_WORK, _CHECK_RHAT = 3e7, 1.1
 _GROUPED_WIDTH = 60  # a sweep with groups takes at least as long as one on this many columns
 _GROUPED_ROWS, _FEWEST_LEVELS = 1_000, 10  # of a fit that stands in for a larger one
-_USE_GIBBS = "Fit with method='gibbs'."
 
 
 class Trust(NamedTuple):
@@ -63,7 +62,8 @@ def assess(fit: Fitted, progress: bool | None = False) -> Trust:
     )
     trusted, grounds = _judge(fit, posterior, khat, progress)
     verdict = f"The {fit.method!r} predictions " + ("can be trusted." if trusted else "can't be trusted.")
-    reasons = () if trusted else (f"{grounds} {_USE_GIBBS}",)
+    remedy = f"Fit with method={_exact_method(fit)!r}."
+    reasons = () if trusted else (f"{grounds} {remedy}",)
     if trusted and khat > psis.GOOD_K:
         on_khat += " So for joint draws or far tails of the noise weights, use method='gibbs'."
     elif not trusted and khat <= psis.GOOD_K and len(posterior.w_sd) + len(posterior.u_sd):
@@ -71,7 +71,13 @@ def assess(fit: Fitted, progress: bool | None = False) -> Trust:
     sentence = f"{verdict} {grounds}{on_khat}"
     if ignored := method_of(fit.method).ignores:
         sentence += f" {fit.method!r} ignores {ignored}."
-    return Trust(sentence if trusted else f"{sentence} {_USE_GIBBS}", reasons, khat)
+    return Trust(sentence if trusted else f"{sentence} {remedy}", reasons, khat)
+
+
+def _exact_method(fit: Fitted) -> str:
+    from bayesnoise.inference.sampling import twins
+
+    return "nuts" if twins.lacking(fit.layout.law) else "gibbs"
 
 
 def _interval_gap(fit: Fitted, exact: Fitted, table: Table) -> float:
@@ -108,9 +114,8 @@ def _judge(fit: Fitted, posterior: GaussianPosterior, khat: float, progress: boo
         return False, "The posterior is wide, and the model is too large to check by a short exact run."
     table = layout.table.take(sample_of(len(layout), _ROWS_COMPARED if layout.law.is_normal else _SLOW_ROWS))
     for draws in _CHECK_DRAWS:
-        exact = fit_layout(
-            layout, Options.checked("gibbs", fit.options.seed, draws, 150), fit.carried, progress
-        )
+        options = Options.checked(_exact_method(fit), fit.options.seed, draws, 150)
+        exact = fit_layout(layout, options, fit.carried, progress)
         gap = round(_interval_gap(fit, exact, table), 3)  # as it is printed
         mixed = health.mixing(exact.posterior).rhat <= _CHECK_RHAT
         if gap > MAX_GAP + _TOO_CLOSE or (mixed and gap < MAX_GAP - _TOO_CLOSE):
