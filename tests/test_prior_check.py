@@ -53,3 +53,11 @@ def test_each_prior_has_the_density_of_what_it_was_stated_for():
     logs = prior_density.by_name(layout, prior_density.log_prior(layout, drawn))
     for name, (_, density) in given.items():
         assert_allclose(np.ptp(logs[name] - density.logpdf(values[name])), 0, atol=1e-5)
+
+
+@pytest.mark.parametrize("method", ["laplace", "gibbs"])
+def test_a_prior_so_far_out_that_the_noise_absorbs_it_conflicts(method):
+    few = bn.datasets.load("engel").sample(8, random_state=0)
+    for slope, conflicts in ((bn.Normal(55, sd=1), True), (bn.Normal(0.55, sd=0.1), False)):
+        fit = bn.Model("foodexp ~ income", "log(income)", priors={"mean.income": slope}).fit(few, method)
+        assert any("conflicts" in each for each in bn.diagnose(fit).problems) == conflicts

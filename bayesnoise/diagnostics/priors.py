@@ -2,7 +2,8 @@
 
 A prior matters to a parameter whose posterior changes as that prior is raised to a power near 1. ArviZ
 suspects a conflict wherever the likelihood matters too, which is so of any prior that is about as sharp as
-the data. So a conflict must also put the data far out in the prior.
+the data. So a conflict must also put the data far out in the prior. Power-scaling is local, and misses a
+prior so far out that the noise swells to absorb it; that shows in the likelihood of a fit without the prior.
 """
 
 from dataclasses import replace
@@ -12,19 +13,23 @@ from scipy import special
 
 from bayesnoise._util.findings import Finding
 from bayesnoise.design.columns import listing
+from bayesnoise.design.layout import build_layout
 from bayesnoise.design.spec import Described
+from bayesnoise.design.terms import Training
 from bayesnoise.fitting import prior_density
+from bayesnoise.fitting.methods import Options
 from bayesnoise.fitting.prior_draws import draw_prior
 from bayesnoise.fitting.registry import METHODS
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 from bayesnoise.results.export.draws import chains_of, total_log_likelihood
-from bayesnoise.results.fitted import Fitted
+from bayesnoise.results.fitted import Fitted, fit_layout
 from bayesnoise.results.summary import named_draws
 
 SENSITIVE = 0.05  # ArviZ's threshold
 _FAR = 3.0  # sds between the prior and what the data alone would say
 _LEAST_LEARNT = 0.1  # of the prior's variance: a smaller fall than this is lost in Monte Carlo error
+_MOST_LOST, _LOSS_DRAWS = 10.0, 40  # nats, and one more for each parameter
 _DRAWS, _LEAST_DRAWS, _MOST_OTHERS = 2_000, 100, 100
 
 
@@ -55,7 +60,8 @@ def assess(fit: Fitted) -> list[Finding]:
             far = {
                 each: values[each] for each in own if each in moved and _is_far(values[each], before[each])
             }
-            found.append(_finding(name, moved, bool(far) and _data_matter(fit, drawn, far)))
+            conflicts = bool(far) and _data_matter(fit, drawn, far)
+            found.append(_finding(name, moved, conflicts or _loss(fit, drawn, name) > _MOST_LOST + len(own)))
         else:
             idle.append(name)
     if idle:
@@ -76,6 +82,17 @@ def _finding(name: str, moved: dict[str, float], conflicts: bool) -> Finding:
 
 def _data_matter(fit: Fitted, drawn: SampledPosterior, values: dict[str, np.ndarray]) -> bool:
     return bool(_moved(values, total_log_likelihood(fit, drawn)))
+
+
+def _loss(fit: Fitted, drawn: SampledPosterior, name: str) -> float:
+    """The log likelihood that a typical draw would gain under the default prior."""
+    layout, spec = fit.layout, fit.layout.spec
+    others = {key: each for key, each in spec.priors.items() if key not in (name, *spec.pymc_priors)}
+    free = build_layout(replace(spec, priors=others), Training(layout.columns, layout.table))
+    refit = fit_layout(free, Options.checked("laplace", fit.options.seed, None, None))
+    without = total_log_likelihood(refit, chains_of(refit.posterior, _LOSS_DRAWS, np.random.default_rng(0)))
+    own = total_log_likelihood(fit, drawn.every(max(drawn.components // _LOSS_DRAWS, 1)))
+    return float(np.median(without) - np.median(own))
 
 
 def _moved(values: dict[str, np.ndarray], log_density: np.ndarray) -> dict[str, float]:
