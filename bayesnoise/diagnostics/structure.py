@@ -17,7 +17,6 @@ from .serial import Series, find_drift, find_series, inputs_in_row_order
 from .surface import Surface, find_surface, surface_inputs
 
 _OVERSURE = "The fit takes them as independent, so it is too sure of the mean."
-_GROUP = "name it in a column such as id, and add (1 | id) to the formula"
 
 
 def assess(fit: Fitted, loo: LeaveOneOut, first: str) -> list[Finding]:
@@ -33,8 +32,18 @@ def assess(fit: Fitted, loo: LeaveOneOut, first: str) -> list[Finding]:
         return [_of_repeats(layout, repeats)]
     order_is_explained = repeats or (surface and inputs_in_row_order(layout))  # as on a grid
     if not order_is_explained and (drift := find_drift(fit, loo)):
-        return [_of_drift(drift)]
+        return [_of_drift(layout, drift)]
     return [*pattern_findings(layout, patterns, first), *([_of_surface(layout, surface)] if surface else [])]
+
+
+def _grouping(layout: Layout) -> str:
+    """Group terms can't join gp() or AR1, and a plain factor can."""
+    term = "factor(id)" if layout.has_process or layout.history else "(1 | id)"
+    return f"name it in a column such as id, and add {term} to the formula"
+
+
+def _without_groups(layout: Layout, term: str) -> str:
+    return f" For {term}, write factor(g) in place of each (1 | g)." if layout.is_grouped else ""
 
 
 def _of_repeats(layout: Layout, repeats: Repeats) -> Finding:
@@ -43,7 +52,7 @@ def _of_repeats(layout: Layout, repeats: Repeats) -> Finding:
         f"{repeats.rows:,} rows repeat {repeats.sites:,} values of {listing(repeats.inputs, most=5)}, "
         f"and repeats miss the mean together, by {repeats.ratio:,.1f} times what their spread allows."
     )
-    shared = f"If repeats come from one sample, subject or batch, {_GROUP}."
+    shared = f"If repeats come from one sample, subject or batch, {_grouping(layout)}."
     if len(repeats.inputs) > 1 and len(surface_inputs(layout)) > 1:
         stiff = f"If they are independent runs, the surface is too stiff. {_supple(layout)}"
         return Finding(
@@ -86,20 +95,21 @@ def _of_series(layout: Layout, series: Series) -> Finding:
     text = (
         f"The noise is correlated along {time!r}{where}: neighbouring residuals have a correlation of "
         f"{series.correlation:.2f}, which no smooth curve explains. {_OVERSURE} Fit with "
-        f"correlation=bn.AR1({time!r}{argument})."
+        f"correlation=bn.AR1({time!r}{argument}).{_without_groups(layout, 'AR1')}"
     )
     if not by and layout.columns[time].kind != "date":
-        text += f" If the neighbours are instead repeats of one sample, {_GROUP}."
+        text += f" If the neighbours are instead repeats of one sample, {_grouping(layout)}."
     return Finding("dependence", "problem", text)
 
 
-def _of_drift(correlation: float) -> Finding:
+def _of_drift(layout: Layout, correlation: float) -> Finding:
     text = (
         f"Residuals of rows that are near each other in the data have a correlation of {correlation:.2f}. "
-        f"{_OVERSURE} If runs of rows share a subject or batch, {_GROUP}. If the rows are in order of time, "
-        "give it a column such as t, and fit with correlation=bn.AR1('t'), or with s(t) for a slow drift."
+        f"{_OVERSURE} If runs of rows share a subject or batch, {_grouping(layout)}. If the rows are in "
+        "order of time, give it a column such as t, and fit with correlation=bn.AR1('t'), or with s(t) for "
+        "a slow drift."
     )
-    return Finding("dependence", "problem", text)
+    return Finding("dependence", "problem", text + _without_groups(layout, "AR1"))
 
 
 def _of_surface(layout: Layout, surface: Surface) -> Finding:
@@ -116,4 +126,6 @@ def _supple(layout: Layout) -> str:
     own = (each.spec for each in layout.mean.terms if each.spec.label.startswith("gp("))
     if whole := next((each for each in own if {one.column for one in each.inputs} >= set(names)), None):
         return f"Raise k of {whole.label}."
-    return f"Give the mean the term {term}, which learns which inputs matter."
+    return f"Give the mean the term {term}, which learns which inputs matter." + _without_groups(
+        layout, "gp()"
+    )

@@ -9,6 +9,7 @@ from scipy import special
 
 from bayesnoise.design.crowding import is_crowded
 from bayesnoise.design.formula import right_side
+from bayesnoise.design.group_formula import without_group_slopes
 from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.limits import MIN_ROWS
 from bayesnoise.design.side import Side
@@ -83,12 +84,13 @@ def _with_terms_of_mean(layout: Layout) -> Layout:
     """The design with the default noise, which has the terms of the mean."""
     spec = layout.spec
     priors = {name: prior for name, prior in spec.priors.items() if not name.startswith(("noise.", "sigma"))}
-    spec = replace(spec, noise=right_side(spec.formula), priors=priors)
+    spec = replace(spec, noise=without_group_slopes(right_side(spec.formula)), priors=priors)
     built = build_layout(spec, Training(layout.columns, layout.table))
     keeps_mean = (
         layout.law.held or layout.has_process or is_crowded(layout.mean.terms, layout.table.total_weight)
     )
-    return replace(layout, spec=spec, noise=built.noise) if keeps_mean else built
+    mean = replace(layout.mean, groups=built.mean.groups)  # both sides must end in the same grouping
+    return replace(layout, spec=spec, mean=mean, noise=built.noise) if keeps_mean else built
 
 
 def _range(layout: Layout, posterior: Posterior) -> str:
