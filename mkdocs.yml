@@ -40,6 +40,7 @@ nav:
       - methods.md
       - priors.md
       - shapes.md
+      - groups.md
       - series.md
       - models.md
       - comparing.md
