@@ -140,7 +140,7 @@ def _scan(header: Header, levels: set[str], as_typed: bool) -> tuple[np.ndarray,
     # Only a row that holds one of these cells, or is oddly shaped, is worth a closer look.
     telling, regular, last = _WORDS | {header.cells[width - 1]}, min(usual, size), width - 1
     odd: dict[str, list[int]] = defaultdict(list, blank=[])
-    lines, ragged, labels = [], [], {}
+    lines, ragged, labels = [header.line], [], {}
     for line, cells in dropwhile(lambda row: row[0] <= header.line, header.grid.rows()):
         lines.append(line)
         full = len(cells) == regular and cells[last] != "" and telling.isdisjoint(cells) and line != units
@@ -163,7 +163,7 @@ def _scan(header: Header, levels: set[str], as_typed: bool) -> tuple[np.ndarray,
         elif len(cells) not in (width, usual, size):
             ragged.append(line)
     mention_lines(ragged, f"does not have {size} cells; check that none has shifted")
-    return np.array([header.line, *lines]), odd, pd.DataFrame(labels.values(), labels, ["word", "column"])
+    return np.fromiter(lines, int), odd, pd.DataFrame(labels.values(), labels, ["word", "column"])
 
 
 def _is_note(text: list[str], width: int, usual: int, apart: bool, known: set[str]) -> bool:

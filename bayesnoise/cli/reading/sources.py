@@ -24,7 +24,7 @@ SIGNATURES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_SPARSE_CELLS, MAX_CELLS_PER_VALUE = 5_000_000, 20  # calamine takes 32 bytes for every cell, filled or not
 _END = ["\0"]  # a line of our own after the last, which only a quote that is still open takes in
-_PADDED = rb"0(?<![-.:/\w]0)\d+(?![-.:/\w])"
+_PADDED = rb"0(?<![-.:/\w]0)\d+(?![-.:/\w])"  # a code such as 00060, whose zeros pandas would drop
 _HIDDEN_ROW = rb'row(?=[^>]*\shidden="[1t])[^>]*\sr="(\d+)"'
 _HIDDEN_COLUMNS = rb'col(?=[^>]*\shidden="[1t])(?=[^>]*\smin="(\d+)")[^>]*\smax="(\d+)"'
 _FORMULA = rb'r="([A-Z]+)(\d+)"(?![^>]*\st="str")[^>]*>\s*<(?:\w+:)?f\b[^>]*(?:/>|>[^<]*</[\w:]+>)\s*'
@@ -37,7 +37,7 @@ class Delimited:
         self.long_rows: dict[int, list[str]] = {}  # those of several lines that `rows` has met
 
     def rows(self) -> Iterator[Row]:
-        lines = chain(io.TextIOWrapper(io.BytesIO(self.data), "utf-8"), _END)
+        lines = chain(io.TextIOWrapper(io.BytesIO(self.data), "utf-8", newline="\n"), _END)
         reader, line = csv.reader(lines, delimiter=self.separator, skipinitialspace=True), 1
         with suppress(csv.Error):
             for cells in reader:
@@ -72,12 +72,12 @@ class Delimited:
                 na_values=dict.fromkeys(floats, NO_VALUE), keep_default_na=False, decimal=mark or ".",
             ).set_axis(sorted(names), axis=1)  # fmt: skip
 
-        number = re.compile(rf"[-+]?[\d{mark}]+(?:[eE][-+]?\d+)?")
+        number = re.compile(rf"(?!0\d)[-+]?[\d{mark}]+(?:[eE][-+]?\d+)?")
         plain = [i for i, cells in samples.items() if cells[1:] and all(map(number.fullmatch, cells[1:]))]
-        whole = [i for i in plain if mark not in "".join(samples[i])]  # which may be codes, such as 00060
+        codes = [i for i in plain if all(cell.isdigit() and len(cell) > 1 for cell in samples[i][1:])]
         if mark not in ("", sep):
             with suppress(ValueError):  # Some cell is not a plain number; its text will show why.
-                return parse(set(plain) - set(whole) if whole and re.search(_PADDED, text) else plain)
+                return parse(set(plain) - set(codes) if codes and re.search(_PADDED, text) else plain)
         return parse([])
 
     def _holds_rows(self, cells: list[str]) -> bool:
