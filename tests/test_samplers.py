@@ -195,7 +195,8 @@ def test_compiled_linear_algebra_is_numpys(size, rows):
 
 
 @pytest.mark.parametrize("at", [10, 35, 100])  # in the first warm-up, the first draws, and the last chain
-def test_one_interrupt_stops_every_chain_of_nuts(at, wavy):
+@pytest.mark.parametrize("priors", [None, {"mean.x": pm.Normal.dist(0, 3)}], ids=["nutpie", "pymc"])
+def test_one_interrupt_stops_every_chain_of_nuts(at, priors, wavy):
     heard = []
 
     def report(count):
@@ -203,10 +204,17 @@ def test_one_interrupt_stops_every_chain_of_nuts(at, wavy):
         if len(heard) == at:
             raise KeyboardInterrupt
 
-    mode = optimise.type2(problem_of(bn.Model("y ~ x").design(wavy)._layout))
+    layout = bn.Model("y ~ x", priors=priors).design(wavy)._layout
+    mode, rngs = optimise.type2(problem_of(layout)), np.random.default_rng(0).spawn(3)
     with pytest.raises(KeyboardInterrupt):
-        nuts.sample(mode, 20, 20, np.random.default_rng(0).spawn(3), report)
+        nuts.sample(mode, 20, 20, rngs, report, custom_priors(layout))
     assert len(heard) == at
+
+
+def test_nuts_runs_with_no_warm_up_asked_for(wavy):
+    fit = bn.Model("y ~ x").fit(wavy, "nuts", draws=600, tune=0)
+    assert fit.to_arviz().posterior["w"].shape[:2] == (4, 600)
+    assert fit.converged
 
 
 def test_nuts_leaves_an_open_pymc_model_alone(wavy):

@@ -51,7 +51,7 @@ def timed_fit(layout: Layout, options: Options) -> Timed:
     """The first fit of its kind in a process follows a short untimed one, which pays for compilation."""
     spec = layout.spec
     kind: tuple[str, ...] = (options.method, spec.family, str(spec.transform), str(spec.censored))
-    kind += (spec.formula, spec.noise) if METHODS[options.method].uses_pymc else ()
+    kind += (spec.formula, spec.noise) if spec.pymc_priors else ()
     if kind not in _warmed:
         with contextlib.suppress(Exception):  # the real fit reports any fault
             fit_layout(layout, replace(options, draws=4, tune=4, chains=1))

@@ -147,7 +147,7 @@ def _sample(
             "use; give it as bn.Normal(mean, sd=...)."
         )
     if custom:
-        from bayesnoise.inference.sampling.nuts import with_stand_ins
+        from bayesnoise.inference.sampling.pymc_nuts import with_stand_ins
 
         problem = with_stand_ins(problem, custom)
     mode = optimise.type2(problem, tolerance=1e5)  # only a source of coordinates and starting points

@@ -19,7 +19,7 @@ def draw_prior(
     scales = {side: _scales(prior, n, rng) for side, prior in priors.items()}
     own = []
     for each in () if carried else custom_priors(layout):
-        from bayesnoise.inference.sampling.nuts import prior_draws
+        from bayesnoise.inference.sampling.pymc_nuts import prior_draws
 
         values = each.to_engine(prior_draws(each, n, rng))[0]
         if each.on_scale:

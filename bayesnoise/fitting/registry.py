@@ -15,7 +15,7 @@ class Method:
         samples: Whether it runs chains.
         draws: By default, kept from each chain, or made for an export.
         tune: By default, the warm-up of each chain.
-        uses_pymc: Whether it takes PyMC priors, and compiles each model anew.
+        uses_pymc: Whether it takes PyMC priors.
         ignores: What its intervals leave out, for `diagnose` to say.
         narrow: The uncertainty below which `diagnose` trusts a fit that is too large to check by sampling.
         few_rows: With no more rows than this, its intervals get a warning.
@@ -75,7 +75,7 @@ METHODS = {
     ),
     "nuts": Method(
         "bayesnoise.fitting.methods:run_sampler",
-        "Draws from the exact posterior, by PyMC's No-U-Turn sampler.",
+        "Draws from the exact posterior, by the No-U-Turn sampler.",
         "#CC79A7",
         samples=True,
         draws=750,

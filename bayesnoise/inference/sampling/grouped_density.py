@@ -60,10 +60,10 @@ class GroupedDensity:
         of_rows, _, by_u = self._of_rows(y, u)
         return value + of_rows + self.noise.backward(z, log_sd, by_u, gradient), gradient
 
-    def log_density(self, z: Array) -> list[Array]:
-        """As `WhitenedPosterior` has it."""
-        (value, gradient), spare = self.cost(z[: self.size].copy()), z[self.size :]
-        return [np.array(-value - 0.5 * spare @ spare), -np.concatenate([gradient, spare])]
+    def value_and_gradient(self, z: Array) -> tuple[float, Array]:
+        """Of the log density."""
+        value, gradient = self.cost(z.copy())
+        return -value, -gradient
 
     def parameters(self, z: Array) -> tuple[Array, ...]:
         """w, u followed by θ, and the two sides' scales, for each row of z."""

@@ -106,6 +106,11 @@ class WhitenedPosterior:
         w, w_log_sd, u, u_log_sd = np.split(out, self.splits[:-1], axis=1)
         return self.mean.coefficients(w), self.noise.coefficients(u), np.exp(w_log_sd), np.exp(u_log_sd)
 
+    def value_and_gradient(self, z: np.ndarray) -> tuple[float, np.ndarray]:
+        """Of the log density, where there is no custom prior."""
+        gradient = np.empty(self.size)
+        return self.density(z.copy(), gradient, np.empty(self.size)), gradient
+
     def log_density(self, z: np.ndarray, *values: np.ndarray) -> list[np.ndarray]:
         """The log density, then its gradient in each argument. Beyond `size`, z is standard normal."""
         value, gradient, _ = self._evaluate(z, values)
