@@ -6,6 +6,7 @@ Compiling does not. Our time is all of `Model.fit`, with the design, the mode an
 """
 
 import argparse
+import sys
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -64,8 +65,8 @@ def _rate(run: Callable[[int], Any], seeds: int) -> float:
     return float(np.median([least_ess(result) / seconds for seconds, result in runs]))
 
 
-def _ours(model: bn.Model, data: Any, method: str, seed: int) -> bn.Fit:
-    return model.fit(data, method, seed=seed, progress=False)
+def _ours(model: bn.Model, data: Any, method: str, seed: int, **options: int) -> bn.Fit:
+    return model.fit(data, method, seed=seed, progress=False, **options)
 
 
 def _nutpie(compiled: Any, seed: int) -> Any:
@@ -76,16 +77,20 @@ def _nutpie(compiled: Any, seed: int) -> Any:
 
 def measure(model: bn.Model, data: Any, seeds: int) -> dict[str, dict[str, str]]:
     design, found = model.design(data), {}
-    for name, build in (("plain model", plain_model), ("models.heteroscedastic", heteroscedastic.build)):
+    graphs = {"plain model": plain_model}
+    if any(block.sd is None for block in design.blocks):  # the graph that could take the place of ours
+        graphs["models.heteroscedastic"] = heteroscedastic.build
+    for name, build in graphs.items():
         seconds, compiled = timed(lambda build=build: nutpie.compile_pymc_model(build(design)))
         found[f"nutpie, {name}"] = _rate(partial(_nutpie, compiled), seeds), seconds
+        print(f"Timed nutpie on the {name}.", file=sys.stderr)
     for method in ("gibbs", "nuts"):
         run = partial(_ours, model, data, method)
-        first = timed(partial(run, 0)).seconds
+        first = timed(partial(run, 0, draws=4, tune=0, chains=1)).seconds
         found[method] = _rate(run, seeds), first
     plain = found["nutpie, plain model"][0]
     return {
-        name: {"ESS a second": f"{rate:,.0f}", "ratio": f"{rate / plain:.1f}×", "first, s": f"{first:.1f}"}
+        name: {"ESS a second": f"{rate:,.0f}", "ratio": f"{rate / plain:.1f}×", "start, s": f"{first:.1f}"}
         for name, (rate, first) in found.items()
     }
 

@@ -38,7 +38,9 @@ def test_with_a_known_variance_the_update_is_exact(wavy, grid):
 def test_every_method_updates(method, wavy, grid):
     model = bn.Model("y ~ poly(x, 4)", noise="x")
     first = model.fit(wavy[:100], method)
-    found, expected = first.update(wavy[100:]).predict(grid), model.fit(wavy, method).predict(grid)
+    # For a sampler, a long run keeps Monte Carlo error out of the reference.
+    whole = model.fit(wavy, "gibbs", draws=5000) if method in ("gibbs", "nuts") else model.fit(wavy, method)
+    found, expected = first.update(wavy[100:]).predict(grid), whole.predict(grid)
     assert (
         np.abs(found.mean - expected.mean).max()
         < 0.3 * np.abs(first.predict(grid).mean - expected.mean).max()
