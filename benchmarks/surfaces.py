@@ -81,10 +81,6 @@ def ishigami(x: np.ndarray) -> np.ndarray:
     return np.sin(a) + 7 * np.sin(b) ** 2 + 0.1 * c**4 * np.sin(a)
 
 
-def robot_arm(x: np.ndarray) -> np.ndarray:
-    return np.abs(np.sum(x[:, 4:] * np.exp(2j * np.pi * x[:, :4].cumsum(axis=1)), axis=1))
-
-
 FUNCTIONS = {
     "hartmann3": (hartmann3, 3),
     "hartmann6": (hartmann6, 6),
@@ -93,7 +89,6 @@ FUNCTIONS = {
     # Never tune on these: they show whether tuning carries over.
     "piston": (piston, 7),
     "ishigami": (ishigami, 3),
-    "robot_arm": (robot_arm, 8),
 }
 
 

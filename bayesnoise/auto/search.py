@@ -3,8 +3,8 @@
 Groups and the law come first, or the bases would chase what a subject's rows share, and outliers. Then come
 the logs of long-tailed inputs. Then each round screens every candidate term at the present fit, adds the best
 for the mean and for the noise, and keeps them if the refitted evidence rises by more than their price. A term
-that was missing can pass for skew or heavy tails, so at the end the law is chosen again. A Gaussian process
-gets a search of its own, which starts from the same additive model.
+that was missing can pass for skew or heavy tails, so at the end the law is chosen again. Last,
+a Gaussian process gets a search of its own.
 """
 
 import math
@@ -84,16 +84,18 @@ def search(plan: Plan, training: Training, progress: bool | None = False) -> Spe
         additive = _with_long_tails_logged(trials, additive, plan)
         best = _with_more_terms(trials, additive, plan, counters)
         best = best if best is first else _with_best_law(trials, best, plan)
-        rival = _by_way_of_process(Trials(training, report), additive, plan, counters)
+        rival = _by_way_of_process(Trials(training, report), additive, best, plan, counters)
         return (rival if rival and rival.evidence > best.evidence + surfaces.PRICE else best).spec
 
 
-def _by_way_of_process(trials: Trials, additive: Trial, plan: Plan, counters: list[Input]) -> Trial | None:
-    """A second search, with a budget of its own, if a gp() improves on the additive model."""
+def _by_way_of_process(
+    trials: Trials, additive: Trial, best: Trial, plan: Plan, counters: list[Input]
+) -> Trial | None:
+    """A second search, with a budget of its own, if a gp() can match the best model without one."""
     rows, widest = len(trials.training.table), additive.layout.width + MOST_POINTS["mean"]
     if additive.spec.groupings or _FITS_A_PROCESS * (rows + widest) * widest**2 > _WORK:
         return None
-    found = surfaces.with_process(trials, additive, _ranked_inputs(additive, _screens(additive)))
+    found = surfaces.with_process(trials, additive, best, _ranked_inputs(additive, _screens(additive)))
     return found and _with_more_terms(trials, _with_best_law(trials, found, plan), plan, counters)
 
 

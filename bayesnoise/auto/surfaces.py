@@ -14,24 +14,30 @@ from .trials import Trial, Trials
 PRICE = 6.0  # nats: a process is slower to fit than curves, and harder to read
 _FEWEST_ROWS = 30
 _PROBE_POINTS = 100
+_INTERPLAY = 3.0  # nats, that the small one must gain before it pays for its lengths
 
 
-def with_process(trials: Trials, additive: Trial, ranked: list[Input]) -> Trial | None:
-    """The better of the two, if it beats the additive model. The strongest inputs are first in `ranked`."""
-    terms = additive.spec.terms["mean"]
-    curves = {term.inputs[0]: term for term in terms if term.is_curve and not (term.by or term.period)}
+def with_process(trials: Trials, additive: Trial, best: Trial, ranked: list[Input]) -> Trial | None:
+    """`best` with a process for its surfaces, if that is no worse. `ranked` has the strongest input first."""
+    curves = [term.inputs[0] for term in additive.spec.terms["mean"] if _is_smooth(term)]
     strongest = [each for each in ranked if each in curves][: limits.MAX_GP_INPUTS]
     if len(strongest) < 2 or trials.training.table.total_weight < _FEWEST_ROWS:
         return None
 
-    def fit(*mean: TermSpec) -> Trial:
-        return trials.fit(with_terms(additive.spec, {"mean": mean}), additive)
+    def fit(near: Trial, *mean: TermSpec) -> Trial:
+        return trials.fit(with_terms(near.spec, {"mean": mean}), near)
 
     process = TermSpec("gp", tuple(each for each in curves if each in strongest))
-    probe = fit(*terms, replace(process, k=_PROBE_POINTS))
-    if probe.evidence + probe.length_price < additive.evidence:
+    probe = fit(additive, *additive.spec.terms["mean"], replace(process, k=_PROBE_POINTS))
+    if probe.evidence + probe.length_price < additive.evidence + _INTERPLAY:
         return None
-    best = fit(*(term for term in terms if term not in map(curves.get, strongest)), process)
-    if probe.evidence > max(best.evidence, additive.evidence + PRICE):
-        best = fit(*terms, process)
-    return best if best.evidence > additive.evidence + PRICE else None
+    terms = best.spec.terms["mean"]
+    covered = [term for term in terms if _is_smooth(term) and set(term.inputs) <= set(strongest)]
+    found = fit(best, *(term for term in terms if term not in covered), process)
+    if probe.evidence > max(found.evidence, best.evidence):
+        found = fit(best, *(term for term in terms if term.is_curve or term not in covered), process)
+    return found if found.evidence > best.evidence else None
+
+
+def _is_smooth(term: TermSpec) -> bool:
+    return term.kind == "s" and not (term.by or term.period)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -16,7 +17,7 @@ from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.length_scales import occam_penalty
 
 _TOLERANCE = 1e4  # the evidence is needed to a tenth of a nat
-_ROWS_FOR_LENGTHS = 2_000
+_ROWS_FOR_LENGTHS, _STEPS_WITH_PROCESS = 2_000, 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,8 @@ class Trials:
         if near and _differs_in_family_alone(layout, near):
             start = near.mode.start
             start = start._replace(u=np.concatenate([start.u[: layout.noise.width], layout.law.theta]))
-        mode = optimise.type2(problem_of(layout), tolerance=_TOLERANCE, start=start)
+        search = partial(optimise.type2, problem_of(layout), tolerance=_TOLERANCE, start=start)
+        mode = search(steps=_STEPS_WITH_PROCESS) if layout.has_process else search()
         evidence = laplace.log_evidence(mode) if mode.converged else -math.inf
         price = sum(occam_penalty(each.process.lengths) for each in layout.mean.processes)
         trial = Trial(layout, mode, evidence - price, price)

@@ -26,7 +26,7 @@ from .repeats import condensed
 
 MOST_ROWS = 8_000  # that the lengths are learnt on
 _MAX_ROUNDS = 8
-_TOLERANCE = 1e5  # of each round's fit
+_TOLERANCE, _STEPS = 1e5, 12  # of each round's fit
 _SETTLED = 1.0  # nats, gained in a round
 _GROWING = 1.2  # a basis that widened by more than this has not settled
 _SHORTER = (4, 16, 64)  # times, than the prior's lengths: other places to start from
@@ -54,11 +54,13 @@ def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
     if sample.mean.processes:
         sample, start = _rounds(sample, None, share, still=True)
         if (problem := problem_of(sample)).is_gaussian:
-            still = optimise.type2(problem.with_still_noise(), tolerance=_TOLERANCE, start=start)
+            still = optimise.type2(
+                problem.with_still_noise(), tolerance=_TOLERANCE, start=start, steps=_STEPS
+            )
         start = optimise.released(problem, start)
     if sample.noise.terms:
         sample, start = _rounds(sample, start, share, still=False)
-    mode = optimise.type2(problem_of(sample), tolerance=_TOLERANCE, start=start)
+    mode = optimise.type2(problem_of(sample), tolerance=_TOLERANCE, start=start, steps=_STEPS)
     for name, log_sd in zip(SIDES, (mode.start.w_log_sd, mode.start.u_log_sd), strict=True):
         for index, placed in enumerate(sample.side(name).processes):
             process = replace(placed.process, sd=_sd(sample, name, index, log_sd))
@@ -71,7 +73,7 @@ def _rounds(layout: Layout, start: optimise.Start | None, share: float, *, still
     """The layout holds this `share` of all the rows."""
     for _ in range(_MAX_ROUNDS):
         problem = problem_of(layout).with_still_noise() if still else problem_of(layout)
-        mode = optimise.type2(problem, tolerance=_TOLERANCE, start=start)
+        mode = optimise.type2(problem, tolerance=_TOLERANCE, start=start, steps=_STEPS)
         screens = dict(zip(SIDES, Screen.both(mode), strict=True))
         for index in () if start else range(len(layout.mean.processes)):
             layout = _with_first_lengths(layout, index, screens["mean"])

@@ -80,9 +80,12 @@ def type2(
     tolerance: float = 1.0,
     report: Report = _ignore,
     start: Start | None = None,
+    steps: int = _MAX_ITERATIONS,
 ) -> Mode:
     """`tolerance` multiplies the usual ones, for a fit that is only a start or a candidate."""
-    mode = _descend(marginal_of(problem), start or _start(problem), optimizer, tolerance, report, learn=True)
+    mode = _descend(
+        marginal_of(problem), start or _start(problem), optimizer, tolerance, report, learn=True, steps=steps
+    )
     for _ in range(problem.w_prior.groups * problem.is_gaussian):  # any other starts from a Gaussian fit
         if not mode.converged or (leap := rougher_mode(problem.w_prior, mode.point.w)) is None:
             break
@@ -146,14 +149,21 @@ def _cold_start(problem: Problem) -> Start:
 
 
 def _descend(
-    marginal: Marginal, start: Start, optimizer: str, tolerance: float, report: Report, *, learn: bool
+    marginal: Marginal,
+    start: Start,
+    optimizer: str,
+    tolerance: float,
+    report: Report,
+    *,
+    learn: bool,
+    steps: int = _MAX_ITERATIONS,
 ) -> Mode:
     """Alternate a step in the scales with a step in u, until neither moves."""
     problem, log_sd, tolerance = marginal.problem, start.u_log_sd, max(tolerance, marginal.looseness)
     prior, last_step = problem.u_prior, np.zeros(len(log_sd))
     last_move, before, is_large = np.zeros(len(start.u)), 0.0, _is_large(problem)
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)
-    for iteration in range(1, _MAX_ITERATIONS + 1):
+    for iteration in range(1, steps + 1):
         unsettled = point.unsettled
         if learn and prior.groups:
             solution, promised = noise_quadratic(point).improve_scales(prior, log_sd, len(problem))
