@@ -124,6 +124,13 @@ def test_the_plot_of_effects_draws_few_enough_levels(levels):
     assert [len(ax.lines[-1].get_xdata()) for ax in panels] == [min(levels, 150)] * 3
 
 
+def test_the_plots_of_parameters_take_groups():
+    fitted = MODEL.fit(subjects(18), "gibbs", **SHORT)
+    titles = [ax.get_title() for ax in bn.plots.prior_posterior(fitted).axes]
+    assert "mean.(1, x | g).corr" in titles
+    assert bn.plots.approximation(fitted).axes[0].get_xlabel().startswith("noise.")
+
+
 def test_what_groups_can_not_join_is_refused_by_name():
     with pytest.raises(ValueError, match=r"gp\(\).*group terms"):
         bn.Model("y ~ gp(x) + (1 | g)")

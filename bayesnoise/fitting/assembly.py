@@ -1,5 +1,6 @@
 """From a design to the arrays and priors that the engines take."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -35,7 +36,7 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
             lambda rows: side.matrix(table.take(rows)),
             lambda rows: side.raw(table.take(rows)),
             side.transform,
-            (lambda rows: side.groups[-1].rows(table.take(rows))) if side.groups else None,
+            _looked_up(side, table) if side.groups else None,
             side.partition,
         )
 
@@ -55,6 +56,12 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
         layout.past(table, matrix),
         mean_first=bool(layout.mean.processes),
     )
+
+
+def _looked_up(side: Side, table: Table) -> Callable[[slice], tuple[np.ndarray, np.ndarray]]:
+    """The rows' levels are found once, since among many levels that costs more than a pass."""
+    level, values = side.groups[-1].rows(table)
+    return lambda rows: (level[rows], values[:, rows])
 
 
 def learnt_blocks(side: Side) -> list[Block]:

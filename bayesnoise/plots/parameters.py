@@ -19,6 +19,7 @@ from bayesnoise.fitting.registry import OWN_DRAWS, method_of
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
+from bayesnoise.results.group_effects import spreads
 from bayesnoise.results.summary import measures, named_draws, scale_names
 
 from . import style
@@ -59,13 +60,14 @@ def approximation(fit: Any, *, parameters: Sequence[str] | None = None, ax: Axes
 
 def main_parameters(fit: Fitted) -> list[str]:
     """Those with a user's prior, then the ones that mean something alone, then the rest."""
-    blocks, priors = fit.layout.blocks, fit.layout.spec.priors
+    blocks, priors = fit.layout.mean.blocks + fit.layout.noise.blocks, fit.layout.spec.priors
     single = [block.labels[0] for block in blocks if len(block.labels) == 1]
     single_scales = {f"{block.name}.sd" for block in blocks if len(block.labels) == 1}
     names = [label for block in blocks if block.name in priors for label in block.labels]
     law = [each.name for each in fit.posterior.law.learnt]
-    names += [name for name in (*scale_names(fit), "sigma", *law) if name in priors]
-    names += law + single + [name for name in scale_names(fit) if name not in single_scales]
+    names += [name for name in (*scale_names(fit), *spreads(fit), "sigma", *law) if name in priors]
+    names += law + single + list(spreads(fit))
+    names += [name for name in scale_names(fit) if name not in single_scales]
     return list(dict.fromkeys(names))
 
 
