@@ -70,7 +70,7 @@ def columns() -> None:
     )
 
 
-def predict(rows: int = 200_000) -> None:
+def predict(rows: int = 100_000) -> None:
     cases = {"laplace": ("laplace", 4), "gibbs, 400 draws": ("gibbs", 100), "gibbs, 4,000": ("gibbs", 1000)}
     found = {name: alone(_predict_seconds, *case, rows) for name, case in cases.items()}
     show(f"{rows:,} rows, with intervals", against_the_first(found, "times laplace"))

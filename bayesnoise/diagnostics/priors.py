@@ -6,6 +6,7 @@ the data. So a conflict must also put the data far out in the prior. Power-scali
 prior so far out that the noise swells to absorb it; that shows in the likelihood of a fit without the prior.
 """
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -102,7 +103,8 @@ def _moved(values: dict[str, np.ndarray], log_density: np.ndarray) -> dict[str, 
 
     scores = np.stack([(each - each.mean()) / each.std() for each in values.values()], axis=2)
     groups = {"posterior": {"scores": scores}, "log_prior": {"factor": log_density - log_density.mean()}}
-    found = arviz_stats.psense(arviz_base.from_dict(groups), group="prior")["scores"].to_numpy()
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):  # from ArviZ 1's use of xarray
+        found = arviz_stats.psense(arviz_base.from_dict(groups), group="prior")["scores"].to_numpy()
     names = list(values)
     return {names[i]: float(found[i]) for i in np.argsort(-found) if found[i] > SENSITIVE}
 
