@@ -7,6 +7,7 @@ Compiling does not. Our time is all of `Model.fit`, with the design, the mode an
 
 import argparse
 import sys
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -86,7 +87,8 @@ def measure(model: bn.Model, data: Any, seeds: int) -> dict[str, dict[str, str]]
         print(f"Timed nutpie on the {name}.", file=sys.stderr)
     for method in ("gibbs", "nuts"):
         run = partial(_ours, model, data, method)
-        first = timed(partial(run, 0, draws=4, tune=0, chains=1)).seconds
+        with warnings.catch_warnings(action="ignore"):  # four draws don't converge
+            first = timed(partial(run, 0, draws=4, tune=0, chains=1)).seconds
         found[method] = _rate(run, seeds), first
     plain = found["nutpie, plain model"][0]
     return {
@@ -101,7 +103,8 @@ def on_diamonds() -> dict[str, dict[str, str]]:
     for name, law in (("Gaussian", {"family": "normal", "transform": None}), ("automatic", {})):
         model = bn.Model.auto(data, DIAMONDS.target, progress=False, **law)
         laplace = timed(partial(_ours, model, data, "laplace", 0), repeats=3).seconds
-        model.fit(data, "gibbs", draws=4, tune=0, chains=1, progress=False)  # compiles
+        with warnings.catch_warnings(action="ignore"):
+            _ours(model, data, "gibbs", 0, draws=4, tune=0, chains=1)  # compiles
         seconds, fit = timed(partial(model.fit, data, "gibbs", draws=250, progress=False))
         needed = seconds * max(ENOUGH / (ess := least_ess(fit)), 1)
         rows[name] = {
