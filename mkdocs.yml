@@ -42,6 +42,7 @@ nav:
       - shapes.md
       - groups.md
       - series.md
+      - surfaces.md
       - models.md
       - comparing.md
       - diagnostics.md

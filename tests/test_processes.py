@@ -117,7 +117,7 @@ def test_condensed_repeats_leave_the_evidence_as_it_is():
 
 
 @pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
-@pytest.mark.parametrize("method", ["ml", "type2", "gibbs", "nuts"])
+@pytest.mark.parametrize("method", ["ml", "type2", "gibbs", pytest.param("nuts", marks=pytest.mark.release)])
 def test_every_method_agrees_with_laplace(fit, data, new, method):
     found, expected = SURFACE.fit(data, method, draws=150, chains=2).predict(new), fit.predict(new)
     assert rms((found.mean - expected.mean) / np.sqrt(expected.model_variance)) < 0.4
@@ -159,6 +159,7 @@ def test_it_is_saved_exported_diagnosed_and_updated(fit, new, tmp_path):
     assert fit.update(inside).predict(new).model_variance.mean() < fit.predict(new).model_variance.mean()
 
 
+@pytest.mark.release
 def test_the_command_line_fits_predicts_and_reports(fit, data, tmp_path):
     rows, saved, out, page = (str(tmp_path / name) for name in ("rows.csv", "fit.nc", "out.csv", "page.html"))
     data.to_csv(rows, index=False)
