@@ -11,7 +11,7 @@ from bayesnoise.design.syntax import Input, TermSpec
 from .candidates import with_terms
 from .trials import Trial, Trials
 
-PRICE = 6.0  # nats: a process is slower to fit than curves, and harder to read
+PRICE = 10.0  # nats: a process is slower than curves, and leads below this did not show in held-out rows
 _FEWEST_ROWS = 30
 _PROBE_POINTS = 100
 _INTERPLAY = 3.0  # nats, that the small one must gain before it pays for its lengths
