@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 from numpy.testing import assert_allclose
 from reported import INPUT, LEVEL, TARGET
+from scipy import stats
 
 import bayesnoise as bn
 from bayesnoise import plots
@@ -95,11 +96,12 @@ def test_the_laplace_ellipses_hold_their_share_of_draws_where_the_posterior_is_g
     assert_allclose(shares, [0.5, 0.9], atol=0.05)
 
 
-def test_score_bars_are_two_paired_errors():
+def test_score_bars_are_two_paired_errors_widened_by_students_t():
     result = reported.fits()
     figure, worse = plots.scores(result), result.table.loc["_constant"]
     bar = figure.axes[0].containers[1].lines[2][0].get_segments()[0]
-    assert_allclose(bar[:, 0], worse["diff"] + 2 * worse["diff_se"] * np.array([-1, 1]))
+    reach = stats.t(len(result.fits["_constant"].design.t) - 1).isf(stats.norm.sf(2))
+    assert_allclose(bar[:, 0], worse["diff"] + reach * worse["diff_se"] * np.array([-1, 1]))
     assert "_constant" in texts(figure)
     assert all(name in texts(plots.noise(result)) for name in result.fits)
 

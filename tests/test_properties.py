@@ -49,6 +49,8 @@ def assert_agree(found, expected, offset=0.0, scale=1.0):
 @given(seeds, formulas, powers, powers, st.floats(-1e4, 1e4), st.sampled_from([-1, 1]))
 def test_units_and_origin(seed, formula, x_unit, y_unit, origin, sign):
     data = table(seed)
+    if formula == "auto":  # it may take logs and powers, for which zero and the sign have a meaning
+        origin, sign = 0, 1
     moved = data.assign(
         a=(sign * data.a + origin) * x_unit, b=data.b / x_unit, y=(sign * data.y - origin) * y_unit
     )

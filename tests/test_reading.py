@@ -500,3 +500,9 @@ def test_bounds_are_numbers_with_a_side(tmp_path):
     path.write_text("y\n1\n<LOD\n")
     with pytest.raises(ValueError, match="line 3, column 'y': '<LOD' is not a number"):
         read_file(path, {"y": "number"}, options=PLAIN, bounded="y")
+
+
+def test_averages_of_each_group_are_named(read):
+    rows = ["a,1", "a,2", "a,6", "Average,3", "b,5", "b,9", "Average,7", "c,2", "c,3", "Average,2.5"]
+    with pytest.warns(UserWarning, match="may be a total or summary"):
+        read("\n".join(["x,y", *rows]))

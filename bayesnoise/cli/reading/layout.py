@@ -218,7 +218,9 @@ def _judge_totals(cells: pd.DataFrame, words: pd.Series, mark: str) -> tuple[pd.
     sure |= (count == 1) & ((subtotal & sure.any()) | (sure & bottom).cummax())
     last, empty = bottom & (count == 1), own.isna().all(axis=1) & (own.size > 0)
     sure |= last & (empty | shows(data.mean()) | (shows(data.sum(), 0) & (len(data) > 4)))
-    return sure, last | (words.isin(_TOTALS) & (count < len(cells) / 4))
+    averages = shows(section.mean().reindex(words.index)).groupby(words).transform("mean") > 0.5
+    averages &= section.size().reindex(words.index) > 1
+    return sure, last | averages | (words.isin(_TOTALS) & (count < len(cells) / 4))
 
 
 def drop_unlabelled_total(table: pd.DataFrame, as_typed: bool) -> pd.DataFrame:
