@@ -58,6 +58,7 @@ def test_shared_scales_spare_a_prior_and_serve_a_sampler_and_a_saved_fit(tmp_pat
     assert own is None
     assert len(set(shared)) == 1
     assert 0.1 < shared[0] < 0.3  # 1/√30 is 0.18
+    assert fit.summary().loc["mean.x1.sd", "mean"] == shared[0]
     expected, sampled = fit.predict(new), model.fit(data, "gibbs", draws=300).predict(new)
     assert np.abs((sampled.mean - expected.mean) / np.sqrt(expected.model_variance)).mean() < 0.2
     fit.save(tmp_path / "fit.nc")

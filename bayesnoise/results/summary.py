@@ -77,11 +77,19 @@ def summarise(fit: Fitted, level: float) -> pd.DataFrame:
     if posterior.law.held:
         table.loc[list(posterior.law.values), table.columns[1:]] = np.nan
     units = units_of(fit.layout) | dict.fromkeys(posterior.law.values, "pure number")
-    if lengths := fit.layout.length_scales:
-        table = pd.concat([table, pd.DataFrame({"mean": lengths}).rename_axis("parameter")])
-        described |= dict.fromkeys(lengths, "length scale (held at its mode)")
+    for held, what in ((_shared_scales(fit), "shared prior sd"), (fit.layout.length_scales, "length scale")):
+        if held:
+            table = pd.concat([table, pd.DataFrame({"mean": held}).rename_axis("parameter")])
+            described |= dict.fromkeys(held, f"{what} (held at its mode)")
     units |= {name: each.unit for name, each in spreads(fit).items()}
     return table.assign(measures=list(described.values()), unit=[units[name] for name in described])
+
+
+def _shared_scales(fit: Fitted) -> dict[str, float]:
+    """Those that the many inputs of a crowded mean have in common."""
+    layout = fit.layout
+    blocks = () if layout.spec.precision or fit.carried else layout.mean.blocks[1:]
+    return {f"{each.name}.sd": each.sd for each in blocks if each.sd and each.name not in layout.priors}
 
 
 def _from_draws(draws: np.ndarray, tails: np.ndarray) -> pd.DataFrame:
