@@ -64,7 +64,24 @@ class Plan:
 
 
 def search(plan: Plan, training: Training, progress: bool | None = False) -> Spec:
-    """The best model found. It may lack a counter or a group that the start has, if the target ignores it."""
+    """The best model found. It may lack a counter or a group that the start has, if the target ignores it.
+
+    A strongly skewed fit to few rows magnifies rounding error, and that can turn a choice. So the search sees
+    the rows and the terms sorted, in whatever order they came.
+    """
+    start = plan.start
+    by_name = {side: sorted(start.terms[side], key=lambda term: term.label) for side in plan.sides}
+    best = _search(replace(plan, start=candidates.with_terms(start, by_name)), training, progress)
+    columns = {each.column: place for place, each in enumerate(start.inputs)}
+
+    def place(term: TermSpec) -> int:
+        is_added = len(term.all_inputs) > 1 or term.period
+        return len(columns) if is_added else columns[term.inputs[0].column]
+
+    return candidates.with_terms(best, {side: sorted(best.terms[side], key=place) for side in plan.sides})
+
+
+def _search(plan: Plan, training: Training, progress: bool | None) -> Spec:
     training, start = replace(training, notes=[]), plan.start
     counters = [each for each in start.inputs if plan.sides and candidates.is_counter(each, training)]
     counters = counters if len(counters) < len(start.inputs) else []
@@ -212,6 +229,4 @@ def _after(spec: Spec, moves: list[Move]) -> Spec:
 
 
 def _sample(training: Training, rows: int) -> Training:
-    return (
-        training if len(training.table) <= rows else Training(training.columns, training.table.evenly(rows))
-    )
+    return Training(training.columns, training.table.evenly(min(rows, len(training.table))))
