@@ -35,8 +35,8 @@ def predictive(
         fit: A `Fit`; or a comparison or a mapping from names to fits, for one panel each.
         x: The input to draw along; by default the formula's first number, or else its first factor. For a
             model of `basis()` terms, an array with one value for each training row.
-        at: Values for the other inputs. By default numbers are held at their median, and factors at their
-            most common level.
+        at: Values for the other inputs. By default numbers are held at their median, factors at their
+            most common level, and groups at their average. A group's level may be a new one.
         span: The lowest and highest x. By default, a little more than the training range.
         level: The probability that the bands hold.
         truth: An object with `.mean(x)` and `.sd(x)`, such as a generator. By default, a comparison's own.

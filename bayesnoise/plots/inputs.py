@@ -1,6 +1,6 @@
 """A fit's inputs as plot axes: their ranges, their typical values, and how to draw along them."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -14,14 +14,20 @@ from bayesnoise.design.columns import Column, Source, listing
 from bayesnoise.design.kinds import level_label
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.support import Range
+from bayesnoise.design.syntax import Input
 from bayesnoise.design.table import Table
 from bayesnoise.design.times import zone_of
 from bayesnoise.diagnostics.leave_one_out import sample_of
+from bayesnoise.results.fitted import Fitted
 
 from . import style
 
 MOST_DOTS = 2_000
+_SHUFFLED = 500  # rows
 _GRID_POINTS = 120
+_FEW_CYCLES, _POINTS_A_CYCLE = 4, 12
+_CYCLIC_POINTS = 2_000  # by default; a span that is asked for gets ten times as many
+_DENSE = 400  # points, from which a thick line would hide its band
 _FEW_LEVELS = 30
 _MARGIN = 0.04  # of the range, drawn beyond each end
 
@@ -44,6 +50,8 @@ class Variable:
     span: tuple[float, float] = (0.0, 0.0)
     levels: Mapping[float, str] | None = None  # a factor's
     log: bool = False
+    averaged: bool = False  # a grouping that is held at no level, and so has no effect
+    period: float = np.inf  # of its shortest cycle
 
     @classmethod
     def of(cls, layout: Layout, name: str) -> "Variable":
@@ -53,7 +61,8 @@ class Variable:
             return cls(column, sample, np.average(sample, axis=0, weights=table.weights))
         if levels := _levels(layout, column):
             values, codes = np.unique(sample, return_inverse=True)
-            return cls(column, sample, values[np.bincount(codes, table.weights).argmax()], levels=levels)
+            commonest = values[np.bincount(codes, table.weights).argmax()]
+            return cls(column, sample, commonest, levels=levels, averaged=column.is_optional)
         ends = [layout.table.values[name].min(), layout.table.values[name].max()]
         for each in layout.supports:  # an updated fit holds only its new rows, but knows the first range
             if isinstance(each, Range) and each.input.column == name and not each.period:
@@ -62,7 +71,9 @@ class Variable:
                 )
         log = any(each.column == name and each.wrapper == "log" for each in layout.spec.inputs)
         median = np.quantile(sample, 0.5, weights=table.weights, method="inverted_cdf")
-        return cls(column, sample, median, (min(ends), max(ends)), log=log)
+        own = [each.spec for each in layout.mean.terms + layout.noise.terms if each.spec.period]
+        periods = [each.period or np.inf for each in own if each.inputs[0] == Input(name)]
+        return cls(column, sample, median, (min(ends), max(ends)), log=log, period=min([np.inf, *periods]))
 
     @property
     def name(self) -> str:
@@ -75,11 +86,18 @@ class Variable:
             raise ValueError(f"A value given for {self.name!r} is missing; give one that it could take.")
         return stored
 
+    def held_at(self, value: Any) -> "Variable":
+        """A grouping may be held at a level that is new."""
+        held = replace(self, column=Source({self.name: [value]}).with_new_levels(self.column), averaged=False)
+        return replace(held, typical=held.read([value])[0])
+
     def grid(self, span: Any = None) -> np.ndarray:
         """Every level, or points over the span that are closer together where the rows are."""
         if self.levels:
             return np.array(list(self.levels))
         lo, hi = self._with_margins() if span is None else self._checked(span)
+        if hi - lo > _FEW_CYCLES * self.period and len(points := self._steps(lo, hi, span is None)) > 1:
+            return points
         even = self.even(lo, hi, _GRID_POINTS)
         points = np.concatenate(
             [even, self.span, np.quantile(self.sample, np.linspace(0, 1, _GRID_POINTS // 3))]
@@ -93,10 +111,19 @@ class Variable:
         if self.column.kind == "matrix":
             return "fixed values"
         if self.levels:
-            return style.short(self.levels.get(value, level_label(value)), 24)
+            return style.short(level_label(self.column.decode(np.array([value]))[0]), 24)
         if self.column.kind == "date":
             return f"{self.column.decode(np.array([value]))[0]:%Y-%m-%d %H:%M}".removesuffix(" 00:00")
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
+
+    def _steps(self, lo: float, hi: float, may_crop: bool) -> np.ndarray:
+        """Close enough to follow the cycle, and in step with evenly spaced rows: none lie between those."""
+        gap, last = np.diff(np.unique(self.sample)).min(initial=self.period / 2), self.span[1]
+        step = gap * max(self.period / _POINTS_A_CYCLE // gap, 1)
+        if may_crop and hi - lo > _CYCLIC_POINTS * step:
+            lo, hi = last - _CYCLIC_POINTS * step, last
+        step = max(step, (hi - lo) / (10 * _CYCLIC_POINTS))
+        return last + step * np.arange(np.ceil((lo - last) / step), np.floor((hi - last) / step) + 1)
 
     def _with_margins(self) -> tuple[float, float]:
         lo, hi = self.span
@@ -120,11 +147,12 @@ def variables_of(layouts: Iterable[Layout]) -> dict[str, Variable]:
         for column in layout.inputs:
             new = Variable.of(layout, column.name)
             old = found.setdefault(column.name, new)
-            if new.levels and not old.levels:
+            if new.averaged or (new.levels and not old.levels):
                 found[column.name] = new
             elif not old.levels:
                 span = min(old.span[0], new.span[0]), max(old.span[1], new.span[1])
-                found[column.name] = replace(old, span=span, log=old.log or new.log)
+                period = min(old.period, new.period)
+                found[column.name] = replace(old, span=span, log=old.log or new.log, period=period)
     return found
 
 
@@ -146,11 +174,37 @@ def held_table(variables: Mapping[str, Variable], varied: Mapping[str, np.ndarra
     """Rows in which the `varied` inputs take those values, and the others their typical ones."""
     n = len(next(iter(varied.values())))
     held = {name: np.repeat([each.typical], n, axis=0) for name, each in variables.items()}
-    return Table(held | dict(varied), pd.RangeIndex(n))
+    averaged = tuple(name for name, each in variables.items() if each.averaged and name not in varied)
+    return Table(held | dict(varied), pd.RangeIndex(n), excluded=averaged)
+
+
+def sway(fit: Fitted, side: str) -> dict[str, float]:
+    """How much each input matters to a side's terms: the sd of the change when its column is shuffled."""
+    table = fit.layout.table.take(thin(len(fit.layout), _SHUFFLED))
+    order = np.random.default_rng(0).permutation(len(table))
+    coefficients, start = fit.posterior.centre.w if side == "mean" else fit.posterior.centre.u, 1
+    changes: dict[str, np.ndarray] = {}
+    for term in fit.layout.side(side).terms:
+        own, start = coefficients[start : start + term.width, None], start + term.width
+        own = own if term.transform is None else term.transform @ own
+        before = term.rows(table).dot(own)
+        for name in {each.column for each in term.spec.all_inputs}:
+            after = term.rows(table.having({name: table.values[name][order]})).dot(own)
+            changes[name] = changes.get(name, 0) + after - before
+    return {name: float(np.std(each)) for name, each in changes.items()}
+
+
+def strongest(names: Sequence[str], sways: Mapping[str, float], most: int) -> list[str]:
+    """In the order given."""
+    kept = sorted(names, key=lambda name: -sways[name])[:most]
+    return [name for name in names if name in kept]
 
 
 def held_note(held: Iterable[Variable], most: int = 5) -> str:
-    parts = [f"{style.short(each.name, 24)} = {each.describe(each.typical)}" for each in held]
+    parts = [
+        f"{style.short(each.name, 24)} = {'its average' if each.averaged else each.describe(each.typical)}"
+        for each in held
+    ]
     more = f" and {len(parts) - most} more" if len(parts) > most else ""
     return f"Held at {', '.join(parts[:most])}{more}." if parts else ""
 
@@ -198,7 +252,8 @@ class Track:
         if self._few_levels:
             return ax.hlines(y, self.places - width / 2, self.places + width / 2, colour, lw=2.2, zorder=3)
         order = np.argsort(self.places)
-        return ax.plot(self.places[order], y[order], color=colour, lw=1.8, ls=dashes, zorder=3)[0]
+        weight = 1.8 if self.names or len(y) < _DENSE else 0.6
+        return ax.plot(self.places[order], y[order], color=colour, lw=weight, ls=dashes, zorder=3)[0]
 
     def band(self, ax: Axes, ends: Any, colour: str, alpha: float, *, width: float = 0.6) -> Any:
         """Fill between two curves. None where the method gives no interval."""

@@ -1,7 +1,7 @@
 """The rows at which fits are drawn: a cut along one input, or the training rows where there is none."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -47,6 +47,7 @@ class Cut:
     variables: Mapping[str, Variable]
     varied: Variable
     grid: np.ndarray
+    cropped: bool = False  # there were too many cycles to draw
 
     @property
     def track(self) -> Track:
@@ -54,7 +55,8 @@ class Cut:
 
     @property
     def note(self) -> str:
-        return held_note(each for each in self.variables.values() if each is not self.varied)
+        held = held_note(each for each in self.variables.values() if each is not self.varied)
+        return f"{held} {'The last cycles are shown; span= draws others.' * self.cropped}".strip()
 
     @property
     def x(self) -> np.ndarray | None:
@@ -77,11 +79,19 @@ class Cut:
             layout = layout.on(
                 layout.table.take(layout.table.values[within] == self.variables[within].typical)
             )
+        if self.cropped and (inside := layout.table.values[name] >= self.grid[0]).any():
+            layout = layout.on(layout.table.take(inside))
         shown = layout.on(layout.table.take(thin(len(layout))))
         x, y = self.varied.read(layout.columns[name].decode(shown.table.values[name])), shown.target
         note = thinning_note(len(shown), len(layout))
         if len(layout.inputs) > 1 + bool(within):
-            target_map, tables = fit.posterior.centre.law.target_map, (shown.table, self._table(fit, x))
+            # A new level's band holds the spread between levels, so the rows keep their own.
+            new = [
+                key for key, each in self.variables.items() if each.levels and each.typical not in each.levels
+            ]
+            kept = {key: shown.table.values[key] for key in new if key in layout.columns}
+            target_map = fit.posterior.centre.law.target_map
+            tables = shown.table, self._table(fit, x).having(kept)
             (own, own_scale), (held, held_scale) = (
                 fit.map_rows(each, _centre_and_scale, 2) for each in tables
             )
@@ -93,7 +103,8 @@ class Cut:
         table = held_table(self.variables, {self.varied.name: values})
         # By way of the users' form, because two fits may store one column differently.
         return fit.layout.without_history().read(
-            {name: self.variables[name].column.decode(v) for name, v in table.values.items()}
+            {name: self.variables[name].column.decode(v) for name, v in table.values.items()},
+            exclude=[name for name in table.excluded if name in fit.layout.label_columns],
         )
 
 
@@ -150,7 +161,9 @@ def section_of(
         raise ValueError(
             f"{x!r} runs along the axis, so at= can't hold it, and span= suits only numbers and dates."
         )
-    return Cut(variables, varied, varied.grid(span))
+    grid = varied.grid(span)
+    cropped = span is None and grid[0] > varied.span[0] + varied.period
+    return Cut(variables, varied, grid, bool(cropped))
 
 
 def held_variables(fits: Sequence[Fitted], at: Mapping[str, Any] | None) -> dict[str, Variable]:
@@ -159,8 +172,7 @@ def held_variables(fits: Sequence[Fitted], at: Mapping[str, Any] | None) -> dict
     if not isinstance(at, Mapping | None):
         raise TypeError(f"at is {at!r}; give a mapping from inputs to values, such as {{'site': 'north'}}.")
     for name, value in (at or {}).items():
-        held = variable_called(variables, name, "at")
-        variables[name] = replace(held, typical=held.read([value])[0])
+        variables[name] = variable_called(variables, name, "at").held_at(value)
     return variables
 
 

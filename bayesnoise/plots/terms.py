@@ -1,16 +1,18 @@
 """Each term's effect on the mean and on the noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from matplotlib import dates
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm
 from matplotlib.figure import Figure
 
 from bayesnoise._util import checks
-from bayesnoise.design.bases import Matrix
+from bayesnoise.design.bases import Levels, Matrix
 from bayesnoise.design.columns import listing
 from bayesnoise.design.side import Side
 from bayesnoise.design.spec import SIDES
@@ -22,12 +24,13 @@ from bayesnoise.results.fitted import Fitted
 
 from . import style
 from .groups import group_panels
-from .inputs import Track, Variable, held_note, held_table, thin, variables_of
+from .inputs import Track, Variable, held_note, held_table, strongest, sway, thin, variables_of
 from .panels import NotApplicable, Panel, arrange, one_fit
 from .surfaces import Plane
 
 _MOST_PANELS = 18
 _MOST_CURVES = 40
+_CYCLE_POINTS, _WEEK = 169, 7
 
 
 def effects(
@@ -41,7 +44,7 @@ def effects(
     """Draw what each term adds to the mean, and the factor by which it multiplies the noise's sd.
 
     Effects are relative to their average over the training rows. Of more than 18, the largest are drawn.
-    A group term, such as `"(1 | id)"`, has its levels ranked.
+    A cycle is drawn once. A group term, such as `"(1 | id)"`, has its levels ranked.
     Under a transform, an effect on the mean is what it adds to a target at the median.
 
     Args:
@@ -76,7 +79,7 @@ class Effect:
     side: str
     term: Term
     columns: np.ndarray
-    average: np.ndarray  # of those columns over the training rows
+    average: np.ndarray  # of all the side's columns over the training rows
     size: float  # the effect's sd over the rows: in sds of the target, or in ln sd of the noise
 
     @property
@@ -97,12 +100,33 @@ class Effect:
         )
 
     def at(self, table: Table, probabilities: Any) -> np.ndarray:
-        return self.of_columns(self._side.matrix(table)[:, self.columns] - self.average, probabilities)
+        """The data can't tell a shared curve from what all its levels add, so that counts as shared."""
+        centred = self._side.matrix(table) - self.average
+        matrix = np.zeros((len(table), self._side.terms_width))
+        matrix[:, self.columns] = centred[:, self.columns]
+        for term in self._side.terms:
+            is_shared = replace(term.spec, by=None).identity == self.term.spec.identity
+            levels = term.bases[0]
+            if term.spec.by and isinstance(levels, Levels) and (is_shared or term is self.term):
+                for part in term.parts:
+                    columns = self._side.block_called(part.label).columns
+                    common = self._over_levels(centred[:, columns], levels)
+                    matrix[:, columns] += common if is_shared else -common
+        return self._quantiles(matrix, probabilities)
 
     def of_columns(self, values: np.ndarray, probabilities: Any) -> np.ndarray:
-        """Posterior quantiles of the effect, (probabilities, rows), where its columns take these values."""
         matrix = np.zeros((len(values), self._side.terms_width))
         matrix[:, self.columns] = values
+        return self._quantiles(matrix, probabilities)
+
+    def _over_levels(self, values: np.ndarray, levels: Levels) -> np.ndarray:
+        """Columns that come level by level, averaged over the levels that the rows could have."""
+        table = self.fit.layout.table
+        shares = np.bincount(levels.positions(table), table.weights, levels.width) / table.total_weight
+        return np.kron(shares, values.reshape(len(values), levels.width, -1).sum(axis=1))
+
+    def _quantiles(self, matrix: np.ndarray, probabilities: Any) -> np.ndarray:
+        """Posterior quantiles of the effect, (probabilities, rows), at these rows of the side's columns."""
         posterior = self.fit.posterior
         if self.side == "mean":
             found = [posterior.linear_quantile("mean", matrix, q) for q in probabilities]
@@ -137,7 +161,7 @@ def effects_of(fit: Fitted, sides: tuple[str, ...] = SIDES) -> list[Effect]:
         for label, term in {term.spec.label: term for term in side.terms}.items():
             columns = side.columns_of(label)
             size = float(np.std(matrix[:, columns] @ coefficients[columns]))
-            found.append(Effect(fit, name, term, columns, average[columns], size))
+            found.append(Effect(fit, name, term, columns, average, size))
     if not found:
         raise NotApplicable(
             f"There is no term in the {' or the '.join(sides)}, only a constant: no effect to draw."
@@ -159,6 +183,9 @@ def effect_panels(found: list[Effect], level: float = 0.9) -> list[Panel]:
 def _draw(effect: Effect, variables: dict[str, Variable], probabilities: np.ndarray, ax: Axes) -> None:
     # The axis takes a number, or else the factor with most levels. A factor may split it into curves.
     inputs = [variables[name] for name in effect.inputs]
+    if effect.term.spec.kind in ("s", "gp") and len(inputs) > 2:
+        chosen = strongest(effect.inputs, sway(effect.fit, effect.side), 2)
+        inputs.sort(key=lambda each: each.name not in chosen)
     first, *others = sorted(inputs, key=lambda each: -len(each.levels) if each.levels else -np.inf)
     second = min(others, key=lambda each: not each.levels, default=None)
     notes = [held_note(each for each in others if each is not second)]
@@ -190,7 +217,14 @@ def _draw_curves(
     probabilities: np.ndarray,
     ax: Axes,
 ) -> style.Legend:
-    grid, colour = along.grid(), style.colour_of(effect.fit.method)
+    period = None if effect.term.spec.inputs[0].wrapper else effect.term.spec.period
+    along = replace(along, period=np.inf)
+    if period and np.ptp(along.span) > period:
+        along = _one_cycle(along, period)
+        grid = along.even(*along.span, _CYCLE_POINTS)
+    else:
+        grid = along.grid()
+    colour = style.colour_of(effect.fit.method)
     track, tables = Track.along(along, grid), {"": held_table(variables, {along.name: grid})}
     if by and by.levels:
         levels = by.grid()[thin(len(by.levels), _MOST_CURVES)]
@@ -215,7 +249,16 @@ def _draw_curves(
         rug, floor = track.place(along.sample[thin(len(along.sample), 300)], grid), ax.get_xaxis_transform()
         ax.plot(rug, np.zeros(len(rug)), "|", color=style.GREY, alpha=0.4, ms=9, transform=floor)
     track.finish(ax)
+    if track.date and period == _WEEK:
+        zone = pd.Timestamp(0, tz=track.zone).tzinfo
+        ax.xaxis.set(major_locator=dates.DayLocator(tz=zone), major_formatter=dates.DateFormatter("%a", zone))
     return entries
+
+
+def _one_cycle(along: Variable, period: float) -> Variable:
+    """The first, with all the rows at their phase."""
+    lo = along.span[0]
+    return replace(along, span=(lo, lo + period), sample=lo + np.mod(along.sample - lo, period))
 
 
 def _draw_columns(effect: Effect, basis: Matrix, probabilities: np.ndarray, ax: Axes) -> None:
@@ -241,9 +284,9 @@ def _draw_map(
 
 def _outside(effect: Effect, table: Table, names: list[str]) -> np.ndarray:
     """Extrapolated in these inputs, whatever the others are held at."""
-    outside = np.zeros(len(table), bool)
+    outside, period = np.zeros(len(table), bool), effect.term.spec.period
     for support in effect.fit.layout.supports:
-        if (isinstance(support, Range) and support.input.column in names) or (
+        if (isinstance(support, Range) and support.input.column in names and support.period == period) or (
             isinstance(support, Cells) and {axis.input.column for axis in support.axes} <= set(names)
         ):
             outside |= support.outside(table)

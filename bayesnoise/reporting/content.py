@@ -8,7 +8,7 @@ import pandas as pd
 
 from bayesnoise._util.findings import Finding
 from bayesnoise.design.layout import Layout
-from bayesnoise.plots.inputs import variables_of
+from bayesnoise.plots.inputs import strongest, sway, variables_of
 from bayesnoise.plots.panels import NotApplicable, Panel, named_fits
 from bayesnoise.plots.parameters import approximation_panel
 from bayesnoise.plots.sections import plottable_inputs
@@ -79,12 +79,13 @@ def approximation_section(fits: Fitted | Mapping[str, Fit]) -> list[Section]:
 
 
 def leading_inputs(result: Any, side: str, most: int) -> Sequence[str | None]:
-    """The inputs to draw along: the first few that this side uses, or None for the plot's own choice."""
+    """The inputs to draw along: the few that matter most to this side, or None for the plot's own choice."""
     fits = list(named_fits(result).values())
     names = plottable_inputs(fits, variables_of(fit.layout for fit in fits), side)
-    terms = [term for fit in fits for term in fit.layout.side(side).terms]
-    used = {each.column for term in terms for each in term.spec.all_inputs}
-    return [name for name in names if name in used][:most] or [None]
+    sways: dict[str, float] = {}
+    for fit in fits:
+        sways |= {name: max(size, sways.get(name, 0)) for name, size in sway(fit, side).items()}
+    return strongest([name for name in names if name in sways], sways, most) or [None]
 
 
 def subject(layout: Layout) -> str:

@@ -1,10 +1,12 @@
 """The report on one fit."""
 
+from bayesnoise.design.spec import SIDES
 from bayesnoise.diagnostics.diagnosis import Diagnosis, diagnosis_of
 from bayesnoise.diagnostics.leave_one_out import leave_one_out
 from bayesnoise.fitting.registry import method_of
 from bayesnoise.plots.checks import check_panels
 from bayesnoise.plots.curves import noise_panel, predictive_panels
+from bayesnoise.plots.groups import group_panels
 from bayesnoise.plots.parameters import main_parameters, prior_panels
 from bayesnoise.plots.reference import centile_panels
 from bayesnoise.plots.terms import effect_panels, effects_of, largest
@@ -85,20 +87,23 @@ def _centiles(fit: Fitted) -> list[Section]:
 
 
 def _effects(fit: Fitted) -> list[Section]:
-    """With one input, the curves above already show them."""
-    inputs = fit.layout.inputs
-    if not (fit.layout.mean.terms + fit.layout.noise.terms) or (
-        len(inputs) == 1 and inputs[0].kind != "matrix"
-    ):
+    """With one input and no cycle, the curves above already show them."""
+    inputs, terms = fit.layout.inputs, fit.layout.mean.terms + fit.layout.noise.terms
+    is_shown = len(inputs) == 1 and inputs[0].kind != "matrix" and not any(t.spec.period for t in terms)
+    found = effects_of(fit) if terms and not is_shown else []
+    panels = effect_panels(largest(found, _MOST_EFFECTS)) if found else []
+    groups = [panel for _, panel in group_panels(fit, SIDES, 0.9)]
+    if not panels + groups:
         return []
-    found = effects_of(fit)
     text = (
         "Each term's effect, against its average over the rows, with a 90% interval. An effect on the mean "
         "adds to it. An effect on the noise multiplies it, so 2 is twice the scatter."
     )
     if len(found) > _MOST_EFFECTS:
         text += f" These are the {_MOST_EFFECTS} largest of {len(found)}."
-    return [Section("What each input does", text, pictures(effect_panels(largest(found, _MOST_EFFECTS))))]
+    if groups:
+        text += " A group's levels are ranked by their own effects; a higher log precision is less scatter."
+    return [Section("What each input does", text, pictures(panels + groups))]
 
 
 def _checks(fit: Fitted) -> Section:
