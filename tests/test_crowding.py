@@ -63,3 +63,15 @@ def test_shared_scales_spare_a_prior_and_serve_a_sampler_and_a_saved_fit(tmp_pat
     assert np.abs((sampled.mean - expected.mean) / np.sqrt(expected.model_variance)).mean() < 0.2
     fit.save(tmp_path / "fit.nc")
     assert_allclose(bn.load(tmp_path / "fit.nc").predict(new).variance, expected.variance)
+
+
+def test_curves_share_their_scales_beside_a_group_term_as_beside_a_factor():
+    _, data, _ = simulated(120, 24, True)
+    curves = " + ".join(f"s({name}, k=4)" for name in data.columns[:-1])
+    data = data.assign(g=np.arange(120) % 6, y=data["y"] + np.arange(120) % 6 / 3)
+    grouped, plain = (
+        [block.sd for block in bn.Model(f"y ~ {curves} + {term}", noise="1").design(data).blocks[1:5]]
+        for term in ("(1 | g)", "factor(g)")
+    )
+    assert None not in grouped
+    assert_allclose(grouped, plain, rtol=0.05)

@@ -15,6 +15,7 @@ from bayesnoise.design.crowding import has_own_scales, is_crowded, sparse_rate
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.side import Block
 from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.problem import Problem
 
 from .assembly import problem_of
 
@@ -71,13 +72,25 @@ def _few_matter(layout: Layout, blocks: list[Block]) -> tuple[Layout, float]:
 def _sharing(layout: Layout, pools: list[list[Block]]) -> tuple[optimise.Mode, list[float]]:
     """The fit in which each pool follows the scale of its first block, and those scales."""
     problem = problem_of(_with(layout, {block.name: {"sd": 1.0} for pool in pools for block in pool[1:]}))
-    group, leaders = problem.w_prior.group.copy(), [pool[0].start for pool in pools]
+    group, place = problem.w_prior.group.copy(), np.arange(problem.phi.width)
     for pool in pools:
         for block in pool:
-            group[block.columns] = group[pool[0].start]
+            group[block.columns], place[block.columns] = group[pool[0].start], pool[0].start
     problem = replace(problem, w_prior=replace(problem.w_prior, group=group))
+    if problem.is_grouped:  # there the columns of one scale must be neighbours
+        problem = _with_mean_in_order(problem, np.argsort(place, kind="stable"))
     mode = optimise.type2(problem, tolerance=_TOLERANCE)
-    return mode, np.exp(mode.point.w.log_sd[group[leaders]]).tolist()
+    return mode, [float(np.exp(mode.point.w.log_sd[group[pool[0].start]])) for pool in pools]
+
+
+def _with_mean_in_order(problem: Problem, order: np.ndarray) -> Problem:
+    """`order` moves only shared columns."""
+    phi, prior, shared = problem.phi, problem.w_prior, order[: problem.phi.shared_width]
+    return replace(
+        problem,
+        phi=replace(phi, dense=lambda rows: phi.dense(rows)[:, shared], transform=phi.transform[:, shared]),
+        w_prior=replace(prior, mean=prior.mean[order], sd=prior.sd[order], group=prior.group[order]),
+    )
 
 
 def _evidence(mode: optimise.Mode) -> float:
