@@ -86,3 +86,11 @@ def test_extrapolation_gets_a_warning(fit):
 def test_bad_inputs(fit, a, message):
     with pytest.raises(ValueError, match=message):
         fit.contrast(a, {"age": [9, 10]})
+
+
+def test_a_wide_fit_is_drawn_in_batches(fit, monkeypatch):
+    expected, sizes, draws = fit.contrast(M, F), [], bn.Prediction.draws
+    monkeypatch.setattr("bayesnoise.results.contrast._COEFFICIENTS_A_BATCH", 9_000)
+    monkeypatch.setattr(bn.Prediction, "draws", lambda p, n, **seed: sizes.append(n) or draws(p, n, **seed))
+    assert_frame_equal(fit.contrast(M, F), expected, atol=0.03)
+    assert max(sizes) == 1_000

@@ -14,8 +14,10 @@ from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table, read_table
 
 from .fitted import Fitted
+from .prediction import Curves
 
 _DRAWS = 8_000  # of a posterior that has none of its own
+_COEFFICIENTS_A_BATCH = 10_000_000
 _PAIRS_A_CHUNK = 250
 _COLUMNS = [name + end for name in ("difference", "sd_ratio") for end in ("", "_lower", "_upper")]
 
@@ -62,12 +64,20 @@ def _paired(layout: Layout, a: Table, b: Table) -> tuple[Table, Table]:
     return filled(a, b), filled(b, a)
 
 
+def _curves(fit: Fitted, table: Table) -> Curves:
+    """Fresh draws come in batches, since each holds the effects of every level of a grouping."""
+    prediction = fit.predict(table)
+    if fit.posterior.chains:
+        return prediction.draws(fit.posterior.components)
+    batches = slices(_DRAWS, _COEFFICIENTS_A_BATCH // fit.layout.width)
+    found = [prediction.draws(each.stop - each.start, seed=i) for i, each in enumerate(batches)]
+    return Curves(*np.concatenate(found, axis=1))
+
+
 def _of_pairs(fit: Fitted, a: Table, b: Table, level: float) -> np.ndarray:
     posterior, n = fit.posterior, len(a)
     values = {name: np.concatenate([each, b.values[name]]) for name, each in a.values.items()}
-    curves = fit.predict(Table(values, pd.RangeIndex(2 * n), excluded=a.excluded)).draws(
-        posterior.components if posterior.chains else _DRAWS
-    )
+    curves = _curves(fit, Table(values, pd.RangeIndex(2 * n), excluded=a.excluded))
     with np.errstate(invalid="ignore"):  # a Student-t's variance can be infinite
         ratio = np.sqrt(curves.noise_variance[:, :n] / curves.noise_variance[:, n:])
 
