@@ -24,6 +24,7 @@ from bayesnoise.inference.posterior import Posterior
 from bayesnoise.inference.series import joined
 
 from .new_levels import new_level_draws
+from .remainders import draw_remainders
 from .rows import Rows, complete_positions, map_rows
 
 _ROWS_A_CHUNK = 50_000
@@ -206,9 +207,15 @@ class Prediction:
         twin = copy.deepcopy(rng)
         draws = self._posterior.draw(checks.whole_number("n", n, 1), rng)
         scales, seed = self._posterior.scales(n, twin), int(twin.integers(2**63))
-        return draws.law, lambda rows: rows.known.mixture_of(
-            draws, new_level_draws(rows.layout, scales, n, seed)
-        )
+        remainders = draw_remainders(self._layout, self._posterior, n, seed)
+
+        def mixture_of(rows: Rows) -> Mixture:
+            table, added = rows.layout.table, new_level_draws(rows.layout, scales, n, seed)
+            for each in remainders:
+                added[each.side] += each.at(table)
+            return rows.layout.predictors(table).mixture_of(draws, added)
+
+        return draws.law, mixture_of
 
     def _map(self, work: Callable[[Rows], Any], *shape: int) -> np.ndarray:
         return map_rows(self._layout, self._posterior, work, *shape)

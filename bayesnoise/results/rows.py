@@ -14,6 +14,7 @@ from bayesnoise.inference.mixture import Mixture
 from bayesnoise.inference.posterior import Posterior, Predictors
 
 from .new_levels import new_level_variances
+from .remainders import with_remainders
 
 _CELLS_A_CHUNK = 250_000
 
@@ -22,24 +23,18 @@ class Rows:
     """A chunk of rows with no missing input."""
 
     def __init__(self, layout: Layout, posterior: Posterior, positions: np.ndarray) -> None:
-        self.layout, self.posterior, self.positions = (
-            layout.on(layout.table.take(positions)),
-            posterior,
-            positions,
-        )
-
-    @cached_property
-    def known(self) -> Predictors:
-        """Without the effects of new levels."""
-        return with_left_out(self.layout.predictors(self.layout.table), self.layout, self.posterior)
+        self.layout = layout.on(layout.table.take(positions))
+        self.posterior, self.positions = posterior, positions
 
     @cached_property
     def predictors(self) -> Predictors:
+        """With the variance of what no coefficient holds: the remainders of gp(), and new levels."""
         w_sd, u_sd = (
             each.reshape(math.prod(each.shape[:-1]), each.shape[-1])
             for each in (self.posterior.w_sd, self.posterior.u_sd)
         )
-        return self.known.widened(*new_level_variances(self.layout, (w_sd, u_sd)))
+        rows = with_remainders(self.layout.predictors(self.layout.table), self.layout, self.posterior)
+        return rows.widened(*new_level_variances(self.layout, (w_sd, u_sd)))
 
     @cached_property
     def mixture(self) -> Mixture:
@@ -69,14 +64,6 @@ def map_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], Any], 
         for count in in_threads(fill, slices(len(layout), _CELLS_A_CHUNK // cells)):
             report(count)
     return out
-
-
-def with_left_out(rows: Predictors, layout: Layout, posterior: Posterior) -> Predictors:
-    """Add the variance that the columns of gp() leave out, on each side that the method averages over."""
-    return rows.widened(
-        layout.mean.left_out(rows.phi) if posterior.averages_w else 0.0,
-        layout.noise.left_out(rows.psi) if posterior.averages_u else 0.0,
-    )
 
 
 def sum_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], np.ndarray]) -> np.ndarray:
