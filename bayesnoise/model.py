@@ -7,7 +7,6 @@ from typing import Any
 
 from ._util import checks
 from ._util.seeds import Seed, generator
-from ._util.threads import one_blas_thread
 from ._util.warnings import warn
 from .auto import Plan, additive_spec, identifier_note, idle_group_note, search
 from .design.design import Design
@@ -190,11 +189,12 @@ class Model:
             draws: How many draws from the prior to average over.
             seed: Fixes them.
         """
-        from .fitting.prior_draws import draw_prior
+        from .fitting.prior_draws import draw_prior, without_past
 
         layout = build_layout(self._spec, read_training(self._spec, data))
         prior = draw_prior(layout, checks.whole_number("draws", draws, 1), generator(seed))
-        return Prediction(layout, prior, layout.read(data if new is None else new))
+        table = layout.read(data if new is None else new)
+        return Prediction(without_past(layout, table), prior, table)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and self._spec == other._spec
@@ -219,13 +219,12 @@ class Model:
         return f"Model({', '.join(arguments)})"
 
     def _layout(self, data: Any, weights: Any, missing: str) -> Layout:
-        with one_blas_thread():
-            return lay_out(self._spec, read_training(self._spec, data, weights, missing))
+        return lay_out(self._spec, read_training(self._spec, data, weights, missing))
 
-    def _layout_of_fold(self, training: Training) -> Layout:
-        """An automatic model chooses its terms again, so that held-out rows have no say in them."""
-        with one_blas_thread():
-            return lay_out(search(self._plan, training) if self._plan else self._spec, training)
+
+def fold_layout(model: Model, training: Training) -> Layout:
+    """An automatic model chooses its terms again, so that held-out rows have no say in them."""
+    return lay_out(search(model._plan, training) if model._plan else model._spec, training)
 
 
 def chosen_model(

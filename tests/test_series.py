@@ -238,3 +238,23 @@ def test_the_command_line_fits_and_forecasts_a_series(data, model, tmp_path):
     assert not main(["fit", rows, "--formula", "y ~ x", "--ar1", "t", "--ar1-by", "id", "--out", fit])
     assert not main(["predict", fit, ahead, "--out", out])
     assert_allclose(pd.read_csv(out)["mean"], model.fit(data).predict(new).mean, rtol=1e-5)
+
+
+def test_the_prior_predicts_paths_that_ignore_the_targets():
+    data = simulated(series=2, length=40, rho=0.95, even=True).sort_values(["id", "t"])
+    priors = {"mean.intercept": bn.Normal(5, sd=1e-3), "sigma": bn.Normal(1, sd=1e-3)}
+    model = bn.Model("y ~ 1", priors=priors | {"rho": bn.Normal(0.8, sd=1e-3)}, correlation=BY_ID)
+    exported = model.fit(data).to_arviz(prior=True)["prior_predictive"]["t"].to_numpy()[0]
+    for paths in model.prior_predictive(data).sample(1000), exported:
+        assert_allclose(paths.mean(axis=0), 5, atol=0.15)
+        assert_allclose(np.cov(paths.T), correlations(data, 0.8), atol=0.2)
+
+
+@pytest.mark.parametrize("prior", [None, bn.Normal(0.8, sd=0.3)])
+def test_the_exported_log_prior_is_the_density_of_rho(data, prior):
+    model = bn.Model("y ~ x", correlation=BY_ID, priors=prior and {"rho": prior})
+    tree = model.fit(data, draws=20).to_arviz(prior=True)
+    rho = tree["posterior"]["rho"].to_numpy()
+    default = stats.norm.pdf(special.logit(rho), *RHO.prior) / (rho * (1 - rho))
+    given = stats.norm.pdf(rho, 0.8, 0.3) / np.diff(stats.norm.cdf([0, 1], 0.8, 0.3))
+    assert_allclose(np.exp(tree["log_prior"]["rho"]), given if prior else default)

@@ -10,13 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesnoise._util.parallel import Failure, Workers, seed_for
-from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design.columns import Source
-from bayesnoise.design.layout import Layout, build_layout, read_training
+from bayesnoise.design.layout import Layout, read_training
 from bayesnoise.design.table import Table
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.methods import Options
-from bayesnoise.model import Model, spec_of, widest_spec
+from bayesnoise.fitting.processes import lay_out
+from bayesnoise.model import Model, fold_layout, spec_of, widest_spec
 from bayesnoise.results.fitted import Fitted
 
 from . import question
@@ -86,8 +86,8 @@ class HeldOut:
         trainings, kept, notes = _shared_training(models, data, weights)
         layouts = {}
         for name, model in models.items():
-            with _naming(name), one_blas_thread():
-                layouts[name] = build_layout(spec_of(model), trainings[name])
+            with _naming(name):
+                layouts[name] = lay_out(spec_of(model), trainings[name])
         _check_targets(layouts)
         splits, n = read_folds(folds, kept, seed), len(kept.positions)
         check_training_rows(splits, next(iter(layouts.values())).table)
@@ -112,7 +112,7 @@ class HeldOut:
         layouts = {}
         for name, model in models.items():
             with _naming(name):
-                layouts[name] = model._layout_of_fold(trainings[name])
+                layouts[name] = fold_layout(model, trainings[name])
         _check_targets(layouts)
         is_column = isinstance(weights, str) and weights in Source(test).names
         tables, dropped = shared_test(layouts, test, weights if is_column else None)
@@ -208,7 +208,7 @@ def _naming(name: str, where: str = "") -> Iterator[None]:
 
 def _layout(name: str, model: Model, training: Training, number: int) -> Layout:
     with _naming(name, f"On the training rows of fold {number}: "):
-        layout = model._layout_of_fold(training)
+        layout = fold_layout(model, training)
     return layout.on(layout.table.take(np.arange(0)))
 
 

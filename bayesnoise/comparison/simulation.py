@@ -19,7 +19,7 @@ from bayesnoise.design.layout import Layout, read_training
 from bayesnoise.design.table import read_table
 from bayesnoise.fitting.methods import Options
 from bayesnoise.generators import Generator
-from bayesnoise.model import Model, spec_of, widest_spec
+from bayesnoise.model import Model, fold_layout, spec_of, widest_spec
 from bayesnoise.results.fitted import Fitted
 
 from .scores import as_text, roughness, score
@@ -214,7 +214,7 @@ def _check_problem(model: Model, generator: Generator) -> None:
 
 def _one_set(model: Model, options: list[Options], data: np.ndarray, exam: Exam) -> list[Run | Failure]:
     try:
-        layout = model._layout_of_fold(read_training(widest_spec(model), _named(data), missing="raise"))
+        layout = fold_layout(model, read_training(widest_spec(model), _named(data), missing="raise"))
     except ValueError as error:
         return [Failure.of(error)] * len(options)
     return [_run(layout, each, exam) for each in options]

@@ -17,7 +17,7 @@ from bayesnoise.results.fitted import Fitted, fit_layout
 
 from .names import Name, spoken
 
-_warmed: set[tuple[str, ...]] = set()  # what this process has compiled or loaded
+_warmed: set[tuple[object, ...]] = set()  # what this process has compiled or loaded
 
 
 class Timed(NamedTuple):
@@ -50,7 +50,8 @@ def method_options(
 def timed_fit(layout: Layout, options: Options) -> Timed:
     """The first fit of its kind in a process follows a short untimed one, which pays for compilation."""
     spec = layout.spec
-    kind: tuple[str, ...] = (options.method, spec.family, str(spec.transform), str(spec.censored))
+    kind: tuple[object, ...] = (options.method, spec.family, spec.transform, spec.censored)
+    kind += (layout.is_grouped, layout.law.is_series)
     kind += (spec.formula, spec.noise) if spec.pymc_priors else ()
     if kind not in _warmed:
         with contextlib.suppress(Exception):  # the real fit reports any fault

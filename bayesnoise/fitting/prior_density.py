@@ -1,7 +1,7 @@
 """The log density of the prior at some draws."""
 
 import numpy as np
-from scipy import stats
+from scipy import special, stats
 
 from bayesnoise.design.layout import Layout
 from bayesnoise.inference.population import GroupedPrior, Population
@@ -9,6 +9,7 @@ from bayesnoise.inference.problem import Custom, Prior
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 
 from .assembly import Carried, custom_priors, problem_of, sd_priors
+from .prior_draws import prior_of_excess, priors_of_sds
 
 
 def log_prior(
@@ -26,11 +27,15 @@ def log_prior(
     logs = {side: _of_coefficients(prior, values[side], scales[side]) for side, prior in priors.items()}
     of_scales = {side: _of_scales(prior, scales[side]) for side, prior in priors.items()}
     for position, parameter in enumerate(learnt, width):
-        if parameter.least is not None:
-            logs["noise"][..., position] -= values["noise"][..., position]
+        theta = values["noise"][..., position]
+        if parameter.bounded:
+            logs["noise"][..., position] -= special.log_expit(theta) + special.log_expit(-theta)
+        elif parameter.least is not None:
+            logs["noise"][..., position] -= theta
     for link in problem.u_prior.linked:
-        excess = np.exp(link.power * values["noise"][..., link.position])
-        logs["noise"][..., link.position] = _positive_normal(excess, link.mean - link.least, link.sd)
+        x = values["noise"][..., link.position]
+        excess = special.expit(x) if link.bounded else np.exp(link.power * x)
+        logs["noise"][..., link.position] = prior_of_excess(link).logpdf(excess)
     for each in () if carried else custom_priors(layout):
         into, x = (of_scales, np.log(scales[each.side])) if each.on_scale else (logs, values[each.side])
         into[each.side][..., each.positions] = _of_custom(each, x[..., each.positions])
@@ -66,11 +71,8 @@ def _of_coefficients(prior: Prior, values: np.ndarray, scales: np.ndarray) -> np
 
 def _of_scales(prior: Prior, scales: np.ndarray) -> np.ndarray:
     logs = np.empty(scales.shape)
-    for j, (rate, centre, precision) in enumerate(prior.hyper):
-        sd = scales[..., j]
-        logs[..., j] = (
-            _positive_normal(sd, centre, precision**-0.5) if precision else np.log(rate) - rate * sd
-        )
+    for j, each in enumerate(priors_of_sds(prior)):
+        logs[..., j] = each.logpdf(scales[..., j])
     for each in _correlated(prior):
         pairs = each.scales[each.effects :]
         rho = np.tanh(np.log(scales[..., pairs]))
@@ -80,10 +82,6 @@ def _of_scales(prior: Prior, scales: np.ndarray) -> np.ndarray:
 
 def _correlated(prior: Prior) -> list[Population]:
     return [each for each in prior.populations if each.pairs] if isinstance(prior, GroupedPrior) else []
-
-
-def _positive_normal(x: np.ndarray, mean: float, sd: float) -> np.ndarray:
-    return stats.truncnorm.logpdf(x, -mean / sd, np.inf, mean, sd)
 
 
 def _of_custom(custom: Custom, x: np.ndarray) -> np.ndarray:

@@ -1,11 +1,15 @@
 """Draws of w, u and the scales from the prior alone."""
 
+from dataclasses import replace
+from typing import Any
+
 import numpy as np
 from scipy import special, stats
 
 from bayesnoise.design.layout import Layout
+from bayesnoise.design.table import Table
 from bayesnoise.inference.population import GroupedPrior
-from bayesnoise.inference.problem import Prior
+from bayesnoise.inference.problem import Linked, Prior
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 
 from .assembly import Carried, custom_priors, problem_of
@@ -33,12 +37,32 @@ def draw_prior(
     return SampledPosterior(drawn["mean"][None], u, scales["mean"][None], scales["noise"][None], law)
 
 
+def without_past(layout: Layout, table: Table) -> Layout:
+    """One under which the rows of `table` still make series, but none of them follows a training row."""
+    if not (history := layout.history):
+        return layout
+    time, row = history.correlation.time, history.table.take(slice(1))
+    latest = np.nanmax(np.append(table.values[time], row.values[time]), keepdims=True)
+    return replace(layout, history=replace(history, table=row.having({time: latest})))
+
+
+def priors_of_sds(prior: Prior) -> list[Any]:
+    """A SciPy distribution for each learnt sd."""
+    return [
+        _positive_normal(centre, precision**-0.5) if precision else stats.expon(scale=1 / rate)
+        for rate, centre, precision in prior.hyper
+    ]
+
+
+def prior_of_excess(link: Linked) -> Any:
+    """The SciPy distribution of a linked value, less its lower bound."""
+    return _positive_normal(link.mean - link.least, link.sd, 1 if link.bounded else np.inf)
+
+
 def _scales(prior: Prior, n: int, rng: np.random.Generator) -> np.ndarray:
     scales = np.empty((n, prior.groups))
-    for j, (rate, centre, precision) in enumerate(prior.hyper):
-        scales[:, j] = (
-            _positive_normal(centre, precision**-0.5, n, rng) if precision else rng.exponential(1 / rate, n)
-        )
+    for j, each in enumerate(priors_of_sds(prior)):
+        scales[:, j] = each.rvs(n, rng)
     for each in prior.populations if isinstance(prior, GroupedPrior) else ():
         share = rng.beta(each.shapes, each.shapes, (n, len(each.pairs)))  # (1 + ρ)/2
         scales[:, each.scales[each.effects :]] = np.sqrt(share / (1 - share))
@@ -53,14 +77,10 @@ def _coefficients(prior: Prior, scales: np.ndarray, rng: np.random.Generator) ->
         z = rng.standard_normal((len(drawn), group.effects, group.levels))
         drawn[:, group.columns] = (group.root(np.log(scales[:, group.scales])) @ z).reshape(len(z), z[0].size)
     for each in prior.linked:
-        excess = _positive_normal(
-            each.mean - each.least, each.sd, len(drawn), rng, 1 if each.bounded else np.inf
-        )
+        excess = prior_of_excess(each).rvs(len(drawn), rng)
         drawn[:, each.position] = special.logit(excess) if each.bounded else np.log(excess) / each.power
     return drawn
 
 
-def _positive_normal(
-    mean: float, sd: float, n: int, rng: np.random.Generator, most: float = np.inf
-) -> np.ndarray:
-    return stats.truncnorm.rvs(-mean / sd, (most - mean) / sd, mean, sd, size=n, random_state=rng)
+def _positive_normal(mean: float, sd: float, most: float = np.inf) -> Any:
+    return stats.truncnorm(-mean / sd, (most - mean) / sd, mean, sd)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.process import FIRST_POINTS, MOST_POINTS
 from bayesnoise.design.side import Placed
@@ -41,8 +42,9 @@ class Learnt(NamedTuple):
 
 def lay_out(spec: Spec, training: Training) -> Layout:
     """The layout that is fitted."""
-    layout = pooled(build_layout(spec, training))
-    return learn_processes(layout).layout if layout.has_process else layout
+    with one_blas_thread():
+        layout = pooled(build_layout(spec, training))
+        return learn_processes(layout).layout if layout.has_process else layout
 
 
 def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:

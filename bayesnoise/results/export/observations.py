@@ -10,7 +10,9 @@ import pandas as pd
 import xarray as xr
 
 from bayesnoise.design.layout import Layout
+from bayesnoise.fitting.prior_draws import without_past
 from bayesnoise.inference.sampled_posterior import SampledPosterior
+from bayesnoise.inference.series import joined
 from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.rows import Rows, map_rows
 
@@ -48,7 +50,8 @@ def groups(
         add("log_likelihood", _log_likelihood(layout, chains_of(fit.posterior, 0, rng)), fit.posterior.chains)
     for group, drawn in sources.items():
         step = 1 if log_likelihood else math.ceil(drawn.components * len(layout) / _MAX_PREDICTIVE_CELLS)
-        add(group, _new_targets(layout, drawn.every(step), int(rng.integers(2**63))), drawn.chains, step)
+        new_targets = _new_paths if layout.history and group == "prior_predictive" else _new_targets
+        add(group, new_targets(layout, drawn.every(step), int(rng.integers(2**63))), drawn.chains, step)
         if step > 1:
             warnings.append(f"With {len(layout):,} rows, {group} keeps one draw in {step:,}, to save memory.")
     return found, warnings
@@ -104,3 +107,17 @@ def _new_targets(layout: Layout, drawn: SampledPosterior, seed: int) -> np.ndarr
         ).T
 
     return map_rows(layout, drawn, work, drawn.components)
+
+
+def _new_paths(layout: Layout, drawn: SampledPosterior, seed: int) -> np.ndarray:
+    """Whole series, where `_new_targets` looks one step ahead from the observed ones."""
+
+    def work(rows: Rows) -> list[np.ndarray]:
+        return [rows.mixture.components.location.T, rows.mixture.components.scale.T]
+
+    layout = without_past(layout, layout.table)
+    assert layout.history
+    y, scale = map_rows(layout, drawn, work, 2, drawn.components)
+    noise, law = np.random.default_rng(seed).standard_normal(y.shape), drawn.flat.law
+    noise = joined(noise, law.rho[:, None], layout.history.links(layout.table))
+    return law.target_map.inverse(y + scale * noise)
