@@ -15,7 +15,7 @@ SHORT = {"draws": 60, "tune": 40, "chains": 2}
 pytestmark = pytest.mark.filterwarnings("ignore:The (chains disagree|smallest effective)")
 
 
-@pytest.fixture(scope="module", params=["ml", "laplace", "gibbs"])
+@pytest.fixture(scope="module", params=["ml", "type2", "laplace", "gibbs"])
 def fit(request):
     return MODEL.fit(subjects(18), request.param, **SHORT)
 
@@ -138,3 +138,13 @@ def test_what_groups_can_not_join_is_refused_by_name():
         bn.Model("y ~ (1 | g)", correlation=bn.AR1("x"))
     with pytest.raises(ValueError, match=r"your own.*group terms"):
         bn.pymc_coefficients(MODEL.design(subjects()), "w")
+
+
+def test_fits_by_site_take_rows_without_a_group_as_new():
+    data = subjects(18).assign(site=lambda rows: rows["g"] % 2)
+    fits, new = bn.fit_groups(MODEL, data, "site"), pd.DataFrame({"x": 2.0, "site": [0, 1]})
+    pd.testing.assert_frame_equal(fits.predict(new), fits.predict(new.assign(g=99)))
+    with pytest.raises(ValueError, match="did you mean"):
+        bn.fit_groups(bn.Model("y ~ (1 | child)"), data.assign(child=data["g"]), "site").predict(
+            new.assign(Child=0)
+        )

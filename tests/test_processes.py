@@ -207,3 +207,30 @@ def test_auto_keeps_a_process_only_where_the_inputs_act_together(together):
 def test_groups_are_refused_by_name():
     with pytest.raises(ValueError, match=r"gp\(\) can't be combined with group terms"):
         bn.Model("y ~ gp(a, b) + (1 | g)")
+
+
+@pytest.mark.filterwarnings("ignore:.*are extrapolated")
+def test_draws_hold_what_the_columns_leave_out(data):
+    fit = bn.Model("y ~ gp(a, b, k=8)", noise="gp(a, b, k=4)").fit(data)
+    a, b = (fit.summary().loc[f"mean.gp(a, b).length[{name}]", "mean"] for name in "ab")
+    rows = pd.DataFrame({"a": [0.5, 50 * a, 51 * a, -50 * a], "b": [0.5, 50 * b, 50 * b, 50 * b]})
+    found, sd = fit.predict(rows), fit.design.scale * fitted_of(fit).layout.mean.processes[0].process.sd
+    curves = found.draws(8000)
+    assert_allclose(found.sample(8000).var(axis=0), found.variance, rtol=0.15)
+    assert_allclose(curves.mean.var(axis=0), found.model_variance, rtol=0.07)
+    assert_allclose(np.quantile(curves.noise_variance, [0.05, 0.95], axis=0), found.noise_interval(), 0.15)
+    assert_allclose(fit.predict(rows[2:]).draws(8000).mean, curves.mean[:, 2:], atol=1e-6)
+    for other, correlation in ((2, Matern(nu=2.5)([[0.0]], [[1.0]]).item()), (3, 0)):
+        upper = fit.contrast(rows.loc[[1]], rows.loc[[other]])["difference_upper"].item()
+        assert_allclose(upper, stats.norm.ppf(0.95) * sd * np.sqrt(2 - 2 * correlation), rtol=0.1)
+
+
+def test_the_fits_of_a_comparison_have_learnt_their_lengths(data):
+    model = bn.Model("y ~ gp(a, b, k=20)", noise="1")
+    found = bn.compare(model, data, methods="laplace", folds=2).fits["laplace"]
+    pd.testing.assert_frame_equal(found.summary(), model.fit(data).summary())
+
+
+def test_the_estimator_chooses_a_mean_under_a_process_in_the_noise(data):
+    estimator = bn.NoiseRegressor(noise="gp(a, b, k=6)", family="normal").fit(data[["a", "b"]], data["y"])
+    assert rms(estimator.predict(data[["a", "b"]]) - data["truth"]) < 0.07

@@ -8,7 +8,8 @@ from functools import partial
 import numpy as np
 
 from bayesnoise.design.layout import Layout, build_layout
-from bayesnoise.design.spec import Spec
+from bayesnoise.design.process import Process
+from bayesnoise.design.spec import SIDES, Spec
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.pooling import pooled, pooled_like
@@ -43,14 +44,15 @@ class Trials:
     def fit(self, spec: Spec, near: Trial | None = None) -> Trial:
         """The law starts from that of `near`, and so does all the rest if only the family differs.
 
-        The gp() of `near` keeps its lengths and points.
+        Unless a gp() is added, those of `near` keep their lengths and points.
         """
         layout, start = build_layout(spec, self.training), None
         if near:
             layout = replace(layout, law=layout.law.with_values(near.mode.law.values))
         layout = pooled_like(layout, near.layout) if near else pooled(layout)
-        if near and near.layout.has_process:
-            layout = layout.with_process("mean", 0, near.layout.mean.processes[0].process)
+        if near and _processes(near.layout).keys() == _processes(layout).keys():
+            for (side, index), process in _processes(near.layout).items():
+                layout = layout.with_process(side, index, process)
         elif layout.has_process:
             layout, start = learn_processes(layout, _ROWS_FOR_LENGTHS)
         if near and _differs_in_family_alone(layout, near):
@@ -64,6 +66,10 @@ class Trials:
         self.work += self.cost(trial)
         self._report(1)
         return trial
+
+
+def _processes(layout: Layout) -> dict[tuple[str, int], Process]:
+    return {(side, i): each.process for side in SIDES for i, each in enumerate(layout.side(side).processes)}
 
 
 def _differs_in_family_alone(layout: Layout, near: Trial) -> bool:

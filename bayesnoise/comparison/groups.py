@@ -14,10 +14,12 @@ from bayesnoise._util.seeds import Seed
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import Source, listing
 from bayesnoise.design.kinds import doubts_on_kind, kind_of, level_label
+from bayesnoise.design.layout import read_training
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.table import read_table
 from bayesnoise.fitting.methods import Options, check_priors
-from bayesnoise.model import Model
+from bayesnoise.fitting.processes import lay_out
+from bayesnoise.model import Model, spec_of
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted, fit_layout
 from bayesnoise.results.summary import summarise
@@ -142,19 +144,20 @@ def fit_groups(
         ValueError: If no group at all can be fitted.
     """
     check_model(model)
+    spec = spec_of(model)
     options, workers = Options.checked(method, seed, draws, tune, chains), Workers(n_jobs, progress)
-    check_priors(model._spec.pymc_priors, method)
+    check_priors(spec.pymc_priors, method)
     checks.one_of("missing", missing, ("drop", "raise"))
     names: list[Any] = list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]
     if not names or not all(isinstance(name, str) for name in names):
         raise TypeError("by is the name of the column of groups, or a list of such names.")
-    columns = _Columns(data, model._spec, names, with_target=True)
+    columns = _Columns(data, spec, names, with_target=True)
     groups, counts = columns.groups(), read_table(data, (), weights).weights
     notes = _ungrouped(groups, len(columns.index), names, missing)
 
     def task(labels: Labels, rows: np.ndarray) -> tuple[Any, ...]:
         seeded = replace(options, seed=seed_for(options.seed, "group", *labels))
-        return model, columns.take(rows), None if counts is None else counts[rows], missing, seeded
+        return spec, columns.take(rows), None if counts is None else counts[rows], missing, seeded
 
     tasks = (task(labels, group.rows) for labels, group in groups.items())
     keys = {labels: group.key for labels, group in groups.items()}
@@ -179,8 +182,7 @@ class _Columns:
 
     def __init__(self, data: Any, spec: Spec, by: list[str], *, with_target: bool) -> None:
         source = Source(data)
-        outcomes = () if with_target else (spec.target, spec.censored)
-        kinds = {name: kind for name, kind in spec.kinds.items() if name not in outcomes}
+        kinds = spec.kinds if with_target else _kinds_to_predict(spec, source)
         self._by = [source.series(name) for name in by]
         self._values = {name: _column(source, name, kind) for name, kind in kinds.items()}
         self._has_matrix, self.index = "matrix" in kinds.values(), source.index
@@ -201,6 +203,16 @@ class _Columns:
     def take(self, rows: np.ndarray) -> Any:
         values = {name: each[rows] for name, each in self._values.items()}
         return values if self._has_matrix else pd.DataFrame(values, self.index[rows])
+
+
+def _kinds_to_predict(spec: Spec, source: Source) -> dict[str, str]:
+    """Rows without a grouping's column are of a new level, unless the column is only misspelt."""
+    spelt = {name.strip().casefold() for name in source.names}
+    return {
+        name: kind
+        for name, kind in spec.kinds.items()
+        if name not in (spec.target, spec.censored) and (kind != "group" or name.casefold() in spelt)
+    }
 
 
 def _column(source: Source, name: str, need: str) -> Any:
@@ -225,9 +237,9 @@ def _ungrouped(groups: Mapping[Labels, Group], total: int, by: list[str], missin
     return [f"Dropped {count} with missing values in {listing(by)}."]
 
 
-def _fit(model: Model, data: Any, weights: Any, missing: str, options: Options) -> GroupFit | Failure:
+def _fit(spec: Spec, data: Any, weights: Any, missing: str, options: Options) -> GroupFit | Failure:
     try:
-        fit = fit_layout(model._layout(data, weights, missing), options)
+        fit = fit_layout(lay_out(spec, read_training(spec, data, weights, missing)), options)
         variance = fit.predict(fit.layout.table).noise_quantile(0.5)
     except Exception as error:
         return Failure.of(error)

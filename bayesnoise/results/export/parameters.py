@@ -16,7 +16,7 @@ from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.group_effects import in_user_units, spreads
 from bayesnoise.results.summary import scale_names, term_scales
 
-_DIMS = {"w": "w_dim", "u": "u_dim", "coefficient": "parameter", "mean_coefficient": "w_dim"}
+_DIMS = {"w": "w_dim", "u": "u_dim", "coefficient": "parameter"}
 _DIMS |= {"sd": "block", "w_sd": "w_block", "u_sd": "u_block"}
 _DIMS |= {"group_spread": "spread", "group_effect": "effect"}
 _SCALE_STEPS = 100  # of Metropolis, in one dimension at a time
@@ -127,6 +127,6 @@ def _dataset(fit: Fitted, values: dict[str, np.ndarray]) -> Any:
     coords["w_block"], coords["u_block"] = (
         [each.name for each in learnt_blocks(side)] for side in (mean, noise)
     )
-    return arviz_base.dict_to_dataset(
-        values, dims={name: [dim] for name, dim in _DIMS.items()}, coords=coords
-    )
+    coords["mean_parameter"] = mean.labels
+    dims = _DIMS | {"mean_coefficient": "w_dim" if mean.width == mean.terms_width else "mean_parameter"}
+    return arviz_base.dict_to_dataset(values, dims={name: [dim] for name, dim in dims.items()}, coords=coords)
