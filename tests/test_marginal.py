@@ -85,6 +85,7 @@ def test_derivatives_in_the_scales_match_finite_differences(priors, wavy):
     ("mean", "noise", "kind"),
     [
         ("s(x, by=g) + s(x, z) + s(z, period=0.5) + poly(z, 2)", "s(x) + g:z", SparseColumns),
+        ("s(x, k=30) + s(z, k=30) + g", "poly(x, 3) + s(z, k=9) + s(x)", SparseColumns),
         ("s(x, k=12) + g + z", "s(x, k=6)", CellColumns),
     ],
 )

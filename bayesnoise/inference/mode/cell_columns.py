@@ -50,5 +50,5 @@ def in_cells(*sides: SparseColumns) -> tuple[np.ndarray, list[CellColumns]] | No
     firsts, unsigned = order[ends[:-1]], ends.astype(np.uint32)  # that saves a test for negative indices
     return order, [
         CellColumns(at.take(firsts, axis=1), values.take(order, axis=1, mode="clip"), unsigned, width)
-        for at, values, width in sides
+        for at, values, width, _ in sides
     ]

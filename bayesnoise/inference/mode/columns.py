@@ -53,21 +53,39 @@ class SparseColumns(NamedTuple):
     at: np.ndarray
     values: np.ndarray
     width: int
+    packed: int = 0  # how many of the non-zeros, from the first, are in fours of adjacent columns
+
+    def in_fours(self) -> "SparseColumns":
+        follows, fours = (self.at[1:] == self.at[:-1] + 1).all(axis=1), [-1]
+        for j in range(len(follows) - 2):
+            if j > fours[-1] and follows[j : j + 3].all():
+                fours += range(j, j + 4)
+        order = list(dict.fromkeys([*fours[1:], *range(len(self.at))]))
+        return SparseColumns(self.at[order], self.values[order], self.width, len(fours) - 1)
 
     def times(self, coefficients: np.ndarray) -> np.ndarray:
         return _kernels().times(self.at, self.values, coefficients)
 
     def project(self, x: np.ndarray) -> np.ndarray:
-        return _kernels().project(*self, x)
+        return _kernels().project(self.at, self.values, self.width, x)
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
         return _kernels().half_gram(*self, weights)
 
     def cross(self, other: Any, weights: np.ndarray) -> np.ndarray:
-        return _kernels().cross(*self, *other, weights)
+        out = np.zeros((self.width, other.width))
+        (fours, rest), (other_fours, other_rest) = self._parts(), other._parts()
+        _kernels().add_cross(*rest, *other_rest, weights, out)
+        if self.packed or other.packed:
+            _kernels().add_by_fours(self.at, self.values, self.packed, *other_fours, weights, out)
+            out += _kernels().add_by_fours(*other_rest, 0, *fours, weights, np.zeros(out.shape[::-1])).T
+        return out
+
+    def _parts(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(self.at[part], self.values[part]) for part in (np.s_[: self.packed], np.s_[self.packed :])]
 
     def variance(self, spread: np.ndarray) -> np.ndarray:
-        return _kernels().variance(self.at, self.values, spread)
+        return _kernels().variance(self.at, self.values, self.packed, spread)
 
     def by_level(self, level: np.ndarray, levels: int, weights: np.ndarray) -> np.ndarray:
         count = len(weights)

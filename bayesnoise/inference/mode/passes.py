@@ -193,8 +193,11 @@ class Passes:
     def _read(self, rows: slice) -> Chunk:
         problem, phi, psi = self.problem, self.phi.read(rows), self.psi.read(rows)
         observations = problem.observations(rows)
-        if self.sparse and not problem.is_grouped and (found := _in_cells(phi, psi)):
-            observations, (phi, psi) = observations.take(found[0]), found[1]
+        if self.sparse and not problem.is_grouped:
+            if found := _in_cells(phi, psi):
+                observations, (phi, psi) = observations.take(found[0]), found[1]
+            else:
+                phi, psi = phi.in_fours(), psi.in_fours()
         gaussian = observations.as_gaussian(problem.law) if problem.is_gaussian else None
         return Chunk(phi, psi, observations, gaussian)
 
