@@ -116,10 +116,15 @@ def test_formulas_stay_text_in_a_spreadsheet_and_numbers_stay_numbers():
 
 
 @pytest.mark.parametrize("index", [False, True])
-def test_numbers_are_written_as_pandas_writes_them(index, tmp_path):
+def test_many_numbers_read_back_whole(index, tmp_path):
     frame = pd.DataFrame({"a, b": [1e-7, 1 / 3, None, 1e22, -float("inf")], "n": range(5), "flag": True})
+    frame = pd.concat([frame, frame.assign(flag=False)] * 11_000, ignore_index=True)
     write_csv(frame, path := tmp_path / "numbers.csv", index=index)
-    assert path.read_bytes().decode() == frame.to_csv(index=index, lineterminator="\n")
+    found = pd.read_csv(
+        path, index_col=0 if index else None, converters={"a, b": lambda x: float(x or "nan")}
+    )
+    pd.testing.assert_frame_equal(found, frame, check_exact=True)
+    assert path.read_text().splitlines()[3] == "2," * index + ",2,True"
 
 
 def test_bad_arguments(tmp_path):

@@ -45,7 +45,8 @@ class Mixture:
             return fewer.moments
         if self.drawn and self.law.is_plain:  # the same, in a third of the passes over the draws
             target_map, mean = self.law.target_map, self.average(self.means)
-            model = self.average((self.means - mean[:, None]) ** 2) + self.spread.mean(axis=1)
+            offsets = self.means - mean[:, None]
+            model = np.vecdot(offsets, offsets) / len(self.weights) + self.spread.mean(axis=1)
             unit = target_map.scale**2
             return Moments(target_map.inverse(mean), self.average(self.noise) * unit, model * unit)
         means, noise, within = self.by_component

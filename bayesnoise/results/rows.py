@@ -17,6 +17,7 @@ from .new_levels import new_level_variances
 from .remainders import with_remainders
 
 _CELLS_A_CHUNK = 250_000
+_FEW_ROWS, _MOST_CELLS = 250, 1_000_000  # laying out fewer rows than these costs as much as laying out these
 
 
 class Rows:
@@ -61,9 +62,13 @@ def map_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], Any], 
         return rows.stop - rows.start
 
     with one_blas_thread(), progress_bar("predicting", len(layout), None) as report:
-        for count in in_threads(fill, slices(len(layout), _CELLS_A_CHUNK // cells)):
+        for count in in_threads(fill, _chunks(len(layout), cells)):
             report(count)
     return out
+
+
+def _chunks(rows: int, cells: int) -> list[slice]:
+    return slices(rows, max(_CELLS_A_CHUNK // cells, min(_FEW_ROWS, _MOST_CELLS // cells)))
 
 
 def sum_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], np.ndarray]) -> np.ndarray:
@@ -72,6 +77,6 @@ def sum_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], np.nda
     def of_chunk(rows: slice) -> np.ndarray:
         return work(Rows(layout, posterior, np.arange(rows.start, rows.stop)))
 
-    chunks = slices(len(layout), _CELLS_A_CHUNK // (posterior.components + layout.shared_width))
+    chunks = _chunks(len(layout), posterior.components + layout.shared_width)
     with one_blas_thread():
         return reduce(np.add, in_threads(of_chunk, chunks))
