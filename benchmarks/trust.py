@@ -10,8 +10,10 @@ import argparse
 import time
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,17 +23,10 @@ import bayesnoise as bn
 from bayesnoise._util.parallel import seed_for
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.diagnostics import variation
+from benchmarks.timing import waves
 
 MATERIAL = 0.05
-SETS = {
-    8: 6,
-    15: 8,
-    30: 14,
-    60: 14,
-    120: 8,
-    500: 4,
-    2000: 2,
-}  # of each size; most are where the verdict turns
+RESULTS = Path(__file__).parent / "results" / "trust.csv"
 
 
 def two_inputs(n: int, *, seed: int) -> pd.DataFrame:
@@ -40,12 +35,35 @@ def two_inputs(n: int, *, seed: int) -> pd.DataFrame:
     return pd.DataFrame({"a": a, "b": b, "y": np.sin(6 * a) + b / 2 + rng.normal(0, 0.2 * np.exp(a + b / 4))})
 
 
-PROBLEMS: dict[str, tuple[str, Callable[..., pd.DataFrame]]] = {
-    **{
-        name: ("y ~ s(x)", getattr(bn.generators, name).sample)
-        for name in ("bishop_qazaz", "goldberg", "yuan_wahba", "williams")
-    },
-    "two_inputs": ("y ~ s(a) + s(b)", two_inputs),
+class Kind(NamedTuple):
+    problems: dict[str, tuple[bn.Model, Callable[..., pd.DataFrame]]]
+    sets: dict[int, int]  # of each problem, by their rows; most are where the verdict turns
+
+
+CURVE, FIVE = "y ~ s(x)", "y ~ s(x0) + s(x1) + s(x2) + s(x3) + s(x4)"
+GAUSSIAN = ("bishop_qazaz", "goldberg", "yuan_wahba", "williams")
+KINDS = {
+    "gaussian": Kind(
+        {name: (bn.Model(CURVE), getattr(bn.generators, name).sample) for name in GAUSSIAN}
+        | {"two_inputs": (bn.Model("y ~ s(a) + s(b)"), two_inputs)},
+        {8: 6, 15: 8, 30: 14, 60: 14, 120: 8, 500: 4, 2000: 2},
+    ),
+    "shapes": Kind(
+        {
+            "student_t": (bn.Model(CURVE, family="student_t"), bn.generators.heavy_tailed.sample),
+            "skew_t": (bn.Model(CURVE, family="skew_t"), bn.generators.skewed.sample),
+            "power": (bn.Model(CURVE, transform="power"), bn.generators.skewed.sample),
+            "censored": (
+                bn.Model(CURVE, censored="censored"),
+                replace(bn.generators.goldberg, limits=(-1.5, np.inf)).sample,
+            ),
+        },
+        {30: 4, 60: 4, 120: 4, 500: 2},
+    ),
+    # Too large for the Gibbs run inside `diagnose`.
+    "large": Kind(
+        {"five_inputs": (bn.Model(FIVE), lambda n, seed: waves(n, 5, seed))}, {1000: 3, 2000: 3, 5000: 2}
+    ),
 }
 
 
@@ -59,14 +77,15 @@ def noise_varies(growth: float, seed: int) -> float:
         return variation.assess(fit._fitted).probability
 
 
-def trial(problem: str, n: int, seed: Callable[..., int]) -> dict[str, object]:
-    formula, sample = PROBLEMS[problem]
-    model, data, new = bn.Model(formula), sample(n, seed=seed("train")), sample(300, seed=seed("new"))
+def trial(kind: str, problem: str, n: int, seed: Callable[..., int]) -> dict[str, object]:
+    model, sample = KINDS[kind].problems[problem]
+    data, new = sample(n, seed=seed("train")), sample(300, seed=seed("new"))
     fast, exact = model.fit(data), model.fit(data, "gibbs", seed=seed("gibbs"))
     new = new[~fast.predict(new).extrapolated]
     ours, theirs = (np.array(fit.predict(new).interval(0.9)) for fit in (fast, exact))
     checks = bn.diagnose(fast)
     return {
+        "kind": kind,
         "problem": problem,
         "rows": n,
         "gap": np.sqrt(np.mean(((ours - theirs) / (theirs[1] - theirs[0])) ** 2)),
@@ -80,41 +99,48 @@ def rate(what: str, events: np.ndarray | pd.Series) -> None:
     count, total = int(np.sum(events)), len(events)
     upper = stats.beta.ppf(0.95, count + 1, total - count) if count < total else 1
     lower = stats.beta.ppf(0.05, count, total - count + 1) if count else 0
-    print(f"{what:58}{count:4} of {total:<4}{count / total:7.1%}  (90% interval {lower:.1%} to {upper:.1%})")
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--out", type=Path, default=Path(__file__).parent / "results" / "trust.csv")
-    arguments = parser.parse_args()
-    warnings.simplefilter("ignore", bn.FitWarning)
-    seed = partial(seed_for, arguments.seed)
-
-    for growth, noise in ((1, "constant noise"), (3, "sd triples")):
-        found = np.array([noise_varies(growth, seed(growth, i)) for i in range(200)])
-        rate(f"noise_varies > 0.9, {noise}", found > 0.9)
-
-    runs = pd.DataFrame(
-        trial(problem, n, partial(seed, problem, n, i))
-        for n, sets in SETS.items()
-        for problem in PROBLEMS
-        for i in range(sets)
+    print(
+        f"{what:58}{count:4} of {total:<4}{count / max(total, 1):7.1%}  (90% interval {lower:.1%} to {upper:.1%})"
     )
-    runs.to_csv(arguments.out, index=False, float_format="%.4f")
-    runs["disagree"] = runs["gap"] > MATERIAL
+
+
+def show(runs: pd.DataFrame) -> None:
+    runs = runs.assign(disagree=runs["gap"] > MATERIAL)
     runs["wrongly_trusted"] = runs["trusted"] & runs["disagree"]
     runs["wrongly_doubted"] = ~runs["trusted"] & ~runs["disagree"]
     counts = {name: (name, "sum") for name in ("disagree", "trusted", "wrongly_trusted", "wrongly_doubted")}
     table = runs.groupby("rows").agg(sets=("gap", "size"), median_gap=("gap", "median"), **counts)
     print(f"\n{table.round(3).to_string()}\n")
-    rate("trusted while they disagree, of all sets", runs["wrongly_trusted"])
-    rate("  of the sets where they disagree", runs["trusted"][runs["disagree"]])
-    rate("not trusted while they agree, of all sets", runs["wrongly_doubted"])
-    rate("  of the sets where they agree", ~runs["trusted"][~runs["disagree"]])
-    rate("k-hat alone would trust while they disagree, of all sets", (runs["khat"] <= 0.7) & runs["disagree"])
+    rate("trusted, of the sets where they disagree", runs["trusted"][runs["disagree"]])
+    rate("k-hat alone would trust, of those", runs["khat"][runs["disagree"]] <= 0.7)
+    rate("not trusted, of the sets where they agree", ~runs["trusted"][~runs["disagree"]])
     rate("any other check reports a problem, of all sets", runs["alarm"])
-    print(f"\n{time.process_time():.0f} CPU seconds")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--parts", nargs="+", choices=["varies", *KINDS], default=["varies", *KINDS])
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--out", type=Path, default=RESULTS)
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore", bn.FitWarning)
+    seed, runs = partial(seed_for, arguments.seed), []
+
+    for growth, noise in ((1, "constant noise"), (3, "sd triples")) if "varies" in arguments.parts else ():
+        found = np.array([noise_varies(growth, seed(growth, i)) for i in range(200)])
+        rate(f"noise_varies > 0.9, {noise}", found > 0.9)
+
+    for kind in (each for each in KINDS if each in arguments.parts):
+        trials = (
+            trial(kind, problem, n, partial(seed, problem, n, i))
+            for n, sets in KINDS[kind].sets.items()
+            for problem in KINDS[kind].problems
+            for i in range(sets)
+        )
+        runs.append(pd.DataFrame(trials))
+        pd.concat(runs).to_csv(arguments.out, index=False, float_format="%.4f")
+        print(f"\n## {kind}, after {time.process_time():.0f} CPU seconds", flush=True)
+        show(runs[-1])
 
 
 if __name__ == "__main__":

@@ -74,7 +74,7 @@ def test_ml_takes_the_scales_of_type2_and_finds_less_noise(wavy, grid):
 
 
 def test_a_search_that_stops_early_says_so(monkeypatch, wavy):
-    monkeypatch.setattr(optimise, "_MAX_ITERATIONS", 1)
+    monkeypatch.setitem(optimise.type2.__kwdefaults__, "steps", 1)
     with pytest.warns(bn.FitWarning, match="stopped short"):
         assert not bn.Model("y ~ s(x)").fit(wavy).converged
 

@@ -164,13 +164,11 @@ def test_nothing_is_lost_when_a_dask_worker_is_killed_mid_run(client):
     address, finished = next(iter(pids)), threading.Event()
 
     def kill_once_busy():
-        worker = scheduler.workers[address]
-        while not finished.is_set():
-            if len(worker.processing) > 1 and scheduler.n_tasks > 8:
-                os.kill(pids[address], signal.SIGKILL)
-                return
-            time.sleep(0.002)
+        while not scheduler.workers[address].processing and not finished.is_set():
+            time.sleep(0.01)
+        os.kill(pids[address], signal.SIGKILL)
 
+    os.kill(pids[address], signal.SIGSTOP)  # so that it can't finish its tasks before it is killed
     killer = threading.Thread(target=kill_once_busy)
     killer.start()
     try:

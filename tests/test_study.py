@@ -41,10 +41,12 @@ def test_generators_follow_their_formulas(generator, x, mean, sd, n):
 
 def test_the_generators_of_other_shapes():
     data = bn.generators.skewed.sample(5000)
-    assert stats.kstest(np.log(data["y"]) - np.sin(2 * np.pi * data["x"]), "norm", (0, 0.5)).pvalue > 1e-4
+    assert (
+        stats.kstest(np.log(data["y"]) - np.sin(2 * np.pi * data["x"]), stats.norm(0, 0.5).cdf).pvalue > 1e-4
+    )
     data = bn.generators.heavy_tailed.sample(5000)
     scaled = (data["y"] - goldberg.mean(data["x"])) / goldberg.sd(data["x"]) * np.sqrt(3)
-    assert stats.kstest(scaled, "t", (3,)).pvalue > 1e-4
+    assert stats.kstest(scaled, stats.t(3).cdf).pvalue > 1e-4
     with pytest.raises(ValueError, match="finite sd"):
         replace(goldberg, shape=stats.t(2))
 
