@@ -147,3 +147,26 @@ def test_the_exact_sampler_judges_a_fast_fit_under_heavy_tails():
         checks = bn.diagnose(model.fit(data, method))
         assert checks.trusted == trusted
         assert "differ from the exact sampler's" in checks.findings[0]
+
+
+def daily(values, rows=700):
+    return pd.DataFrame({"t": np.arange(rows), "y": np.resize(values, rows) + rng().normal(size=rows)})
+
+
+@pytest.mark.parametrize("cycle", [[0, 0, 0, 0, 2, 6, -4], [6, -6, *[0] * 10], [*[0] * 21, 6, 9, 6], [2, -2]])
+def test_a_cycle_is_named_by_its_whole_period_and_not_by_a_harmonic(cycle):
+    said = on_structure("y ~ t", daily(cycle, 1400), noise="1")
+    assert float(said.split("about ")[1].split()[0]) == pytest.approx(len(cycle), rel=0.01)
+
+
+def test_a_slow_pattern_is_not_blamed_on_a_short_cycle():
+    data = daily(0.5 * np.sin(np.arange(700) / 60))
+    assert "the term s(t)." in on_structure("y ~ s(t, period=7)", data, noise="1")
+    data["y"] += np.sin(data["t"] / 12)
+    assert "raise k of s(t) " in on_structure("y ~ s(t, period=7) + s(t, k=5)", data, noise="1")
+
+
+def test_advice_to_use_ar1_says_what_it_would_refuse():
+    data = dependence.series(rng(), 0.7)
+    assert "AR1 can't take family='student_t'" in on_structure("y ~ t", data, family="student_t")
+    assert "can't take" not in on_structure("y ~ t", data)

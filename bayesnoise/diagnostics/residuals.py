@@ -13,7 +13,6 @@ from scipy import stats
 from bayesnoise._util.findings import Finding
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.limits import MAX_K
-from bayesnoise.design.side import Side
 from bayesnoise.design.syntax import quote
 from bayesnoise.design.terms import Term
 from bayesnoise.results.fitted import Fitted
@@ -94,7 +93,7 @@ def pattern_findings(layout: Layout, patterns: list[Pattern], first: str) -> lis
             "problem",
             f"The {side} misses a pattern along {column!r}, which explains {share:.0%} of the variance of "
             f"the residuals{'' if side == 'mean' else '’ size'}. "
-            + (first if first and side == "noise" else _grow(side, layout.side(side), column)),
+            + (first if first and side == "noise" else _grow(layout, side, column)),
         )
         for side, column, share in patterns[:_MOST_NAMED]
     ]
@@ -116,12 +115,19 @@ def pattern_share(signal: np.ndarray, weights: np.ndarray, values: np.ndarray, c
     return best if best > _EXPLAINED else 0.0
 
 
-def _grow(name: str, side: Side, column: str) -> str:
-    own = [term for term in side.terms if [each.column for each in term.spec.inputs] == [column]]
+def _grow(layout: Layout, name: str, column: str) -> str:
+    own = [term for term in layout.side(name).terms if [each.column for each in term.spec.inputs] == [column]]
     curves = [term for term in own if term.spec.kind in ("s", "rbf") and not term.spec.by]
+    add = f"Give the {name} the term s({quote(column)})."
     if not curves:
-        return f"Give the {name} the term s({quote(column)})."
-    return f"Its basis is too small: raise k of {_size(curves[0])}, or more."
+        return add
+    widest = max(curves, key=lambda term: term.spec.period or np.inf)
+    cycles = np.ptp(layout.table.of(widest.spec.inputs[0])) / (widest.spec.period or np.inf)
+    if cycles <= 1:
+        return f"Its basis is too small: raise k of {_size(widest)}, or more."
+    if cycles > len(layout) / (2 * _ROWS_A_BIN):  # the bins are too wide to see within a cycle
+        return add
+    return f"{add} If the pattern repeats with each cycle, raise k of {_size(widest)} instead."
 
 
 def _size(term: Term) -> str:

@@ -22,6 +22,8 @@ _LEAST_CORRELATION = 0.1  # that matters
 _ROWS_A_KNOT, _WINDOW = 12, 25
 _NOT_WHITE, _ALL_CURVE = 2.0, 0.05  # standard errors; a share of the variance
 _PEAK = 150  # times the power around it, from which one frequency is a cycle
+_HARMONIC, _MOST_HARMONICS = 20, 12  # as `_PEAK`, where the frequency is known
+_PADDING, _LEAST_CYCLES = 32, 8
 _DISTINCT, _TRACKING, _SORTED = 0.9, 0.3, 0.95  # a share of times; a correlation; a share of steps
 
 
@@ -52,7 +54,7 @@ def find_series(fit: Fitted, loo: LeaveOneOut) -> Series | None:
             continue  # a missed curve with almost no noise: what is left is the error of taking it out
         score, rows_a_cycle = _fast_correlation(rest)
         if rows_a_cycle:
-            return Series(time, by, _lag_one(z), rows_a_cycle * float(np.median(gaps)))
+            return Series(time, by, _lag_one(z), _whole_cycle(z, rows_a_cycle) * float(np.median(gaps)))
         if score > max(best, _NOT_WHITE) and _follow_each_other(z, chance):
             found, best = Series(time, by, _lag_one(z), None), score
     return found
@@ -113,6 +115,24 @@ def _fast_correlation(z: np.ndarray) -> tuple[float, float | None]:
     scores = stats.chi2.ppf(stats.rankdata(power) / (len(power) + 1), 1)
     contrast = np.cos(frequency) - np.cos(frequency).mean()
     return float(contrast @ scores / max(np.linalg.norm(contrast) * scores.std(), 1e-12)), None
+
+
+def _whole_cycle(z: np.ndarray, rows: float) -> float:
+    """The strongest wave of a spiky cycle may be a harmonic. Take the multiple that explains most peaks."""
+    n = _PADDING * len(z)
+    power = np.abs(fft.rfft((z - z.mean()) * np.hanning(len(z)), n)) ** 2
+    start = round(n / rows) - _PADDING
+    top = start + int(np.argmax(power[start : start + 2 * _PADDING]))
+
+    def is_peak(place: int) -> bool:
+        reach = min(_WINDOW * _PADDING, place)
+        return bool(power[place] > _HARMONIC * np.median(power[place - reach : place + reach]))
+
+    def peaks(multiple: int) -> int:
+        return sum(is_peak(round(each)) for each in np.arange(top / multiple, len(power) - 1, top / multiple))
+
+    most = np.clip(top // (_LEAST_CYCLES * _PADDING), 1, _MOST_HARMONICS)
+    return max(range(1, most + 1), key=peaks) * n / top
 
 
 def _in_order(time: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:

@@ -67,8 +67,9 @@ def _far_tails(fit: Fitted, z: np.ndarray, weights: np.ndarray) -> list[Finding]
     if rows * _FAR < 1 and not full.any():
         return []
     text = (
-        f"Of the rows, {counts[0]:,.0f} lie below the {100 * _FAR:g}th centile and {counts[1]:,.0f} "
-        f"above the {100 - 100 * _FAR:g}th, where {_FAR * weights.sum():,.1f} are expected in each far tail."
+        f"Of the rows, {counts[0]:,.0f} lie{'s' * (round(counts[0]) == 1)} below the {100 * _FAR:g}th "
+        f"centile and {counts[1]:,.0f} above the {100 - 100 * _FAR:g}th, where "
+        f"{_FAR * weights.sum():,.1f} are expected in each far tail."
     )
     if not full.any():
         return [Finding("far_tails", "ok", f"{text} Neither is too full.")]

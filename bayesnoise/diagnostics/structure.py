@@ -4,9 +4,12 @@ One fault can pass for another, and a larger basis would only chase dependent no
 order, and dependence silences the patterns.
 """
 
+from dataclasses import replace
+
 from bayesnoise._util.findings import Finding
 from bayesnoise.design.columns import listing
 from bayesnoise.design.layout import Layout
+from bayesnoise.design.series import AR1
 from bayesnoise.design.syntax import quote
 from bayesnoise.results.fitted import Fitted
 
@@ -44,6 +47,17 @@ def _grouping(layout: Layout) -> str:
 
 def _without_groups(layout: Layout, term: str) -> str:
     return f" For {term}, write factor(g) in place of each (1 | g)." if layout.is_grouped else ""
+
+
+def _before_ar1(layout: Layout) -> str:
+    """What this model has that AR1 would refuse."""
+    if layout.is_grouped:
+        return _without_groups(layout, "AR1")
+    try:
+        replace(layout.spec, correlation=AR1(f"time of {layout.spec.target}"))
+    except ValueError as refusal:
+        return f" {refusal}"
+    return ""
 
 
 def _of_repeats(layout: Layout, repeats: Repeats) -> Finding:
@@ -95,7 +109,7 @@ def _of_series(layout: Layout, series: Series) -> Finding:
     text = (
         f"The noise is correlated along {time!r}{where}: neighbouring residuals have a correlation of "
         f"{series.correlation:.2f}, which no smooth curve explains. {_OVERSURE} Fit with "
-        f"correlation=bn.AR1({time!r}{argument}).{_without_groups(layout, 'AR1')}"
+        f"correlation=bn.AR1({time!r}{argument}).{_before_ar1(layout)}"
     )
     if not by and layout.columns[time].kind != "date":
         text += f" If the neighbours are instead repeats of one sample, {_grouping(layout)}."
@@ -109,7 +123,7 @@ def _of_drift(layout: Layout, correlation: float) -> Finding:
         "order of time, give it a column such as t, and fit with correlation=bn.AR1('t'), or with s(t) for "
         "a slow drift."
     )
-    return Finding("dependence", "problem", text + _without_groups(layout, "AR1"))
+    return Finding("dependence", "problem", text + _before_ar1(layout))
 
 
 def _of_surface(layout: Layout, surface: Surface) -> Finding:

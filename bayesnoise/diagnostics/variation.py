@@ -75,8 +75,9 @@ def assess(fit: Fitted) -> Variation:
     if probability < 1 - SURE:
         remedy = "" if is_constant else f" In this fit {sd} {size}; noise='1' is simpler and would do."
         return Variation(probability, f"The {noise} looks constant: it varies with {odds}.{remedy}")
+    when = "If it does," if layout.law.is_affine else "Either way the scatter follows the mean:"
     return Variation(
-        probability, f"The data don't settle whether the {noise} varies ({odds}). If it does, {sd} {size}."
+        probability, f"The data don't settle whether the {noise} varies ({odds}). {when} {sd} {size}."
     )
 
 
