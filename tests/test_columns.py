@@ -156,3 +156,20 @@ def test_auto_names_text_that_it_takes_for_numbers():
 def test_labels_that_merge_are_named():
     with pytest.warns(bn.FitWarning, match=r"'1\.0' and '1\.00' are one level"):
         bn.Model("y ~ factor(x)").design({"x": np.resize(["1.0", "1.00", "2"], N), "y": NOISE})
+
+
+def test_a_single_value_beside_columns_serves_every_new_row():
+    data = pd.DataFrame({"x": DAILY, "sex": ["F", "M"] * 60, "id": np.arange(N) // 10, "y": NOISE})
+    fit = bn.Model("y ~ x + sex + (1 | id)", "1").fit(data)
+    new = {"sex": "M", "x": [1, 2, 3]}
+    assert_allclose(fit.predict(new).mean, fit.predict(pd.DataFrame(new)).mean)
+    with pytest.raises(ValueError, match="differ in length"):
+        fit.predict({"sex": ["M"], "x": [1, 2, 3]})
+
+
+@pytest.mark.parametrize(
+    ("cell", "advice"), [("<0.5", "censored="), ("≥ 200", "censored="), ("31/01/2024", "pd.to_datetime")]
+)
+def test_a_bound_or_a_written_date_among_numbers_gets_its_own_advice(cell, advice):
+    with pytest.raises(ValueError, match=advice):
+        LINE.fit({"x": [1, 2, 3, 4], "y": [cell, "1", "2", "3"]})

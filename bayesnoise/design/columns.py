@@ -14,7 +14,7 @@ from bayesnoise._util.warnings import warn
 from . import limits
 from .alignment import aligned, labels_of, order_of, unmasked
 from .censoring import read_sides
-from .kinds import doubts_on_kind, kind_of, level_label, merged_labels, plain
+from .kinds import advice_on_text, doubts_on_kind, kind_of, level_label, merged_labels, plain
 from .times import DAY, DURATION, PLAIN, Times, from_days
 
 NEW_LEVEL = -2.0  # as an open column stores a level that has no label
@@ -91,6 +91,10 @@ class Source:
                 [f"{name!r} has no row labels and the Series beside it differ in order; pass one data frame."]
             )
         return unmasked(values)
+
+    def is_single(self, name: str) -> bool:
+        """Whether the column is absent, or is one bare value in a mapping."""
+        return name not in self.names or np.ndim(self.raw(name)) == 0
 
     def series(self, name: str) -> pd.Series:
         values = self.raw(name)
@@ -233,7 +237,7 @@ def numbers(series: pd.Series) -> np.ndarray:
     if not types.is_numeric_dtype(series):
         parsed = pd.to_numeric(series.astype(object), errors="coerce")
         if (bad := (parsed.isna() & series.notna()).to_numpy()).any():
-            advice = "correct the cell, or use factor() if the column is a category"
+            advice = advice_on_text(str(series[bad].iloc[0]))
             raise _bad_cell(series, bad, f"which is not a number; {advice}")
         # float() rounds exactly; to_numeric does not.
         parsed = series.astype(object).where(series.notna(), np.nan)

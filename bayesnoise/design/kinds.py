@@ -71,6 +71,18 @@ def doubts_on_kind(series: pd.Series, kind: str) -> list[str]:
     ]
 
 
+def advice_on_text(cell: str) -> str:
+    """For one that stands where a number should."""
+    if re.match(r"\s*[<>≤≥]=?\s*[-−]?[\d.]", cell):
+        return (
+            "for a target beyond a limit, keep the number, mark the row 'left' (<) or 'right' (>) and the "
+            "others 'none' in a new column, and name that in censored="
+        )
+    if re.fullmatch(_FORMATTED_DATE, cell.strip()):
+        return "if the column holds dates, convert it with pd.to_datetime, whose dayfirst= sets the order"
+    return "correct the cell, or use factor() if the column is a category"
+
+
 def merged_labels(series: pd.Series) -> list[str]:
     """A sentence on labels that were typed differently and count as one, such as "1.0" and "1.00"."""
     first: dict[str, str] = {}

@@ -105,9 +105,12 @@ class Table:
 
 
 def read_table(data: Any, columns: Iterable[Column], weights: Any = None) -> Table:
-    """Read known columns from new data. Missing values stay, as NaN."""
+    """Read known columns from new data. Missing values stay, as NaN, and a single value serves all rows."""
     source = Source(data)
-    return _table(source, {column.name: source.read(column) for column in columns}, weights)
+    values = {column.name: source.read(column) for column in columns}
+    n = max(map(len, values.values()), default=1)
+    single = [name for name, each in values.items() if len(each) == 1 < n and source.is_single(name)]
+    return _table(source, values | {name: values[name].repeat(n) for name in single}, weights)
 
 
 def learn_table(
