@@ -99,9 +99,7 @@ def rate(what: str, events: np.ndarray | pd.Series) -> None:
     count, total = int(np.sum(events)), len(events)
     upper = stats.beta.ppf(0.95, count + 1, total - count) if count < total else 1
     lower = stats.beta.ppf(0.05, count, total - count + 1) if count else 0
-    print(
-        f"{what:58}{count:4} of {total:<4}{count / max(total, 1):7.1%}  (90% interval {lower:.1%} to {upper:.1%})"
-    )
+    print(f"{what:50}{count:4} of {total:<4} (90% interval {lower:.1%} to {upper:.1%})")
 
 
 def show(runs: pd.DataFrame) -> None:
