@@ -94,3 +94,9 @@ def test_a_wide_fit_is_drawn_in_batches(fit, monkeypatch):
     monkeypatch.setattr(bn.Prediction, "draws", lambda p, n, **seed: sizes.append(n) or draws(p, n, **seed))
     assert_frame_equal(fit.contrast(M, F), expected, atol=0.03)
     assert max(sizes) == 1_000
+
+
+def test_a_factor_keeps_its_most_common_level_though_it_is_part_of_a_grouping(data):
+    rows = data.assign(ward=np.arange(120) % 5, y=data["y"] + data["age"] * (data["sex"] == "M"))
+    fit = bn.Model("y ~ sex * age + (1 | ward:sex)", noise="1").fit(rows)
+    assert_frame_equal(fit.contrast({"age": 12}, {"age": 10}), fit.contrast({"age": 12, **M}, {"age": 10}))

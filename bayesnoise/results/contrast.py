@@ -49,12 +49,16 @@ def _given(layout: Layout, data: Any, name: str) -> Table:
 
 
 def _paired(layout: Layout, a: Table, b: Table) -> tuple[Table, Table]:
-    """Both sides with every input, and equally long. A grouping that neither names has no effect."""
+    """Both sides with every input, and equally long. A grouping that neither names has no effect.
+
+    A column that is a factor too is not left out, since its own effects would go with it.
+    """
     longer = max(a, b, key=len)
     if {len(a), len(b)} - {1, len(longer)}:
         raise ValueError(f"a has {len(a):,} rows and b has {len(b):,}; give as many, or one for all.")
     shared = {column.name: layout.typical(column.name)[None] for column in layout.inputs}
-    unnamed = tuple(name for name in layout.spec.groupings if name not in {*a.values, *b.values})
+    factors = {each.column for each in layout.spec.inputs if layout.columns[each.column].kind == "text"}
+    unnamed = tuple(name for name in layout.spec.groupings if name not in {*a.values, *b.values, *factors})
 
     def filled(own: Table, opposite: Table) -> Table:
         values = {**shared, **opposite.values, **own.values}
