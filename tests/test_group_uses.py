@@ -148,3 +148,12 @@ def test_fits_by_site_take_rows_without_a_group_as_new():
         bn.fit_groups(bn.Model("y ~ (1 | child)"), data.assign(child=data["g"]), "site").predict(
             new.assign(Child=0)
         )
+
+
+@pytest.mark.parametrize(
+    ("terms", "said"), [("(1 | g:half)", "a new group of 'g:half'."), ("g + (1 | g)", "a new group of 'g'.")]
+)
+def test_the_question_is_about_the_groupings_and_not_their_columns(terms, said):
+    data = subjects(18).assign(half=lambda rows: (rows["x"] > rows["x"].median()).astype(int))
+    found = bn.compare(bn.Model(f"y ~ {terms}", noise="1"), data, methods="laplace", folds=data["g"] % 2)
+    assert f"The scores are for {said}" in found.verdict

@@ -117,13 +117,14 @@ def _asked(what: str, units: np.ndarray | None = None, called: str = "") -> Ques
 
 
 def _groups(layouts: Sequence[Layout]) -> dict[str, np.ndarray]:
-    """The rows' labels in each column that may take new ones."""
-    return {
-        column.name: layout.table.values[column.name]
-        for layout in layouts
-        for column in layout.inputs
-        if column.is_open
-    }
+    """The rows' labels in each grouping, and in the column that tells series apart."""
+    found = {}
+    for layout in layouts:
+        if (series := layout.spec.correlation) and series.by and layout.columns[series.by].is_open:
+            found[series.by] = layout.table.values[series.by]
+        for group in layout.mean.groups + layout.noise.groups:
+            found[":".join(group.by)] = group.identities(layout.table)
+    return found
 
 
 def _has_company(labels: np.ndarray) -> np.ndarray:
@@ -132,7 +133,7 @@ def _has_company(labels: np.ndarray) -> np.ndarray:
 
 
 def _of_groups(known: dict[str, np.ndarray]) -> str:
-    """`known` marks, by column, the held-out rows whose group has training rows."""
+    """`known` marks, by grouping, the held-out rows whose group has training rows."""
 
     def said(name: str, share: float) -> str:
         if share >= _NEARLY_ALL:
