@@ -189,12 +189,12 @@ class Model:
             draws: How many draws from the prior to average over.
             seed: Fixes them.
         """
-        from .fitting.prior_draws import draw_prior, without_past
+        from .fitting.prior_draws import draw_prior, with_prior_processes, without_past
 
         layout = build_layout(self._spec, read_training(self._spec, data))
         prior = draw_prior(layout, checks.whole_number("draws", draws, 1), generator(seed))
         table = layout.read(data if new is None else new)
-        return Prediction(without_past(layout, table), prior, table)
+        return Prediction(without_past(with_prior_processes(layout, prior), table), prior, table)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and self._spec == other._spec

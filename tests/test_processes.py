@@ -234,3 +234,9 @@ def test_the_fits_of_a_comparison_have_learnt_their_lengths(data):
 def test_the_estimator_chooses_a_mean_under_a_process_in_the_noise(data):
     estimator = bn.NoiseRegressor(noise="gp(a, b, k=6)", family="normal").fit(data[["a", "b"]], data["y"])
     assert rms(estimator.predict(data[["a", "b"]]) - data["truth"]) < 0.07
+
+
+def test_the_prior_is_as_wide_far_from_the_rows_as_among_them(data):
+    model = bn.Model("y ~ gp(a, b)", noise="1", priors={"mean.gp(a, b).sd": bn.Normal(10, sd=1)})
+    near, far = model.prior_predictive(data, {"a": [0.5, 99], "b": [0.5, 99]}, draws=4000).model_variance
+    assert far == pytest.approx(near, rel=0.1)
