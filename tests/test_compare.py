@@ -214,3 +214,13 @@ def test_a_target_that_a_log_cannot_reach_is_named_as_such(wavy):
 def test_bad_arguments(wavy, arguments, error, message):
     with pytest.raises(error, match=message):
         bn.compare(**{"model": LINE, "data": wavy, "methods": QUICK} | arguments)
+
+
+@pytest.mark.filterwarnings("ignore:Left out")
+def test_the_fits_of_an_auto_model_need_no_column_that_it_left_out(wavy):
+    numbered = wavy.assign(n=np.random.default_rng(0).permutation(200))
+    model = bn.Model.auto(numbered, "y", family="normal", transform=None)
+    expected = model.fit(wavy).predict(wavy).mean
+    for options in {"folds": 2}, {"test": wavy}:
+        fit = bn.compare(model, numbered, methods="laplace", **options).fits["laplace"]
+        assert np.allclose(fit.predict(wavy).mean, expected)

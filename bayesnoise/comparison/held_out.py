@@ -98,7 +98,8 @@ class HeldOut:
         )
         found = iter(workers.run("preparing folds", _layout, parts, len(models) * len(splits)))
         entrants = {
-            name: Entrant(each, each.table, [next(found) for _ in splits]) for name, each in layouts.items()
+            name: Entrant(each, trainings[name].table, [next(found) for _ in splits])
+            for name, each in layouts.items()
         }
         whole = list(layouts.values())
         if isinstance(folds, Integral):

@@ -41,9 +41,12 @@ class Learnt(NamedTuple):
 
 
 def lay_out(spec: Spec, training: Training) -> Layout:
-    """The layout that is fitted."""
+    """The layout that is fitted. It drops any columns that were read only for a search to choose from."""
+    used = spec.kinds
+    columns = {name: column for name, column in training.columns.items() if name in used}
+    table = replace(training.table, values={name: training.table.values[name] for name in columns})
     with one_blas_thread():
-        layout = pooled(build_layout(spec, training))
+        layout = pooled(build_layout(spec, replace(training, columns=columns, table=table)))
         return learn_processes(layout).layout if layout.has_process else layout
 
 
