@@ -73,9 +73,16 @@ class Model:
             transform = "log"
         if not isinstance(censored, str | None):
             raise TypeError("censored is the name of a column, as in Model('y ~ x', censored='flag').")
-        given = _precision_pair(precision), bool(standardize), dict(priors or {})
         self._spec = Spec(
-            formula.strip(), noise, *given, family, transform, censored, correlation=correlation
+            formula.strip(),
+            noise,
+            precision=_precision_pair(precision),
+            standardize=bool(standardize),
+            priors=dict(priors or {}),
+            family=family,
+            transform=transform,
+            censored=censored,
+            correlation=correlation,
         )
         self._plan: Plan | None = None  # of the search that chose this model
 
@@ -208,14 +215,15 @@ class Model:
         if spec.priors:
             priors = ", ".join(f"{name!r}: {describe_prior(prior)}" for name, prior in spec.priors.items())
             arguments.append(f"priors={{{priors}}}")
-        arguments += [f"precision={spec.precision}"] if spec.precision else []
-        arguments += [] if spec.standardize else ["standardize=False"]
-        arguments += [] if spec.family == "normal" else [f"family={spec.family!r}"]
-        arguments += (
-            [f"transform={spec.transform!r}"] if spec.transform and not logs_target(spec.formula) else []
-        )
-        arguments += [f"censored={spec.censored!r}"] if spec.censored else []
-        arguments += [f"correlation={spec.correlation!r}"] if spec.correlation else []
+        options = {
+            "precision": (spec.precision, None),
+            "standardize": (spec.standardize, True),
+            "family": (spec.family, "normal"),
+            "transform": (spec.transform, "log" if logs_target(spec.formula) else None),
+            "censored": (spec.censored, None),
+            "correlation": (spec.correlation, None),
+        }
+        arguments += [f"{name}={value!r}" for name, (value, default) in options.items() if value != default]
         return f"Model({', '.join(arguments)})"
 
     def _layout(self, data: Any, weights: Any, missing: str) -> Layout:

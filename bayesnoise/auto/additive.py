@@ -59,7 +59,7 @@ def idle_group_note(name: str) -> str:
 
 
 def _role(source: Source, name: str) -> str:
-    """ "plain", "curve", "factor", "basis", "group", "identifier", or another reason to leave it out."""
+    """One of "plain", "curve", "factor", "basis", "group", "identifier"; or why it is left out."""
     if np.ndim(source.raw(name)) > 1:
         return "basis"
     series = source.series(name)

@@ -15,7 +15,7 @@ from bayesnoise.fitting.registry import COMPARED
 from bayesnoise.model import Model, widest_spec
 from bayesnoise.results.fit import Fit
 
-from .held_out import HeldOut, Trial, Trials
+from .held_out import Attempt, Attempts, HeldOut
 from .names import Name, spoken
 from .scores import Sample, Scores, as_text, roughness, score_table
 from .trials import check_model, method_options, trouble
@@ -115,25 +115,25 @@ def compare(
     true = None if truth is None else _true_values(truth, layouts)
     by_pair = held_out.run(options, workers)
     names = {pair: _name(*pair, len(options)) for pair in by_pair}
-    trials = {names[pair]: each for pair, each in by_pair.items()}
+    attempts = {names[pair]: each for pair, each in by_pair.items()}
 
     rows = next(iter(held_out.entrants.values())).rows.take(held_out.positions)
     sample = Sample(layouts[0].on(rows).weights, held_out.question.units)
-    scores = {name: held_out.pooled(each) for name, each in trials.items()}
-    whole = {name: each.whole for name, each in trials.items() if isinstance(each.whole, Trial)}
+    scores = {name: held_out.pooled(each) for name, each in attempts.items()}
+    whole = {name: each.whole for name, each in attempts.items() if isinstance(each.whole, Attempt)}
     estimates = {name: each.estimate for name, each in whole.items() if each.estimate}
     table = score_table(scores, sample, "method" if "" in models else "model").assign(
         plug_in=[sample.mean(each.plug_in) for each in scores.values()],
-        seconds=[each.seconds for each in trials.values()],
-        failed_folds=[len(each.failures) for each in trials.values()],
+        seconds=[each.seconds for each in attempts.values()],
+        failed_folds=[len(each.failures) for each in attempts.values()],
     )
     if true and estimates:
-        found = (errors(estimates[n], true, layouts[0].weights) if n in estimates else {} for n in trials)
+        found = (errors(estimates[n], true, layouts[0].weights) if n in estimates else {} for n in attempts)
         table = table.join(pd.DataFrame(list(found), table.index))
     table["crps"] = [sample.mean(each.crps) for each in scores.values()]
 
     costs = {names[m, method]: Cost.of(held_out.entrants[m].layout, method) for m, method in by_pair}
-    choice, said = verdict(table, sample.reach, costs, _doubts(trials, scores))
+    choice, said = verdict(table, sample.reach, costs, _doubts(attempts, scores))
     variances = {name: each.noise_variance for name, each in estimates.items()}
     if choice is not None and choice in variances:
         said += noise_differences(variances, choice, max(layouts, key=lambda each: len(each.inputs)))
@@ -186,19 +186,19 @@ def _true_values(truth: Any, layouts: list[Layout]) -> Estimate:
     return Estimate.true(truth, next(iter(inputs.values())))
 
 
-def _doubts(trials: Mapping[Name, Trials], scores: Mapping[Name, Scores]) -> dict[Name, str]:
+def _doubts(attempts: Mapping[Name, Attempts], scores: Mapping[Name, Scores]) -> dict[Name, str]:
     found = {
         name: ["not all its fits converged"] * bool(each.unconverged) + roughness(scores[name].rough_rows)
-        for name, each in trials.items()
+        for name, each in attempts.items()
     }
     return {name: "; ".join(why) for name, why in found.items() if why}
 
 
 def _warnings(
-    trials: Mapping[tuple[str, str], Trials], names: Mapping[tuple[str, str], Name], *, on_folds: bool
+    attempts: Mapping[tuple[str, str], Attempts], names: Mapping[tuple[str, str], Name], *, on_folds: bool
 ) -> Iterator[str]:
     raised_by: dict[Finding, list[str]] = {}
-    for pair, each in trials.items():
+    for pair, each in attempts.items():
         if isinstance(each.whole, Failure):
             yield f"{spoken(names[pair])} failed on the whole data: {each.whole.reason}"
         elif each.whole.fit:

@@ -186,10 +186,8 @@ def _on_test(
         )
     tables, notes = shared_test({name: fit.layout for name, fit in fits.items()}, test, weights)
     found = {name: Scored(score(fits[name], table), "test") for name, table in tables.items()}
-    first, asked = (
-        next(iter(fits)),
-        question.on_test([fit.layout for fit in fits.values()], list(tables.values())),
-    )
+    asked = question.on_test([fit.layout for fit in fits.values()], list(tables.values()))
+    first = next(iter(fits))
     return Observed.of(fits[first].layout.on(tables[first])), found, notes, asked
 
 

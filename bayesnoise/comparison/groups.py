@@ -29,7 +29,7 @@ from .trials import check_model
 Labels = tuple[str, ...]  # a group's values, spelt alike however they are stored
 
 
-class Group(NamedTuple):
+class Subset(NamedTuple):
     key: Any  # its value of `by`, or a tuple of them
     rows: np.ndarray
 
@@ -168,9 +168,8 @@ def fit_groups(
         key, reason = next(iter(failures.items()))
         raise ValueError(f"None of the {len(found):,} groups could be fitted. For {key!r}: {reason}")
     cautions = {key: fit.warnings[0] for key, fit in fits.items() if fit.warnings}
-    notes += _count(failures, len(found), "failed") + _count(
-        cautions, len(found), "have warnings of their own"
-    )
+    notes += _count(failures, len(found), "failed")
+    notes += _count(cautions, len(found), "have warnings of their own")
     warn(notes)
     lines = [_line(len(group.rows), found[group.key]) for group in groups.values()]
     table = pd.DataFrame(lines, pd.Index(list(found)).set_names(names))
@@ -189,15 +188,15 @@ class _Columns:
         if {len(each) for each in (*self._by, *self._values.values())} != {len(self.index)}:
             raise ValueError("The columns differ in length; give each one value per row.")
 
-    def groups(self) -> dict[Labels, Group]:
+    def groups(self) -> dict[Labels, Subset]:
         """In sorted order. A row with a missing value of `by` is in none."""
         frame = pd.DataFrame({i: each.array for i, each in enumerate(self._by)})
-        groups: dict[Labels, Group] = {}
+        groups: dict[Labels, Subset] = {}
         for values, part in frame.groupby(list(frame), observed=True):
             values = tuple(each.item() if isinstance(each, np.generic) else each for each in values)
             labels, rows = tuple(map(level_label, values)), part.index.to_numpy()
             key, earlier = groups.get(labels, (values if len(values) > 1 else values[0], rows[:0]))
-            groups[labels] = Group(key, np.union1d(earlier, rows))
+            groups[labels] = Subset(key, np.union1d(earlier, rows))
         return groups
 
     def take(self, rows: np.ndarray) -> Any:
@@ -224,7 +223,7 @@ def _column(source: Source, name: str, need: str) -> Any:
     return (series.astype("category") if is_label else series).array
 
 
-def _ungrouped(groups: Mapping[Labels, Group], total: int, by: list[str], missing: str) -> list[str]:
+def _ungrouped(groups: Mapping[Labels, Subset], total: int, by: list[str], missing: str) -> list[str]:
     if not groups:
         raise ValueError(f"No row has a value of {listing(by)}, so there are no groups to fit.")
     if not (lacking := total - sum(len(group.rows) for group in groups.values())):

@@ -1,4 +1,4 @@
-"""Models laid out on the same training and held-out rows, and their trials there."""
+"""Models laid out on the same training and held-out rows, and their attempts there."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -31,8 +31,8 @@ _FOR_THE_FUTURE = (
 )
 
 
-class Trial(NamedTuple):
-    """One method on one set of training rows. Only the trial on all the rows keeps its fit."""
+class Attempt(NamedTuple):
+    """One method on one set of training rows. Only the attempt on all the rows keeps its fit."""
 
     seconds: float
     converged: bool
@@ -41,11 +41,11 @@ class Trial(NamedTuple):
     estimate: Estimate | None
 
 
-class Trials(NamedTuple):
-    """A model's fit by one method on all the rows, and its tries at the held-out ones."""
+class Attempts(NamedTuple):
+    """A model's fit by one method on all the rows, and its attempts at the held-out ones."""
 
-    whole: Trial | Failure
-    held_out: Sequence[Trial | Failure]
+    whole: Attempt | Failure
+    held_out: Sequence[Attempt | Failure]
 
     @property
     def failures(self) -> list[Failure]:
@@ -53,11 +53,11 @@ class Trials(NamedTuple):
 
     @property
     def unconverged(self) -> int:
-        return sum(isinstance(each, Trial) and not each.converged for each in self.held_out)
+        return sum(isinstance(each, Attempt) and not each.converged for each in self.held_out)
 
     @property
     def seconds(self) -> float:
-        times = [each.seconds for each in (self.whole, *self.held_out) if isinstance(each, Trial)]
+        times = [each.seconds for each in (self.whole, *self.held_out) if isinstance(each, Attempt)]
         return float(np.median(times)) if times else np.nan
 
 
@@ -122,7 +122,7 @@ class HeldOut:
         asked = question.on_test(list(layouts.values()), list(tables.values()))
         return cls(entrants, [everything], asked, notes + dropped)
 
-    def run(self, options: Sequence[Options], workers: Workers) -> dict[tuple[str, str], Trials]:
+    def run(self, options: Sequence[Options], workers: Workers) -> dict[tuple[str, str], Attempts]:
         """By model and method."""
         pairs = {
             (name, each.method): (entrant, each)
@@ -137,17 +137,13 @@ class HeldOut:
             for number, fold in enumerate(refitted):
                 for (_, rows, of_folds), each in pairs.values():
                     part = of_folds[number].on(rows.take(fold.training_rows(len(rows))))
-                    yield (
-                        part,
-                        replace(each, seed=seed_for(each.seed, "fold", number)),
-                        rows.take(fold.test),
-                        False,
-                    )
+                    seeded = replace(each, seed=seed_for(each.seed, "fold", number))
+                    yield part, seeded, rows.take(fold.test), False
 
         count = len(pairs)
-        found = workers.run("comparing", _trial, tasks(), count * (len(refitted) + 1))
+        found = workers.run("comparing", _attempt, tasks(), count * (len(refitted) + 1))
         return {
-            pair: Trials(found[i], found[count + i :: count] or [found[i]]) for i, pair in enumerate(pairs)
+            pair: Attempts(found[i], found[count + i :: count] or [found[i]]) for i, pair in enumerate(pairs)
         }
 
     @property
@@ -155,13 +151,13 @@ class HeldOut:
         """Of the rows that are scored."""
         return np.unique(np.concatenate([fold.test for fold in self.folds]))
 
-    def pooled(self, trials: Trials) -> Scores:
+    def pooled(self, attempts: Attempts) -> Scores:
         """A row that several folds hold out gets the mean of its scores."""
         tested = np.concatenate([fold.test for fold in self.folds])
         _, place, repeats = np.unique(tested, return_inverse=True, return_counts=True)
         parts = [
-            trial.scores if isinstance(trial, Trial) and trial.scores else Scores.unknown(len(fold.test))
-            for trial, fold in zip(trials.held_out, self.folds, strict=True)
+            each.scores if isinstance(each, Attempt) and each.scores else Scores.unknown(len(fold.test))
+            for each, fold in zip(attempts.held_out, self.folds, strict=True)
         ]
         return Scores(*(np.bincount(place, values) / repeats for values in np.hstack(parts)))
 
@@ -175,19 +171,14 @@ def _shared_training(
         with _naming(name):
             trainings[name] = read_training(widest_spec(model), data, weights)
         kept[name] = Kept.of(trainings[name].table, widest_spec(model), data, weights)
-    shared = next(iter(kept.values()))._replace(
-        positions=reduce(np.intersect1d, (each.positions for each in kept.values()))
-    )
-    if all(len(each.positions) == len(shared.positions) for each in kept.values()):
+    positions = reduce(np.intersect1d, (each.positions for each in kept.values()))
+    shared = next(iter(kept.values()))._replace(positions=positions)
+    if all(len(each.positions) == len(positions) for each in kept.values()):
         return trainings, shared, []
     for name, each in trainings.items():
-        rows = np.isin(kept[name].positions, shared.positions)
+        rows = np.isin(kept[name].positions, positions)
         trainings[name] = Training(each.columns, each.table.take(rows), each.notes)
-    return (
-        trainings,
-        shared,
-        [f"Every model is fitted on the {len(shared.positions):,} rows that all can use."],
-    )
+    return trainings, shared, [f"Every model is fitted on the {len(positions):,} rows that all can use."]
 
 
 def _check_targets(layouts: Mapping[str, Layout]) -> None:
@@ -213,11 +204,11 @@ def _layout(name: str, model: Model, training: Training, number: int) -> Layout:
     return layout.on(layout.table.take(np.arange(0)))
 
 
-def _trial(layout: Layout, options: Options, held_out: Table | None, keep: bool) -> Trial | Failure:
+def _attempt(layout: Layout, options: Options, held_out: Table | None, keep: bool) -> Attempt | Failure:
     try:
         fit, seconds = timed_fit(layout, options)
         scores = None if held_out is None else score(fit, held_out)
         estimate = Estimate.of(fit, layout.table) if keep else None
     except Exception as error:
         return Failure.of(error)
-    return Trial(seconds, fit.converged, scores, fit if keep else None, estimate)
+    return Attempt(seconds, fit.converged, scores, fit if keep else None, estimate)

@@ -166,12 +166,8 @@ def study(
             data, test = draw(number), np.vstack([draw(other) for other in others])
             x = np.concatenate([grid, test[:_PROBES, 0]])
             seeded = [replace(each, seed=seed_for(seed, "run", number)) for each in options]
-            yield (
-                model,
-                seeded,
-                data,
-                Exam(test, x, Estimate.true(generator, x), generator.shape or stats.norm),
-            )
+            exam = Exam(test, x, Estimate.true(generator, x), generator.shape or stats.norm)
+            yield model, seeded, data, exam
 
     found = Workers(n_jobs, progress).run("simulating", _one_set, tasks(), repeats)
     lines, curves, runs, sentences = {}, {}, {}, []

@@ -41,19 +41,20 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
         )
 
     if carried:
-        priors = _carried_prior(carried.w), _carried_prior(carried.u)
+        w_prior, u_prior = _carried_prior(carried.w), _carried_prior(carried.u)
     else:
-        priors = _prior(layout, layout.mean), _with_law(layout, _prior(layout, layout.noise))
-    rows = layout.target, table.weights, layout.censored
-    phi, psi = matrix(layout.mean, table), matrix(layout.noise, table)
+        w_prior, u_prior = _prior(layout, layout.mean), _with_law(layout, _prior(layout, layout.noise))
     return Problem(
-        phi,
-        psi,
-        *rows,
-        layout.floor,
-        layout.law,
-        *priors,
-        layout.past(table, matrix),
+        phi=matrix(layout.mean, table),
+        psi=matrix(layout.noise, table),
+        target=layout.target,
+        counts=table.weights,
+        censored=layout.censored,
+        floor=layout.floor,
+        law=layout.law,
+        w_prior=w_prior,
+        u_prior=u_prior,
+        past=layout.past(table, matrix),
         mean_first=bool(layout.mean.processes),
     )
 

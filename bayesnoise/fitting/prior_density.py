@@ -64,9 +64,8 @@ def _of_coefficients(prior: Prior, values: np.ndarray, scales: np.ndarray) -> np
             given -= np.log(root.diagonal(axis1=-2, axis2=-1))[..., None]
             logs[..., each.columns] = given.reshape(*logs.shape[:-1], -1)
         return logs
-    return stats.norm.logpdf(offsets @ prior.root.T, scale=sd) + np.linalg.slogdet(prior.root)[1] / len(
-        prior.mean
-    )
+    log_det = np.linalg.slogdet(prior.root)[1]
+    return stats.norm.logpdf(offsets @ prior.root.T, scale=sd) + log_det / len(prior.mean)
 
 
 def _of_scales(prior: Prior, scales: np.ndarray) -> np.ndarray:

@@ -14,6 +14,7 @@ from bayesnoise.design.design import Design, independent_layout_of
 from bayesnoise.design.layout import Layout, with_raw_target
 from bayesnoise.fitting import health
 from bayesnoise.fitting.methods import Options
+from bayesnoise.fitting.registry import OWN_DRAWS
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
@@ -67,7 +68,8 @@ def from_draws(design: Design, trace: Any, *, model: Any = None) -> Fit:
         findings = (*faults, *([] if layout.errors else health.collapse(layout, posterior)))
     warn(texts(findings))
     chains, draws, _ = posterior.u.shape
-    options = Options("draws", 0, draws, int(run.posterior.attrs.get("tuning_steps", 0)), chains, "newton")
+    tune = int(run.posterior.attrs.get("tuning_steps", 0))
+    options = Options(OWN_DRAWS, 0, draws, tune, chains, "newton")
     return Fit(
         Fitted(layout, posterior, not faults, (*as_warnings("data", layout.notes), *findings), options)
     )

@@ -88,11 +88,8 @@ class _Rows:
 
     def log_likelihood(self, t: Any, location: Any, scale: Any, *given: Any) -> tuple[Any, Any]:
         """Of one copy of each row; and the cost of its floor, (βδ²)⁴/8."""
-        values, floor, sides = (
-            dict(zip(self.names, given, strict=True)),
-            self.layout.floor,
-            self.layout.censored,
-        )
+        values = dict(zip(self.names, given, strict=True))
+        floor, sides = self.layout.floor, self.layout.censored
         z, log_slope = symbolic.forward(self.layout.law.target_map, values, t)
         e = (z - location) / scale
         each = self.noise.log_density(values, e) - pt.log(scale) + log_slope

@@ -130,7 +130,8 @@ def _learnt_sds(name: str, blocks: tuple[Block, ...], owners: list[Block]) -> An
 def _rough_likelihood(layout: Layout, name: str) -> tuple[np.ndarray, np.ndarray]:
     """G and b such that the log likelihood of x is near bᵀx − ½ xᵀGx, from a quick type-II fit."""
     with one_blas_thread():
-        mode = optimise.type2(problem := problem_of(layout), tolerance=1e5)
+        problem = problem_of(layout)
+        mode = optimise.type2(problem, tolerance=1e5)
         psi, (u, law) = layout.psi, problem.split(mode.point.u)
         log_precision, z = psi @ u, law.target_map.forward(layout.target)[0]
         if name == "w":

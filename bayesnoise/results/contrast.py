@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from bayesnoise._util import checks
 from bayesnoise._util.threads import slices
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.columns import Source, listing
@@ -14,7 +13,7 @@ from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table, read_table
 
 from .fitted import Fitted
-from .prediction import Curves
+from .prediction import Curves, tails_of
 
 _DRAWS = 8_000  # of a posterior that has none of its own
 _COEFFICIENTS_A_BATCH = 10_000_000
@@ -23,12 +22,12 @@ _COLUMNS = [name + end for name in ("difference", "sd_ratio") for end in ("", "_
 
 
 def contrast(fit: Fitted, a: Any, b: Any, level: float) -> pd.DataFrame:
-    level = checks.probability("level", level)
+    tails = tails_of(level)
     one, other = _paired(fit.layout, _given(fit.layout, a, "a"), _given(fit.layout, b, "b"))
     if count := int(np.sum(fit.predict(one).extrapolated | fit.predict(other).extrapolated)):
         warn([f"{count:,} of {len(one):,} pairs lie outside the training data, and are extrapolated."])
     parts = [
-        _of_pairs(fit, one.take(rows), other.take(rows), level) for rows in slices(len(one), _PAIRS_A_CHUNK)
+        _of_pairs(fit, one.take(rows), other.take(rows), tails) for rows in slices(len(one), _PAIRS_A_CHUNK)
     ]
     return pd.DataFrame(np.vstack(parts), one.index, [*_COLUMNS, "prob_ratio_above_1"])
 
@@ -78,7 +77,7 @@ def _curves(fit: Fitted, table: Table) -> Curves:
     return Curves(*np.concatenate(found, axis=1))
 
 
-def _of_pairs(fit: Fitted, a: Table, b: Table, level: float) -> np.ndarray:
+def _of_pairs(fit: Fitted, a: Table, b: Table, tails: np.ndarray) -> np.ndarray:
     posterior, n = fit.posterior, len(a)
     values = {name: np.concatenate([each, b.values[name]]) for name, each in a.values.items()}
     curves = _curves(fit, Table(values, pd.RangeIndex(2 * n), excluded=a.excluded))
@@ -86,7 +85,7 @@ def _of_pairs(fit: Fitted, a: Table, b: Table, level: float) -> np.ndarray:
         ratio = np.sqrt(curves.noise_variance[:, :n] / curves.noise_variance[:, n:])
 
     def summary(draws: np.ndarray, averaged: bool) -> np.ndarray:
-        found = np.quantile(draws, [0.5, (1 - level) / 2, (1 + level) / 2], axis=0)
+        found = np.quantile(draws, [0.5, *tails], axis=0)
         found[1:] = found[1:] if averaged else np.nan
         return found
 

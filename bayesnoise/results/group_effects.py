@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from bayesnoise._util import checks
 from bayesnoise._util.threads import slices
 from bayesnoise.design.columns import listing
 from bayesnoise.design.groups import Group
@@ -17,6 +16,7 @@ from bayesnoise.inference.bordered import GroupedRows
 from bayesnoise.inference.population import Population
 
 from .fitted import Fitted
+from .prediction import tails_of
 
 _CELLS_A_CHUNK = 2_000_000
 
@@ -48,7 +48,7 @@ def spreads(fit: Fitted) -> dict[str, Spread]:
 
 
 def group_effects(fit: Fitted, grouping: str, level: float) -> pd.DataFrame:
-    tails = 0.5 + np.array([-0.5, 0.5]) * checks.probability("level", level)
+    tails = tails_of(level)
     tables = []
     for name, group, population in _groups(fit):
         if grouping in (group.label, ":".join(group.by)):

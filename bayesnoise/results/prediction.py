@@ -104,19 +104,19 @@ class Prediction:
 
     def interval(self, level: float = 0.9) -> Interval:
         """The interval that holds a new target with probability `level`."""
-        return Interval(*self.quantile(_tails(level)))
+        return Interval(*self.quantile(tails_of(level)))
 
     def mean_interval(self, level: float = 0.9) -> Interval:
         """The interval that holds the mean, E(t | parameters), with probability `level`."""
         return Interval(
             *self._quantiles(
-                _tails(level), lambda rows, p: rows.posterior.moment_quantile(rows.predictors, "mean", p)
+                tails_of(level), lambda rows, p: rows.posterior.moment_quantile(rows.predictors, "mean", p)
             )
         )
 
     def noise_interval(self, level: float = 0.9) -> Interval:
         """The interval that holds the noise's variance with probability `level`."""
-        return Interval(*self.noise_quantile(_tails(level)))
+        return Interval(*self.noise_quantile(tails_of(level)))
 
     def log_density(self, t: ArrayLike, *, censored: ArrayLike | None = None) -> np.ndarray:
         """The log predictive density of `t`, which is one value a row or one for all.
@@ -183,7 +183,7 @@ class Prediction:
 
     def to_frame(self, level: float = 0.9) -> pd.DataFrame:
         """The mean, the three variances, `interval(level)` as `lower` and `upper`, and `extrapolated`."""
-        tails = _tails(level)
+        tails = tails_of(level)
         mean, noise, model, lower, upper = self._map(  # in one pass, which lays the rows out once
             lambda rows: [*rows.mixture.moments, *map(rows.mixture.quantile, tails)], 5
         )
@@ -239,6 +239,7 @@ class Prediction:
         )
 
 
-def _tails(level: float) -> list[float]:
+def tails_of(level: float) -> np.ndarray:
+    """The probabilities at the two ends of an equal-tailed interval."""
     outside = (1 - checks.probability("level", level)) / 2
-    return [outside, 1 - outside]
+    return np.array([outside, 1 - outside])

@@ -6,18 +6,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from bayesnoise._util import checks
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.spec import Spec, describe_prior
 from bayesnoise.design.times import DURATION
 from bayesnoise.design.units import units_of
 from bayesnoise.fitting import health
+from bayesnoise.fitting.registry import OWN_DRAWS
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.inference.posterior import Posterior
 from bayesnoise.inference.series import RHO
 
 from .fitted import Fitted
 from .group_effects import spreads
+from .prediction import tails_of
 
 _DRAWS = 4_000  # from a posterior that has none of its own
 _NODES = 31  # of a quadrature
@@ -44,9 +45,8 @@ def named_draws(fit: Fitted, posterior: Posterior) -> dict[str, np.ndarray]:
     draws = dict(zip(names, values.transpose(2, 0, 1), strict=True)) | term_scales(fit, posterior)
     if layout.noise.width == 1:
         draws["sigma"] = np.exp(-np.clip(draws[layout.noise.labels[0]], -1400, 1400) / 2)
-    draws |= law.values | {
-        name: each.values for name, each in spreads(replace(fit, posterior=posterior)).items()
-    }
+    draws |= law.values
+    draws |= {name: each.values for name, each in spreads(replace(fit, posterior=posterior)).items()}
     return {name: np.broadcast_to(value, w.shape[:2]) for name, value in draws.items()}
 
 
@@ -68,7 +68,7 @@ def measures(fit: Fitted) -> dict[str, str]:
 
 def summarise(fit: Fitted, level: float) -> pd.DataFrame:
     posterior, described = fit.posterior, measures(fit)
-    tails = 0.5 + np.array([-0.5, 0.5]) * checks.probability("level", level)
+    tails = tails_of(level)
     if isinstance(posterior, GaussianPosterior):
         table = _from_gaussian(fit, posterior, tails)
     else:
@@ -198,7 +198,7 @@ def facts(fit: Fitted) -> dict[str, str]:
         state += (
             f" ({chains} × {draws:,} draws, R-hat ≤ {rhat:.3f}, ESS ≥ {ess:,.0f}, {divergences} divergences)"
         )
-    priors = "those of your own PyMC model" if fit.method == "draws" else describe_priors(layout.spec)
+    priors = "those of your own PyMC model" if fit.method == OWN_DRAWS else describe_priors(layout.spec)
     if fit.carried:
         priors = f"the posterior of {fit.carried.rows:,.0f} earlier rows, taken as Gaussian: an approximation"
     return {

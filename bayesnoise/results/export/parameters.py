@@ -7,6 +7,7 @@ import arviz_base
 import numpy as np
 
 from bayesnoise.design.raw_units import converted, in_raw_units
+from bayesnoise.design.side import Side
 from bayesnoise.fitting import prior_density
 from bayesnoise.fitting.assembly import learnt_blocks, problem_of
 from bayesnoise.fitting.registry import METHODS
@@ -16,9 +17,16 @@ from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.group_effects import in_user_units, spreads
 from bayesnoise.results.summary import scale_names, term_scales
 
-_DIMS = {"w": "w_dim", "u": "u_dim", "coefficient": "parameter"}
-_DIMS |= {"sd": "block", "w_sd": "w_block", "u_sd": "u_block"}
-_DIMS |= {"group_spread": "spread", "group_effect": "effect"}
+_DIMS = {
+    "w": "w_dim",
+    "u": "u_dim",
+    "coefficient": "parameter",
+    "sd": "block",
+    "w_sd": "w_block",
+    "u_sd": "u_block",
+    "group_spread": "spread",
+    "group_effect": "effect",
+}
 _SCALE_STEPS = 100  # of Metropolis, in one dimension at a time
 
 
@@ -46,16 +54,17 @@ def log_prior(fit: Fitted, drawn: SampledPosterior) -> Any:
     logs = prior_density.log_prior(fit.layout, drawn, fit.carried)
     for name in logs.keys() & {"w", "w_sd"}:
         logs[name] = logs[name] - np.log(_w_unit(fit))
-    given = () if fit.posterior.chains and not fit.layout.is_grouped else ("w_sd", "u_sd")
-    if fit.posterior.chains and fit.layout.is_grouped:
-        of_terms = [
-            sum(block.sd is None for block in side.blocks) for side in (fit.layout.mean, fit.layout.noise)
-        ]
-        (w, of_w), (u, of_u) = (
-            np.split(logs[name], [n], axis=2) for name, n in zip(given, of_terms, strict=True)
-        )
+    if not fit.posterior.chains:
+        del logs["w_sd"], logs["u_sd"]
+    elif fit.layout.is_grouped:
+        w, of_w = _terms_and_groups(logs.pop("w_sd"), fit.layout.mean)
+        u, of_u = _terms_and_groups(logs.pop("u_sd"), fit.layout.noise)
         logs["sd"], logs["group_scales"] = np.concatenate([w, u], axis=2), of_w.sum(axis=2) + of_u.sum(axis=2)
-    return _dataset(fit, {name: each for name, each in logs.items() if each.size and name not in given})
+    return _dataset(fit, {name: each for name, each in logs.items() if each.size})
+
+
+def _terms_and_groups(by_scale: np.ndarray, side: Side) -> list[np.ndarray]:
+    return np.split(by_scale, [sum(block.sd is None for block in side.blocks)], axis=2)
 
 
 def _variables(fit: Fitted, drawn: SampledPosterior) -> dict[str, np.ndarray]:
