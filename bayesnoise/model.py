@@ -17,7 +17,7 @@ from .design.series import AR1
 from .design.spec import Spec, describe_prior
 from .design.terms import Training
 from .fitting.methods import Options, check_priors
-from .fitting.processes import lay_out
+from .fitting.processes import lay_out, with_sds_of
 from .results.fit import Fit
 from .results.fitted import fit_layout
 from .results.prediction import Prediction
@@ -196,12 +196,12 @@ class Model:
             draws: How many draws from the prior to average over.
             seed: Fixes them.
         """
-        from .fitting.prior_draws import draw_prior, with_prior_processes, without_past
+        from .fitting.prior_draws import draw_prior, without_past
 
         layout = build_layout(self._spec, read_training(self._spec, data))
         prior = draw_prior(layout, checks.whole_number("draws", draws, 1), generator(seed))
         table = layout.read(data if new is None else new)
-        return Prediction(without_past(with_prior_processes(layout, prior), table), prior, table)
+        return Prediction(without_past(with_sds_of(layout, prior), table), prior, table)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Model) and self._spec == other._spec

@@ -109,3 +109,14 @@ def test_its_run_agrees_with_gibbs():
     ours, gibbs = bn.from_draws(design, trace).summary(), MODELS["Box-Cox"].fit(data, "gibbs").summary()
     error = np.sqrt(1 / ours["ess_bulk"] + 1 / gibbs["ess_bulk"])
     assert (abs(ours["mean"] - gibbs["mean"]) < 4 * error * gibbs["sd"]).all()
+
+
+@pytest.mark.filterwarnings("ignore:These draws carry no sampler")
+def test_a_process_is_as_wide_far_away_in_the_units_of_a_users_model():
+    """The outlier parts the units of the engines from those of `design.t`."""
+    x = np.linspace(0, 1, 80)
+    y = np.sin(9 * x) + np.random.default_rng(0).normal(0, 0.1, 80) + 100 * (x == 0)
+    fit = bn.Model("y ~ gp(x)", noise="1", family="student_t").fit({"x": x, "y": y}, draws=100)
+    own = bn.from_draws(fit.design, fit.to_arviz().posterior, model=shaped.build(fit.design))
+    expected, found = (each.predict({"x": [99.0]}).model_variance for each in (fit, own))
+    assert found == pytest.approx(expected, rel=0.3)

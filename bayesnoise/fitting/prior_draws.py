@@ -7,7 +7,6 @@ import numpy as np
 from scipy import special, stats
 
 from bayesnoise.design.layout import Layout
-from bayesnoise.design.spec import SIDES
 from bayesnoise.design.table import Table
 from bayesnoise.inference.population import GroupedPrior
 from bayesnoise.inference.problem import Linked, Prior
@@ -36,15 +35,6 @@ def draw_prior(
         drawn[each.side][:, each.positions] = values
     u, law = problem.split(drawn["noise"][None])
     return SampledPosterior(drawn["mean"][None], u, scales["mean"][None], scales["noise"][None], law)
-
-
-def with_prior_processes(layout: Layout, drawn: SampledPosterior) -> Layout:
-    """Each gp() gets the sd that its drawn weights have, so that it is as wide away from its points."""
-    for name, coefficients in zip(SIDES, (drawn.w, drawn.u), strict=True):
-        for index, (_, process, block) in enumerate(layout.side(name).processes):
-            sd = float(np.sqrt(np.mean(coefficients[..., block.columns] ** 2)))
-            layout = layout.with_process(name, index, replace(process, sd=sd))
-    return layout
 
 
 def without_past(layout: Layout, table: Table) -> Layout:

@@ -12,13 +12,14 @@ import numpy as np
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.process import FIRST_POINTS, MOST_POINTS
-from bayesnoise.design.side import Placed
+from bayesnoise.design.side import Placed, Side
 from bayesnoise.design.spec import SIDES, Spec
 from bayesnoise.design.terms import Training
 from bayesnoise.inference.mode import optimise
 from bayesnoise.inference.mode.length_scales import LengthEvidence, Linearised
 from bayesnoise.inference.mode.screening import Screen
 from bayesnoise.inference.problem import Prior
+from bayesnoise.inference.sampled_posterior import SampledPosterior
 
 from .assembly import problem_of
 from .peaks import lost_peaks
@@ -72,6 +73,19 @@ def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
             sample = sample.with_process(name, index, process)
     notes = (*layout.notes, *(lost_peaks(sample, still, mode) if still else ()))
     return Learnt(replace(layout, mean=sample.mean, noise=sample.noise, notes=notes), mode.start)
+
+
+def with_sds_of(layout: Layout, drawn: SampledPosterior) -> Layout:
+    """For draws of the prior or of a user's model. Each process takes the sd of its drawn weights."""
+
+    def changed(side: Side, coefficients: np.ndarray) -> Side:
+        terms = list(side.terms)
+        for term, process, block in side.processes:
+            sd = float(np.sqrt(np.mean(coefficients[..., block.columns] ** 2)))
+            terms[terms.index(term)] = replace(term, bases=(replace(process, sd=sd),))
+        return replace(side, terms=tuple(terms))
+
+    return replace(layout, mean=changed(layout.mean, drawn.w), noise=changed(layout.noise, drawn.u))
 
 
 def _rounds(layout: Layout, start: optimise.Start | None, share: float, *, still: bool) -> Learnt:

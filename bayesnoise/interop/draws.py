@@ -14,6 +14,7 @@ from bayesnoise.design.design import Design, independent_layout_of
 from bayesnoise.design.layout import Layout, with_raw_target
 from bayesnoise.fitting import health
 from bayesnoise.fitting.methods import Options
+from bayesnoise.fitting.processes import with_sds_of
 from bayesnoise.fitting.registry import OWN_DRAWS
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 from bayesnoise.results.fit import Fit
@@ -60,6 +61,7 @@ def from_draws(design: Design, trace: Any, *, model: Any = None) -> Fit:
         layout, posterior = (
             _collapsed(layout, run) if collapsed.is_collapsed(run) else _verified(layout, run, model)
         )
+        layout = with_sds_of(layout, posterior)
         faults = (
             health.sampling_faults(posterior)
             if run.is_mcmc
