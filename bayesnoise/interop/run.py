@@ -30,8 +30,9 @@ class Run:
         import arviz_base
         import xarray as xr
 
-        is_dataset = isinstance(trace, xr.Dataset)
-        if not is_dataset and not hasattr(trace, "posterior"):
+        if isinstance(trace, xr.DataTree) and trace.name == "posterior":  # a dataset before ArviZ 1
+            trace = trace.to_dataset()
+        if not isinstance(trace, xr.Dataset) and not hasattr(trace, "posterior"):
             raise TypeError(
                 f"trace is a {type(trace).__name__} with no posterior group; pass the result of pm.sample, "
                 "or for ADVI of pm.fit(...).sample(1000)."
