@@ -8,6 +8,7 @@ from scipy import integrate, special, stats
 
 from bayesnoise.inference.law import Law
 from bayesnoise.inference.likelihood import Floor, Observations, ShapedRows
+from bayesnoise.inference.mixture import Mixture
 from bayesnoise.inference.shapes import SHAPES, NormalShape, SkewT, StudentT
 from bayesnoise.inference.target_map import Affine, BoxCox, Log, YeoJohnson
 
@@ -45,6 +46,20 @@ def test_a_shape_is_one_distribution(shape):
     assert stats.kstest(shape.draw(np.random.default_rng(0), (5_000,)), shape.cdf).pvalue > 0.001
     nodes, weights = shape.quadrature()
     assert_allclose(weights @ nodes**2, shape.variance + shape.mean**2, rtol=2e-3)
+
+
+@pytest.mark.parametrize("shape", [StudentT(4.0), SkewT(4.0, 0.5)], ids=repr)
+@pytest.mark.parametrize("variance", [0.3, 3.0])
+def test_an_uncertain_mean_widens_a_shape_as_their_convolution_does(shape, variance):
+    """To a hundredth of a nat a row. If the tails and the skew did not fade, up to 0.06 would be lost."""
+    t, step = np.linspace(-60, 60, 2401, retstep=True)
+    exact = np.convolve(
+        np.exp(shape.log_density(t)), stats.norm.pdf(t[900:-900], scale=variance**0.5), "same"
+    )
+    one, law = np.ones((len(t), 1)), Law(shape, Affine(0.0, 1.0))
+    found = Mixture(0 * one, variance * one, one, np.ones(1), law).log_density(t).value
+    loss = step**2 * exact @ (np.log(exact * step) - found)
+    assert abs(loss) < 0.01
 
 
 def test_a_tail_is_right_where_its_probability_underflows():
