@@ -258,3 +258,15 @@ def test_the_exported_log_prior_is_the_density_of_rho(data, prior):
     default = stats.norm.pdf(special.logit(rho), *RHO.prior) / (rho * (1 - rho))
     given = stats.norm.pdf(rho, 0.8, 0.3) / np.diff(stats.norm.cdf([0, 1], 0.8, 0.3))
     assert_allclose(np.exp(tree["log_prior"]["rho"]), given if prior else default)
+
+
+@pytest.mark.parametrize("terms", ["id", "factor(id)", "1"])
+def test_an_excluded_series_has_no_past(terms):
+    walks = np.random.default_rng(0).normal(size=(3, 30)).cumsum(axis=1)
+    data = {"t": np.tile(np.arange(30), 3), "id": np.repeat(list("abc"), 30), "y": walks.ravel()}
+    fit = bn.Model(f"y ~ {terms}", noise="1", correlation=BY_ID).fit(data)
+    found = fit.predict({"t": [30, 31, 1e5]}, exclude="id")
+    assert_allclose(found.mean, found.mean[-1])
+    assert_allclose(found.variance, found.variance[-1])
+    paths = np.corrcoef(found.sample(2_000).T)
+    assert paths[0, 1] > paths[0, 2] + 0.2

@@ -11,6 +11,8 @@ from bayesnoise.inference.series import Links
 from .columns import Column
 from .table import Table
 
+_NO_SERIES = 1e200  # beyond any stored label, so that rows whose series is excluded have no past
+
 
 @dataclass(frozen=True)
 class AR1:
@@ -108,9 +110,10 @@ class History:
 
 def _keys(correlation: AR1, table: Table) -> np.ndarray:
     """Series + i × time, since NumPy sorts and searches complex numbers by one part and then the other."""
-    return (0 if correlation.by is None else table.values[correlation.by]) + 1j * table.values[
-        correlation.time
-    ]
+    time = 1j * table.values[correlation.time]
+    if correlation.by is None:
+        return time
+    return time + (_NO_SERIES if correlation.by in table.excluded else table.values[correlation.by])
 
 
 def _same_time(correlation: AR1, pair: Table, columns: Mapping[str, Column]) -> ValueError:
