@@ -75,3 +75,15 @@ def test_curves_share_their_scales_beside_a_group_term_as_beside_a_factor():
     )
     assert None not in grouped
     assert_allclose(grouped, plain, rtol=0.05)
+
+
+@pytest.mark.parametrize("dense", [True, False])
+@pytest.mark.parametrize("law", [{"family": "student_t"}, {"transform": "power"}])
+def test_a_design_states_the_shared_scales_under_any_law(law, dense):
+    model, data, _ = simulated(60, 30, dense)
+    design = bn.Model(model.formula, "1", **law).design(data)
+    pairs = list(zip(design.blocks[1:31], design._layout.blocks[1:31], strict=True))
+    assert any(used.sd or used.rate > 1 for _, used in pairs)
+    for stated, used in pairs:
+        assert stated.rate == used.rate
+        assert_allclose((stated.sd or 0) * stated.unit, (used.sd or 0) * used.unit)

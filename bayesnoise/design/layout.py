@@ -197,10 +197,8 @@ class Layout:
     def read(self, data: Any, exclude: Iterable[str] | str = (), new_levels: str = "raise") -> Table:
         """The inputs of new rows. The options are those of `Fit.predict`."""
         allows_new = checks.one_of("new_levels", new_levels, ("raise", "allow")) == "allow"
-        excluded, labels = (
-            (exclude,) if isinstance(exclude, str) else tuple(exclude or ()),
-            self.label_columns,
-        )
+        excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude or ())
+        labels = self.label_columns
         if unknown := [name for name in excluded if name not in labels]:
             raise ValueError(
                 f"exclude names {unknown[0]!r}, but the model's groups and factors are: {listing(labels)}."
@@ -271,6 +269,9 @@ def with_raw_target(layout: Layout) -> Layout:
     spec = replace(spec, formula=formula, priors=priors, family="normal", transform=None)
     law = Law(NormalShape(), raw)
     mean = Side.assemble("mean", layout.mean.terms, spec, raw.offset, raw.scale, layout.mean.groups)
+    # The scales that a crowded mean shares keep their size in the target's units, which a log does not have.
+    ratio = 1.0 if layout.spec.transform == "log" else layout.scale / raw.scale
+    mean = mean.with_scales_of(layout.mean, ratio)
     noise = Side.assemble(
         "noise", layout.noise.terms, spec, -2 * math.log(raw.scale), 1.0, layout.noise.groups
     )

@@ -1,6 +1,6 @@
 """One side of the model, the mean's Φ or the noise's Ψ: its terms laid side by side, in blocks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -105,6 +105,14 @@ class Side:
             labels = tuple(f"{label}[{each}]" if each else label for each in part.names)
             blocks.append(Block(label, name, start, labels, mean, sd, part.rate, scale, shift))
         return cls(terms, tuple(blocks), groups)
+
+    def with_scales_of(self, other: "Side", ratio: float) -> "Side":
+        """With any sd that the same terms hold fixed there, times `ratio`, and with their rates."""
+        blocks = tuple(
+            replace(own, sd=was.sd and ratio * was.sd, rate=was.rate) if own.sd is None else own
+            for own, was in zip(self.blocks, other.blocks, strict=True)
+        )
+        return replace(self, blocks=blocks)
 
     @property
     def unit(self) -> float:
