@@ -8,6 +8,7 @@ import pytest
 from scipy import stats
 
 import bayesnoise as bn
+from bayesnoise.auto import additive_spec
 
 
 def simulate(mean, sd=lambda d: 0.3, n=600, seed=0):
@@ -118,3 +119,24 @@ def test_a_large_search_keeps_whole_groups(monkeypatch):
     monkeypatch.setattr(sys.modules["bayesnoise.auto.search"], "_CELLS", 0)
     monkeypatch.setattr(sys.modules["bayesnoise.auto.search"], "_LEAST_ROWS", 600)
     assert "(1 | patient)" in bn.Model.auto(visits(0.4, levels=2500, rows=2), "y").formula
+
+
+@pytest.mark.parametrize(
+    ("cells", "advice"),
+    [
+        (pd.date_range("2024-01-01", periods=200).strftime("%d/%m/%Y"), "pd.to_datetime"),
+        (pd.date_range("2024-01-01", periods=200).strftime("%d %b %Y"), "pd.to_datetime"),
+        (pd.date_range("2024-01-01", periods=160).strftime("%d.%m.%Y").repeat(2), "pd.to_datetime"),
+        ([f"${1000 + 7 * i:,}" for i in range(200)], "pd.to_numeric"),
+        ([f"{i:05d}" for i in range(200)], "an identifier"),
+    ],
+)
+def test_dates_and_numbers_in_text_are_not_called_identifiers(cells, advice):
+    (note,) = additive_spec({"when": list(cells), "y": np.arange(len(cells))}, "y", None)[1]
+    assert advice in note
+
+
+def test_a_run_that_repeats_is_a_unit():
+    repeated = np.arange(60) // 6
+    data = {"run": repeated, "home_run": repeated, "y": np.arange(60)}
+    assert additive_spec(data, "y", None)[0].formula == "y ~ s(home_run) + (1 | run)"

@@ -173,3 +173,26 @@ def test_a_single_value_beside_columns_serves_every_new_row():
 def test_a_bound_or_a_written_date_among_numbers_gets_its_own_advice(cell, advice):
     with pytest.raises(ValueError, match=advice):
         LINE.fit({"x": [1, 2, 3, 4], "y": [cell, "1", "2", "3"]})
+
+
+@pytest.mark.parametrize(
+    ("labels", "retyped"),
+    [
+        ([f"{i:03d}" for i in range(6)], 3),
+        (list(range(6)), "003"),
+        (list("ABCDEF"), "d"),
+        (list(pd.date_range("2024-01-01", periods=6)), "2024-01-04"),
+    ],
+)
+def test_a_new_level_that_is_a_known_one_retyped_is_named(labels, retyped):
+    fit = bn.Model("y ~ (1 | g)", "1").fit({"g": labels * (N // 6), "y": NOISE})
+    fit.predict({"g": [labels[3], "another"]})
+    with pytest.warns(bn.FitWarning, match="counts as a new level"):
+        fit.predict({"g": [retyped]})
+    with pytest.warns(bn.FitWarning, match="counts as a new level"):
+        fit.update({"g": [retyped], "y": [0.0]})
+
+
+def test_a_grouping_whose_name_ends_in_a_space_is_read():
+    data = {"g ": list("ABCDEF") * (N // 6), "y": NOISE + np.arange(N) % 6}
+    assert np.ptp(bn.Model("y ~ (1 | `g `)", "1").fit(data).predict(data).mean) > 4

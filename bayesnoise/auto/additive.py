@@ -7,14 +7,14 @@ import numpy as np
 
 from bayesnoise.design import limits
 from bayesnoise.design.columns import Source
-from bayesnoise.design.kinds import doubts_on_kind, kind_of
+from bayesnoise.design.kinds import advice_on_labels, doubts_on_kind, kind_of
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.syntax import quote
 
 from .groups import group_term
 
 _ID_WORD = re.compile(r"(^|[\W_])(id|uuid|key|idx|row_?names?|unnamed: \d+)$|^id[\W_]|^(index|row|)$", re.I)
-_UNIT_WORD = re.compile(r"(^|[\W_])(subject|subj|patient|participant|batch|plate)$", re.I)
+_UNIT_WORD = re.compile(r"(^|[\W_])(subject|subj|patient|participant|batch|plate)$|^run$", re.I)
 _MANY_LEVELS = 150  # text with more names things, and not kinds of them
 _ID_SUFFIX = re.compile(r"[a-z]I[dD]$")
 _FULL_CURVES, _SMALL_CURVES = 40, 150  # with more numeric inputs than these: small curves, then lines
@@ -42,8 +42,13 @@ def additive_spec(
             terms.append(f"{role}({quote(name)})")
         elif role == "group":
             groups.append(group_term(name))
+            if advice := _advice(source, name):
+                notes.append(f"{name!r} is text, and was tried as a group; {advice}.")
+        elif role == "identifier":
+            advice = _advice(source, name)
+            notes.append(f"Left out {name!r}, which is text; {advice}." if advice else identifier_note(name))
         else:
-            notes.append(identifier_note(name) if role == "identifier" else f"Left out {name!r}: {role}.")
+            notes.append(f"Left out {name!r}: {role}.")
     for i in curves if len(curves) <= _SMALL_CURVES else ():
         terms[i] = f"s({terms[i]})" if len(curves) <= _FULL_CURVES else f"s({terms[i]}, k=5)"
     mean, noise = (" + ".join(each) or "1" for each in (terms + groups, terms))
@@ -58,6 +63,16 @@ def idle_group_note(name: str) -> str:
     return f"Left out {name!r}, an identifier whose rows are no more alike than any others."
 
 
+def _advice(source: Source, name: str) -> str | None:
+    """Dates and numbers that are stored as text have as many labels as an identifier."""
+    is_unit = _is_named_id(name) or _UNIT_WORD.search(name.strip())
+    return None if is_unit else advice_on_labels(source.series(name))
+
+
+def _is_named_id(name: str) -> bool:
+    return bool(_ID_WORD.search(name.strip()) or _ID_SUFFIX.search(name))
+
+
 def _role(source: Source, name: str) -> str:
     """One of "plain", "curve", "factor", "basis", "group", "identifier"; or why it is left out."""
     if np.ndim(source.raw(name)) > 1:
@@ -69,9 +84,8 @@ def _role(source: Source, name: str) -> str:
         return "most of its values are missing"
     if distinct == 1:
         return "it is constant"
-    named = bool(_ID_WORD.search(name.strip()) or _ID_SUFFIX.search(name))
     repeats = limits.FEW_GROUPS < distinct <= 0.9 * rows
-    named = named or (repeats and bool(_UNIT_WORD.search(name.strip())))
+    named = _is_named_id(name) or (repeats and bool(_UNIT_WORD.search(name.strip())))
     if kind == "text" or (kind == "number" and named and not (source.learn(name, "any")[1] % 1 > 0).any()):
         if distinct > 0.9 * rows:
             return "identifier"

@@ -14,7 +14,7 @@ from bayesnoise._util.warnings import warn
 from . import limits
 from .alignment import aligned, labels_of, order_of, unmasked
 from .censoring import read_sides
-from .kinds import advice_on_text, doubts_on_kind, kind_of, level_label, merged_labels, plain
+from .kinds import advice_on_text, doubts_on_kind, kind_of, level_label, merged_labels, plain, retyped_labels
 from .times import DAY, DURATION, PLAIN, Times, from_days
 
 NEW_LEVEL = -2.0  # as an open column stores a level that has no label
@@ -143,9 +143,8 @@ class Source:
                     f"{column.name!r} has {values.shape[1]} columns; the model has {column.width}."
                 )
             return values
-        if column.is_optional and column.name.casefold() not in (
-            name.strip().casefold() for name in self.names
-        ):
+        # A name that is all but right is a slip, which `series` points out.
+        if column.is_optional and _folded(column.name) not in map(_folded, self.names):
             return np.full(len(self.index), NEW_LEVEL)
         series = self.series(column.name)
         if column.kind == "censoring":
@@ -165,6 +164,7 @@ class Source:
         known = set(column.levels)
         if not column.is_open and (unseen := [label for label in labels if label not in known]):
             raise unseen_level(column.name, unseen[0], column.levels)
+        warn(retyped_labels(column.name, labels, known))
         return _positions(codes, labels, column.levels)
 
     def with_new_levels(self, column: Column) -> Column:
@@ -172,6 +172,7 @@ class Source:
         if not column.is_open:
             return column
         added = set(_factorize(self.series(column.name))[1]) - set(column.levels)
+        warn(retyped_labels(column.name, added, column.levels))
         return replace(column, levels=(*column.levels, *sorted(added)))
 
     def _first_like(self, own: pd.Index) -> pd.Index:
@@ -210,6 +211,10 @@ def drop_unused_levels(column: Column, values: np.ndarray) -> tuple[Column, np.n
             "merge rare levels, or if it is an identifier give it a group term, as in (1 | id)."
         )
     return replace(column, levels=tuple(column.levels[i] for i in used)), codes.astype(float)
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()
 
 
 def _is_shuffle(a: pd.Index, b: pd.Index) -> bool:

@@ -1,6 +1,7 @@
 """What a column means, whatever type stores it: a number, a time or a label."""
 
 import re
+from collections.abc import Collection, Iterable
 from typing import Any, Literal
 
 import pandas as pd
@@ -8,7 +9,13 @@ from pandas.api import types
 
 _PADDED = r"0\d+"
 _FORMATTED_NUMBER = r"[-+−(]?[$€£¥]?\s?[-−]?\d[\d\s.,'’]*[%$€£¥)]?"
-_FORMATTED_DATE = r"\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}\b.*|\d{4}-\d\d"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_FORMATTED_DATE = (
+    r"\d{1,4}[/.-]\d{1,2}[/.-]\d{1,4}\b.*|\d{4}-\d\d|"
+    rf"(?:\d\d?[ -]{_MONTH}|{_MONTH} \d\d?,?)[ -]\d{{2,4}}\b.*"
+)
+_AS_DATES = "if the column holds dates, convert it with pd.to_datetime, whose dayfirst= sets the order"
+_AS_NUMBERS = "if the column holds numbers, strip its units and separators, and convert it with pd.to_numeric"
 _MANY_LEVELS = 20
 
 
@@ -79,8 +86,18 @@ def advice_on_text(cell: str) -> str:
             "others 'none' in a new column, and name that in censored="
         )
     if re.fullmatch(_FORMATTED_DATE, cell.strip()):
-        return "if the column holds dates, convert it with pd.to_datetime, whose dayfirst= sets the order"
+        return _AS_DATES
     return "correct the cell, or use factor() if the column is a category"
+
+
+def advice_on_labels(series: pd.Series) -> str | None:
+    """For a column that was read as labels, if its text looks like dates or numbers."""
+    if _is_categorical(series) or not _holds_text(series) or _are_codes(counts := _spellings(series)):
+        return None
+    for pattern, advice in ((_FORMATTED_DATE, _AS_DATES), (_FORMATTED_NUMBER, _AS_NUMBERS)):
+        if _mostly(counts, counts.index.str.fullmatch(f"(?:{pattern})")):
+            return advice
+    return None
 
 
 def merged_labels(series: pd.Series) -> list[str]:
@@ -90,6 +107,23 @@ def merged_labels(series: pd.Series) -> list[str]:
         if (other := first.setdefault(level_label(text), text)) != text:
             return [f"In {series.name!r}, {other!r} and {text!r} are one level; rename one if they differ."]
     return []
+
+
+def retyped_labels(name: str, labels: Iterable[str], known: Collection[str]) -> list[str]:
+    """A sentence on a new label that differs from a known one only as files and types make them differ."""
+    if not (new := set(labels).difference(known)):
+        return []
+    spellings = {_loosely(each): each for each in known}
+    if not (alike := sorted(each for each in new if _loosely(each) in spellings)):
+        return []
+    return [
+        f"In {name!r}, {alike[0]!r} counts as a new level, though the training rows have "
+        f"{spellings[_loosely(alike[0])]!r}; if they are one, store the column as it was in training."
+    ]
+
+
+def _loosely(label: str) -> str:
+    return label.casefold().removesuffix(" 00:00:00").lstrip("0")
 
 
 def _is_categorical(series: pd.Series) -> bool:
