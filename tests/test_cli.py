@@ -18,6 +18,7 @@ import bayesnoise as bn
 from bayesnoise.cli import arguments, commands, main
 from bayesnoise.comparison import cross_validation, held_out
 from bayesnoise.inference.shapes import SHAPES
+from bayesnoise.reporting import recipe
 
 
 class Run(NamedTuple):
@@ -490,3 +491,24 @@ def test_a_librarys_notice_of_future_changes_is_not_shown(run, monkeypatch):
     monkeypatch.setattr(commands, "compare", noisy)
     with warnings.catch_warnings(action="always"):
         assert run("compare").err == "warning: Check the fit.\n"
+
+
+@pytest.mark.parametrize("terms", ["x + (1 | plate)", "(1 | plate)"])
+def test_a_file_without_a_grouping_is_of_a_new_level(run, wavy, terms):
+    wavy.assign(plate=np.arange(200) // 20).to_csv("plates.csv", index=False)
+    assert run("fit plates.csv --noise 1 --out fit.nc --formula", f"y ~ {terms}").status == 0
+    done = run("predict fit.nc data.csv")
+    assert_allclose(done.frame()["variance"], bn.load("fit.nc").predict(wavy).variance)
+    assert "no column 'plate'" in done.err
+    assert "no column" not in run("predict fit.nc plates.csv").err
+
+
+def test_the_code_of_a_report_makes_the_marks_of_bounds(run, assay):
+    assert run("fit cells.csv --noise 1 --out fit.nc --formula", "y ~ x").status == 0
+    fit, names = bn.load("fit.nc"), {"bn": bn, "data": pd.read_csv("cells.csv")}
+    exec("\n".join(recipe.fit_code(fit._fitted)), names)
+    assert_allclose(names["fit"].summary()["mean"], fit.summary()["mean"], rtol=1e-6)
+    result = bn.compare(names["model"], names["data"], methods="ml", folds=2)
+    names["data"] = pd.read_csv("cells.csv")
+    exec("\n".join(recipe.comparison_code(result)), names)
+    assert_allclose(names["result"].scores, result.scores)

@@ -4,12 +4,13 @@ from argparse import Namespace
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
+from typing import cast
 
 import pandas as pd
 
 from bayesnoise._util.warnings import warn
 from bayesnoise.auto import Plan, additive_spec
-from bayesnoise.design.censoring import read_sides
+from bayesnoise.design.censoring import marks_name, read_sides
 from bayesnoise.design.series import AR1
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.syntax import quote
@@ -51,18 +52,25 @@ def models_and_rows(arguments: Namespace) -> tuple[dict[str, Model], pd.DataFram
 
 
 def rows_to_predict(arguments: Namespace, fit: Fitted) -> pd.DataFrame:
-    columns: dict[str, Kind] = {}
-    for column in fit.layout.inputs:
-        if column.kind == "text" and column.name in (arguments.exclude or ()):
-            continue
-        if column.kind == "matrix":
-            raise _needs_python(column.name)
-        columns[column.name] = "any" if column.kind == "censoring" else column.kind
-    levels = {column.name: column.levels for column in fit.layout.inputs if column.kind == "text"}
+    excluded = arguments.exclude or ()
+    inputs = [each for each in fit.layout.inputs if each.kind != "text" or each.name not in excluded]
+    if matrix := next((each.name for each in inputs if each.kind == "matrix"), None):
+        raise _needs_python(matrix)
+    columns = {each.name: cast(Kind, each.kind) for each in inputs}
     contents = read_file(
-        arguments.file, columns, others=not columns, levels=levels, totals=False, options=_options(arguments)
+        arguments.file,
+        columns,
+        optional=[each.name for each in inputs if each.is_optional],
+        levels={each.name: each.levels for each in fit.layout.inputs if each.kind == "text"},
+        totals=False,
+        options=_options(arguments),
     )
     data = contents.frame
+    warn(
+        f"The file has no column {name!r}, so its rows are predicted as those of a new level."
+        for name in columns
+        if name not in data
+    )
     gaps = [line for line in contents.skipped if data.index[0] < line < data.index[-1]]
     if gaps and not arguments.lines:
         line = gaps[0]
@@ -147,7 +155,7 @@ def _training_rows(arguments: Namespace, specs: list[Spec]) -> tuple[pd.DataFram
     if sides is None or not sides.any():
         return data, arguments.censored
     if (name := arguments.censored) is None:
-        name = f"{target} (censored)"
+        name = marks_name(target)
         if name in data:
             raise ValueError(f"The file has a column {name!r} already; give it as --censored, or rename it.")
         return data.assign(**{name: sides}), name

@@ -6,6 +6,11 @@ import pandas as pd
 _SIDES = {"left": -1.0, "-1": -1.0, "none": 0.0, "0": 0.0, "-0": 0.0, "right": 1.0, "1": 1.0}
 
 
+def marks_name(target: str) -> str:
+    """Of the column that the command line makes from a target's cells such as <0.5."""
+    return f"{target} (censored)"
+
+
 def read_sides(series: pd.Series) -> np.ndarray:
     """−1 where the truth is below the target, 1 where it is above, 0 where it is the target; or NaN."""
     codes, values = pd.factorize(series)

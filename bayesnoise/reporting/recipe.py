@@ -10,6 +10,7 @@ from bayesnoise._version import __version__
 from bayesnoise.comparison.cross_validation import Comparison
 from bayesnoise.comparison.fits import FitComparison
 from bayesnoise.comparison.simulation import Study
+from bayesnoise.design.censoring import marks_name
 from bayesnoise.design.spec import Normal, Spec, describe_prior
 from bayesnoise.fitting.registry import OWN_DRAWS, method_of
 from bayesnoise.model import Model, plan_of, spec_of
@@ -21,7 +22,7 @@ _LONGEST_FOLDS = 600  # characters; longer splits are left to the reader, who ma
 
 
 def fit_code(fit: Fitted, name: str = "fit") -> list[str]:
-    options, lines = fit.options, [_model_code(fit.layout.spec)]
+    options, lines = fit.options, [*_marks_code(fit.layout.spec), _model_code(fit.layout.spec)]
     if fit.method == OWN_DRAWS:
         return [*lines, f"{name} = bn.from_draws(model.design(data), trace)  # trace: your own PyMC run"]
     arguments: dict[str, Any] = {"method": fit.method, "seed": options.seed}
@@ -48,7 +49,8 @@ def comparison_code(result: Comparison) -> list[str]:
     given += [] if "weights" in settings else weights
     given += [] if result.truth is None else [f"truth={_generator_code(result.truth, 'truth')}"]
     weights = [f"weights={settings['weights']!r}"] if "weights" in settings else weights
-    lines = [] if "" in result._models else ["model = {}"]
+    lines = _marks_code(spec_of(next(iter(result._models.values()))))
+    lines += [] if "" in result._models else ["model = {}"]
     for name, model in result._models.items():
         lines.append(_chosen_code(model, f"model[{name!r}]" if name else "model", weights))
     return [*lines, _call("result = bn.compare", given, settings)]
@@ -91,6 +93,19 @@ def _chosen_code(model: Model, name: str, weights: list[str]) -> str:
     )
     given = {key: getattr(start, key) for key in is_open if not is_open[key]}
     return _call(f"{name} = bn.Model.auto", ["data", repr(start.target), *weights], given)
+
+
+def _marks_code(spec: Spec) -> list[str]:
+    """For the column that the command line makes, and that the user's file lacks."""
+    if spec.censored != marks_name(spec.target):
+        return []
+    return [
+        f"if {spec.censored!r} not in data:  # mark the targets that are bounds, such as <0.5",
+        f"    cells = data[{spec.target!r}].astype(str).str.strip()",
+        "    sides = {'<': 'left', '≤': 'left', '>': 'right', '≥': 'right'}",
+        f"    data[{spec.censored!r}] = cells.str[0].map(sides).fillna('none')",
+        f"    data[{spec.target!r}] = cells.str.lstrip('<≤>≥= ').astype(float)",
+    ]
 
 
 def _model_code(spec: Spec, name: str = "model") -> str:

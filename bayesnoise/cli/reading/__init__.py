@@ -23,7 +23,8 @@ def read_file(
     columns: Mapping[str, Kind],
     *,
     options: ReadOptions,
-    others: bool = False,  # whether to add every other named column that is not empty
+    others: bool = False,  # whether to add every other named column that is not empty, as with no `columns`
+    optional: Collection[str] = (),  # those of `columns` that the file may lack
     levels: Mapping[str, Collection[str]] | None = None,  # a cell that matches one is given its spelling
     totals: bool = True,  # whether to skip a last row that has no label but is the sum of the rows above
     bounded: str | None = None,  # the column in which a cell such as "<0.5" is that number with a side
@@ -35,7 +36,10 @@ def read_file(
     try:
         grids = open_sheets(data, options) if data.startswith(SIGNATURES) else open_text(data, options)
         header = find_header(grids, columns)
-        names, style = header.choose(columns, others), header.style(options)
+        if absent := [name for name in optional if not header.has(name)]:
+            columns = {name: kind for name, kind in columns.items() if name not in absent}
+            header = find_header(grids, columns)
+        names, style = header.choose(columns, others or not columns), header.style(options)
         samples = {i: header.sample(i) for i in names if columns.get(names[i]) not in ("text", "date")}
         table, skipped = read_rows(header, names, samples, style, set().union(*levels.values()))
         cells, sides = {name: table.pop(i).rename(name) for i, name in names.items()}, None

@@ -45,6 +45,9 @@ class Header(NamedTuple):
         mark = "" if len(marks) > 1 else min(marks, default="." if separator in (",", NO_SEPARATOR) else "")
         return Style(options, separator, marks, mark, date_orders(text))
 
+    def has(self, name: str) -> bool:
+        return fold(name) in map(fold, self.cells)
+
     def choose(self, wanted: Collection[str], others: bool) -> dict[int, str]:
         """Return the name in the result of each position to read."""
         names: dict[int, str] = {}
