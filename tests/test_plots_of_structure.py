@@ -1,6 +1,8 @@
 """Plots and reports of groups, cycles, curves by level and many inputs."""
 
+import base64
 from functools import cache
+from xml.etree import ElementTree
 
 import numpy as np
 import pandas as pd
@@ -113,3 +115,30 @@ def test_curves_by_level_depart_from_the_average_curve_and_add_up_to_the_mean():
     assert np.ptp(curve + b - fit.predict({"x": x, "g": ["b"] * len(x)}).mean) < 1e-8
     for ax in (shared, by):
         assert np.median(np.diff(edges(ax.collections[0], x), axis=0)) < 0.15
+
+
+@pytest.mark.parametrize("least", [0, -2, 0.25])
+def test_a_log_that_runs_straight_is_drawn_over_the_range_of_its_rows(least):
+    x, z, noise = np.random.default_rng(0).lognormal(size=(3, 80))
+    x = np.where(x < 0.5, least, x)
+    fit = bn.Model("y ~ s(log(x, lo=1)) + z", "1").fit({"x": x, "z": z, "y": np.log(x + 3) + noise})
+    for plot in (plots.predictive, plots.noise, plots.centiles, plots.effects):
+        ax = plot(fit).axes[0]
+        assert ax.get_xscale() == ("log" if least > 0 else "linear")
+        assert ax.get_xlim()[0] < least
+    assert_allclose(plots.surface(fit).axes[0].get_xlim(), [least, x.max()], atol=1e-9)
+
+
+@pytest.mark.filterwarnings("error:Attempting to set identical")
+def test_the_effect_of_a_process_leaves_out_its_constant_input(wavy):
+    (ax,) = plots.effects(bn.Model("y ~ gp(x, c)", "1").fit(wavy.assign(c=1.0))).axes
+    assert (ax.get_xlabel(), ax.get_ylabel()) == ("x", "change in y")
+
+
+def test_the_levels_of_a_group_stay_text_and_stay_apart():
+    labels = [f"$Study\x0b of the year 2024, subject {i}$" for i in range(6)]
+    data = {"g\x0c": labels * 10, "y": np.random.default_rng(0).normal(size=60)}
+    fit = bn.Model("y ~ (1 | `g\x0c`)", "1").fit(data)
+    assert len({each.get_text() for each in plots.effects(fit).axes[0].get_xticklabels()}) == 6
+    (section,) = fit_page._effects(fit._fitted)
+    ElementTree.fromstring(base64.b64decode(section.pictures[0].source.partition(",")[2]))

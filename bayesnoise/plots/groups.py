@@ -18,12 +18,10 @@ _MOST_NAMED, _MOST_DRAWN = 24, 150
 def group_panels(fit: Fitted, sides: tuple[str, ...], level: float) -> list[tuple[str, Panel]]:
     """One for each effect, after its label."""
     found: list[tuple[str, Panel]] = []
-    for grouping in dict.fromkeys(
-        g.label for side in sides for g in fit.layout.side(side).groups if g.effects
-    ):
-        for (side, effect), rows in group_effects(fit, grouping, level).groupby(
-            ["side", "effect"], sort=False
-        ):
+    groupings = (group.label for side in sides for group in fit.layout.side(side).groups if group.effects)
+    for grouping in dict.fromkeys(groupings):
+        effects = group_effects(fit, grouping, level)
+        for (side, effect), rows in effects.groupby(["side", "effect"], sort=False):
             if side in sides:
                 label = f"({'1' if effect == 'intercept' else effect} | {grouping})"
                 found.append((label, partial(_draw, rows.sort_values("mean"), side, label)))
@@ -38,9 +36,8 @@ def _draw(ranked: pd.DataFrame, side: str, label: str, ax: Axes) -> None:
     ax.vlines(ranks + 1, lower, upper, color=style.GREY, linewidth=1.5 if n <= _MOST_NAMED else 0.6)
     ax.plot(ranks + 1, centre, "o", color=style.INK, markersize=4 if n <= _MOST_NAMED else 1.5)
     if n <= _MOST_NAMED:
-        names = [name[:14] for name in ranked.index]
-        ax.set_xticks(ranks + 1, names, rotation=90, fontsize="small", parse_math=False)
+        names = [style.short(name, 18) for name in ranked.index]
+        ax.set_xticks(ranks + 1, names, rotation=90, fontsize="small", **style.LITERAL)
     shown = "" if len(ranks) == n else f": {len(ranks)} of {n:,} levels"
-    ax.set_xlabel(f"{ranked.index.name}, ranked{shown}", parse_math=False)
-    ax.set_ylabel(ranked["unit"].iloc[0], parse_math=False)
-    ax.set_title(f"{label} in the {side}", parse_math=False)
+    x = f"{ranked.index.name}, ranked{shown}"
+    style.label(ax, title=f"{label} in the {side}", x=x, y=ranked["unit"].iloc[0])

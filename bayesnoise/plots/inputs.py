@@ -66,10 +66,9 @@ class Variable:
         ends = [layout.table.values[name].min(), layout.table.values[name].max()]
         for each in layout.supports:  # an updated fit holds only its new rows, but knows the first range
             if isinstance(each, Range) and each.input.column == name and not each.period:
-                ends += (
-                    list(np.exp([each.lo, each.hi])) if each.input.wrapper == "log" else [each.lo, each.hi]
-                )
-        log = any(each.column == name and each.wrapper == "log" for each in layout.spec.inputs)
+                ends += [_stored(each.input, end) for end in (each.lo, each.hi)]
+        is_logged = any(each.column == name and each.wrapper == "log" for each in layout.spec.inputs)
+        log = is_logged and min(ends) > 0  # with lo=, a log takes any number
         median = np.quantile(sample, 0.5, weights=table.weights, method="inverted_cdf")
         own = [each.spec for each in layout.mean.terms + layout.noise.terms if each.spec.period]
         periods = [each.period or np.inf for each in own if each.inputs[0] == Input(name)]
@@ -151,8 +150,8 @@ def variables_of(layouts: Iterable[Layout]) -> dict[str, Variable]:
                 found[column.name] = new
             elif not old.levels:
                 span = min(old.span[0], new.span[0]), max(old.span[1], new.span[1])
-                period = min(old.period, new.period)
-                found[column.name] = replace(old, span=span, log=old.log or new.log, period=period)
+                log, period = (old.log or new.log) and span[0] > 0, min(old.period, new.period)
+                found[column.name] = replace(old, span=span, log=log, period=period)
     return found
 
 
@@ -311,6 +310,15 @@ def date_ticks(axis: Any, zone: str | None) -> None:
 def _epoch() -> float:
     """Stored dates count days from 1970, and matplotlib's from an epoch that a user can move."""
     return float(dates.date2num(np.datetime64("1970-01-01")))
+
+
+def _stored(each: Input, value: float) -> float:
+    """The inverse of `Table.of`. Rounding keeps a zero a zero."""
+    if each.wrapper != "log":
+        return value
+    if each.lo is not None and value < np.log(each.lo):
+        return each.lo * round(1 + value - np.log(each.lo), 12)
+    return np.exp(value)
 
 
 def _levels(layout: Layout, column: Column) -> dict[float, str]:

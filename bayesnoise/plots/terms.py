@@ -14,11 +14,12 @@ from matplotlib.figure import Figure
 from bayesnoise._util import checks
 from bayesnoise.design.bases import Levels, Matrix
 from bayesnoise.design.columns import listing
+from bayesnoise.design.process import Process
 from bayesnoise.design.side import Side
 from bayesnoise.design.spec import SIDES
 from bayesnoise.design.support import Cells, Range
 from bayesnoise.design.table import Table
-from bayesnoise.design.terms import Term
+from bayesnoise.design.term import Term
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
 
@@ -88,7 +89,11 @@ class Effect:
 
     @property
     def inputs(self) -> list[str]:
-        return list(dict.fromkeys(each.column for each in self.term.spec.all_inputs))
+        """Those that it follows. A process has dropped any that is constant."""
+        inputs = self.term.spec.all_inputs
+        if isinstance(basis := self.term.bases[0], Process):
+            inputs = tuple(axis.input for axis in basis.axes)
+        return list(dict.fromkeys(each.column for each in inputs))
 
     @property
     def measure(self) -> str:
