@@ -170,3 +170,18 @@ def test_advice_to_use_ar1_says_what_it_would_refuse():
     data = dependence.series(rng(), 0.7)
     assert "AR1 can't take family='student_t'" in on_structure("y ~ t", data, family="student_t")
     assert "can't take" not in on_structure("y ~ t", data)
+
+
+@pytest.mark.parametrize("noise", [rng().standard_t(2, 400), rng().lognormal(size=400)])
+def test_a_series_is_offered_no_shape_that_it_would_refuse(noise):
+    data = line(noise).assign(t=np.arange(400))
+    said = on_shape(data, noise="1", correlation=bn.AR1("t"))
+    assert "without correlation=" in said
+
+
+def test_a_series_is_not_offered_the_correlation_that_it_has():
+    shocks = rng().normal(size=403)
+    data = line(np.convolve(shocks, [1, 3, 3, 1], "valid")).assign(t=np.arange(400))
+    said = on_structure("y ~ x", data, noise="1", correlation=bn.AR1("t"))
+    assert "more than AR1('t') allows" in said
+    assert "Fit with correlation" not in said

@@ -61,3 +61,12 @@ def test_a_prior_so_far_out_that_the_noise_absorbs_it_conflicts(method):
     for slope, conflicts in ((bn.Normal(55, sd=1), True), (bn.Normal(0.55, sd=0.1), False)):
         fit = bn.Model("foodexp ~ income", "log(income)", priors={"mean.income": slope}).fit(few, method)
         assert any("conflicts" in each for each in bn.diagnose(fit).problems) == conflicts
+
+
+def test_a_crowded_mean_is_set_against_one_that_shares_its_scales_too():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(40, 60))
+    data = {f"x{i}": each for i, each in enumerate(x.T)}
+    model = bn.Model("y ~ " + " + ".join(data), "1", priors={"mean.x0": bn.Normal(0, sd=0.2)})
+    fit = model.fit(data | {"y": x @ rng.normal(size=60) / 4 + rng.normal(size=40) / 2})._fitted
+    assert not any(each.is_problem for each in priors.assess(fit))

@@ -14,12 +14,12 @@ from scipy import special
 
 from bayesnoise._util.findings import Finding
 from bayesnoise.design.columns import listing
-from bayesnoise.design.layout import build_layout
 from bayesnoise.design.spec import Described
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting import prior_density
 from bayesnoise.fitting.methods import Options
 from bayesnoise.fitting.prior_draws import draw_prior
+from bayesnoise.fitting.processes import lay_out
 from bayesnoise.fitting.registry import METHODS
 from bayesnoise.inference.gaussian_posterior import GaussianPosterior
 from bayesnoise.inference.sampled_posterior import SampledPosterior
@@ -89,7 +89,7 @@ def _loss(fit: Fitted, drawn: SampledPosterior, name: str) -> float:
     """The log likelihood that a typical draw would gain under the default prior."""
     layout, spec = fit.layout, fit.layout.spec
     others = {key: each for key, each in spec.priors.items() if key not in (name, *spec.pymc_priors)}
-    free = build_layout(replace(spec, priors=others), Training(layout.columns, layout.table))
+    free = lay_out(replace(spec, priors=others), Training(layout.columns, layout.table))
     refit = fit_layout(free, Options.checked("laplace", fit.options.seed, None, None))
     without = total_log_likelihood(refit, chains_of(refit.posterior, _LOSS_DRAWS, np.random.default_rng(0)))
     own = total_log_likelihood(fit, drawn.every(max(drawn.components // _LOSS_DRAWS, 1)))

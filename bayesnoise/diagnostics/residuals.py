@@ -14,7 +14,7 @@ from bayesnoise._util.findings import Finding
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.limits import MAX_K
 from bayesnoise.design.syntax import quote
-from bayesnoise.design.terms import Term
+from bayesnoise.design.term import Term
 from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import LeaveOneOut, effective_rows, quantile_bins

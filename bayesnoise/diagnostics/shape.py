@@ -12,10 +12,8 @@ from .residuals import FALSE_ALARM
 
 _LEAST_ROWS = 20  # to say anything of a shape
 _SKEW, _KURTOSIS = 0.4, 0.8  # the least that matter
-_FAR, _FAR_EXCESS = (
-    0.004,
-    1.5,
-)  # a growth chart's outermost centile, and the least excess beyond it that matters
+_FAR = 0.004  # a growth chart's outermost centile
+_FAR_EXCESS = 1.5  # the least excess beyond it that matters
 _HEAP_ROWS, _HEAP_SHARE, _HEAP_RATIO, _HEAP_VALUES = 8, 0.02, 4, 10
 _NO_FREER = "No shape here is freer; look for a missing input, or for two kinds of row mixed together."
 
@@ -113,7 +111,9 @@ def skew_remedy(fit: Fitted) -> str:
         steps += ["family='skew_t'"]
     if spec.transform == "log" and spec.standardize:
         steps += ["transform='power' in place of the log"]
-    return _fit_with(fit, steps) if steps else _loosen(fit, "skew")
+    remedy = _fit_with(fit, steps) if steps else _loosen(fit, "skew")
+    may_log = spec.correlation and spec.transform is None and fit.layout.target.min() > 0
+    return f"{remedy} Or keep it, and try transform='log'." if may_log else remedy
 
 
 def heavy_tail_remedy(fit: Fitted) -> str:
@@ -124,6 +124,8 @@ def heavy_tail_remedy(fit: Fitted) -> str:
 
 
 def _fit_with(fit: Fitted, steps: list[str]) -> str:
+    if fit.layout.history:
+        return f"Fit with {' or '.join(steps)}, but without correlation=, which takes only Gaussian noise."
     return f"Fit {'all the rows anew ' if fit.carried else ''}with {' or '.join(steps)}."
 
 

@@ -105,11 +105,18 @@ def _of_series(layout: Layout, series: Series) -> Finding:
             f"s({quote(time)}, period=...), with the exact period."
         )
         return Finding("pattern", "problem", text)
-    where, argument = (f" within each {by!r}", f", by={by!r}") if by else ("", "")
+    where, correlation = f" within each {by!r}" if by else "", AR1(time, by)
+    if correlation == layout.spec.correlation:
+        text = (
+            f"The noise is correlated along {time!r}{where}, more than {correlation} allows: neighbouring "
+            f"residuals still have a correlation of {series.correlation:.2f}. Give the mean a term for "
+            "any trend or cycle, or fit rows that are further apart."
+        )
+        return Finding("dependence", "problem", text)
     text = (
         f"The noise is correlated along {time!r}{where}: neighbouring residuals have a correlation of "
         f"{series.correlation:.2f}, which no smooth curve explains. {_OVERSURE} Fit with "
-        f"correlation=bn.AR1({time!r}{argument}).{_before_ar1(layout)}"
+        f"correlation=bn.{correlation}.{_before_ar1(layout)}"
     )
     if not by and layout.columns[time].kind != "date":
         text += f" If the neighbours are instead repeats of one sample, {_grouping(layout)}."
