@@ -142,3 +142,12 @@ def test_the_levels_of_a_group_stay_text_and_stay_apart():
     assert len({each.get_text() for each in plots.effects(fit).axes[0].get_xticklabels()}) == 6
     (section,) = fit_page._effects(fit._fitted)
     ElementTree.fromstring(base64.b64decode(section.pictures[0].source.partition(",")[2]))
+
+
+def test_a_group_and_a_series_of_the_same_label_are_drawn_together(wavy):
+    data = wavy.assign(id=np.arange(200) // 20, t=np.arange(200))
+    models = {
+        "group": bn.Model("y ~ x + (1 | id)", "1"),
+        "series": bn.Model("y ~ x", "1", correlation=bn.AR1("t", by="id")),
+    }
+    assert len(plots.predictive({name: each.fit(data) for name, each in models.items()}).axes) == 2

@@ -100,11 +100,11 @@ class Cut:
         return Dots(track.place(x, self.grid), y, shown.censored, note)
 
     def _table(self, fit: Fitted, values: np.ndarray) -> Table:
-        table = held_table(self.variables, {self.varied.name: values})
+        table, layout = held_table(self.variables, {self.varied.name: values}), fit.layout.without_history()
         # By way of the users' form, because two fits may store one column differently.
-        return fit.layout.without_history().read(
+        return layout.read(
             {name: self.variables[name].column.decode(v) for name, v in table.values.items()},
-            exclude=[name for name in table.excluded if name in fit.layout.label_columns],
+            exclude=[name for name in table.excluded if name in layout.label_columns],
         )
 
 
