@@ -19,7 +19,7 @@ from bayesnoise.results.rows import Rows
 _FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000  # in the sample of a large fit
 _WORK, _WORK_A_DRAW = 2e10, 2_000  # multiplications, or their worth in time
 _MOST_REFITS, _REFIT_FROM, _REFIT_WORK = 10, 0.5, 1e9  # the second is an influence
-_CHANCE = 0.95
+CHANCE_LEVEL = 0.95  # the share of calibrated regions, bins or residuals that a range by chance holds
 _OWN_SEED = 0x5EED_CE25_0BED  # under a common seed, these uniforms would repeat an input of simulated data
 _MOST_REGIONS, _MOST_LEVELS, _ROWS_A_REGION = 5, 8, 20
 
@@ -133,7 +133,7 @@ def coverage_by_region(fit: Fitted, loo: LeaveOneOut, level: float = 0.9) -> pd.
                 found.append((column.name, region, effective_rows(weights[members]), share))
     table = pd.DataFrame(found, columns=["input", "region", "rows", "coverage"])
     rows = table["rows"].to_numpy(float)
-    lower, upper = stats.binom.interval(_CHANCE, rows, level)
+    lower, upper = stats.binom.interval(CHANCE_LEVEL, rows, level)
     return table.assign(lower=lower / rows, upper=upper / rows)
 
 

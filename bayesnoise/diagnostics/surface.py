@@ -8,6 +8,7 @@ import numpy as np
 from scipy import sparse, spatial, stats
 
 from bayesnoise.design.layout import Layout
+from bayesnoise.design.limits import MAX_GP_INPUTS
 from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import LeaveOneOut, quantile_bins, sample_of
@@ -15,7 +16,7 @@ from .repeats import site_labels
 from .residuals import FALSE_ALARM, numeric_inputs
 
 _LEAST_SITES, _MOST_SITES = 30, 1_500
-_LEAST_VALUES, _MOST_INPUTS, _MOST_FOR_TRIPLES = 4, 20, 10  # the second is the limit of gp()
+_LEAST_VALUES, _MOST_FOR_TRIPLES = 4, 10
 _LEAST_CORRELATION = 0.04  # that matters
 
 
@@ -28,7 +29,7 @@ def surface_inputs(layout: Layout) -> list[str]:
     """Those that take enough values to lie along a surface."""
     table = layout.table.take(sample_of(len(layout), _MOST_SITES))
     found = [name for name in numeric_inputs(layout) if len(np.unique(table.values[name])) >= _LEAST_VALUES]
-    return found[:_MOST_INPUTS]
+    return found[:MAX_GP_INPUTS]
 
 
 def find_surface(fit: Fitted, loo: LeaveOneOut, curved: Collection[str]) -> Surface | None:

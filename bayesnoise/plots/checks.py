@@ -11,6 +11,7 @@ from scipy import special, stats
 
 from bayesnoise._util import checks
 from bayesnoise.diagnostics.leave_one_out import (
+    CHANCE_LEVEL,
     LeaveOneOut,
     coverage_by_region,
     effective_rows,
@@ -24,8 +25,7 @@ from .inputs import Track, axis_called, thin, thinning_note, variables_of
 from .panels import NotApplicable, Panel, arrange, one_fit
 from .sections import row_values
 
-_CHANCE = 0.95
-_BY_CHANCE = f"range by chance ({style.percent(_CHANCE)})"
+_BY_CHANCE = f"range by chance ({style.percent(CHANCE_LEVEL)})"
 _MOST_INPUTS = 8
 
 
@@ -76,7 +76,7 @@ def pit_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
     rows = effective_rows(weights)
     bins = 5 if rows < 60 else 10 if rows < 1000 else 20
     heights, edges = np.histogram(loo.pit, bins, (0, 1), weights=weights)
-    lower, upper = stats.binom.interval(_CHANCE, rows, 1 / bins)
+    lower, upper = stats.binom.interval(CHANCE_LEVEL, rows, 1 / bins)
 
     def draw(ax: Axes) -> None:
         band = ax.axhspan(lower / rows, upper / rows, color=style.CHANCE, lw=0)
@@ -135,7 +135,7 @@ def residual_panel(fit: Fitted, loo: LeaveOneOut, x: Any = None) -> Panel:
     on_bounds = "" if sides is None else "A censored row's residual is drawn at random from beyond its bound."
 
     def draw(ax: Axes) -> None:
-        edge = special.ndtri((1 + _CHANCE) / 2)
+        edge = special.ndtri((1 + CHANCE_LEVEL) / 2)
         band = ax.axhspan(-edge, edge, color=style.CHANCE, alpha=0.6, lw=0)
         ax.axhline(0, color=style.INK, lw=1)
         bounds = style.rows(ax, places, loo.residual[shown], sides, style.colour_of(fit.method), alpha=0.7)
@@ -144,7 +144,7 @@ def residual_panel(fit: Fitted, loo: LeaveOneOut, x: Any = None) -> Panel:
         style.label(
             ax, title="Leave-one-out residuals", y=f"standardised residual of {fit.layout.spec.target}"
         )
-        style.legend(ax, {f"where {style.percent(_CHANCE)} should lie": band} | bounds)
+        style.legend(ax, {f"where {style.percent(CHANCE_LEVEL)} should lie": band} | bounds)
         style.footnote(ax, [thinning_note(len(shown), len(fit.layout)), on_bounds])
 
     return draw
@@ -156,7 +156,7 @@ def quantile_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
     even = special.ndtr(np.linspace(-4.5, 4.5, 600)) * n  # every row in the tails, and fewer in between
     ranks = np.arange(n) if n <= 600 else np.unique(np.append(even.astype(int), [0, n - 1]))
     order = stats.beta(ranks + 1, n - ranks)
-    expected, (lower, upper) = special.ndtri(order.median()), special.ndtri(order.interval(_CHANCE))
+    expected, (lower, upper) = special.ndtri(order.median()), special.ndtri(order.interval(CHANCE_LEVEL))
 
     def draw(ax: Axes) -> None:
         band = ax.fill_between(expected, lower, upper, color=style.CHANCE, lw=0)

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scipy import special, stats
 
 from bayesnoise._util import checks
-from bayesnoise.diagnostics.leave_one_out import effective_rows, leave_one_out, regions_of
+from bayesnoise.diagnostics.leave_one_out import CHANCE_LEVEL, effective_rows, leave_one_out, regions_of
 from bayesnoise.results.fit import Fit
 from bayesnoise.results.fitted import Fitted
 
@@ -22,7 +22,6 @@ from .sections import Cut, section_of
 CENTILES = (0.004, 0.02, 0.09, 0.25, 0.5, 0.75, 0.91, 0.98, 0.996)  # two thirds of an sd apart
 _MOST_LEVELS, _WORMS, _MOST_IN_A_WORM = 12, 6, 400
 _LABEL_GAP = 0.035  # of the panel's height
-_CHANCE = 0.95
 
 
 def centiles(
@@ -62,10 +61,8 @@ def worm(fit: Fit, *, x: str | None = None, ax: Axes | None = None) -> Figure:
         ax: Where to draw a single panel.
     """
     fitted = one_fit(fit)
-    layout, column = (
-        fitted.layout,
-        None if x is None else axis_called(variables_of([fitted.layout]), x).column,
-    )
+    layout = fitted.layout
+    column = None if x is None else axis_called(variables_of([layout]), x).column
     loo = leave_one_out(fitted)
     weights, regions = layout.weights[loo.positions], {"All rows": np.ones(len(loo.positions), bool)}
     if column:
@@ -148,7 +145,7 @@ def _draw_worm(title: str, z: np.ndarray, weights: np.ndarray, colour: str, ax: 
     deviation, reach = z[order] - expected, max(np.abs(expected).max(), 1)
     grid = np.linspace(-reach, reach, _MOST_IN_A_WORM)
     error = np.sqrt(special.ndtr(grid) * special.ndtr(-grid) / rows) / stats.norm.pdf(grid)
-    edge = special.ndtri((1 + _CHANCE) / 2) * error
+    edge = special.ndtri((1 + CHANCE_LEVEL) / 2) * error
     band = ax.fill_between(grid, -edge, edge, color=style.CHANCE, lw=0)
     ax.axhline(0, color=style.INK, lw=1)
     # Every row in the tails, and fewer in between.
@@ -157,4 +154,4 @@ def _draw_worm(title: str, z: np.ndarray, weights: np.ndarray, colour: str, ax: 
     height = 1.1 * max(np.abs(deviation).max(), edge.max())
     ax.set_ylim(-height, height)
     style.label(ax, title=title, x="Gaussian quantile", y="residual less that quantile")
-    style.legend(ax, {f"range by chance ({style.percent(_CHANCE)}), {rows:,} rows": band})
+    style.legend(ax, {f"range by chance ({style.percent(CHANCE_LEVEL)}), {rows:,} rows": band})

@@ -87,10 +87,8 @@ def _chosen_code(model: Model, name: str, weights: list[str]) -> str:
         return _model_code(spec_of(model), name)
     if not plan.sides:
         return f"{_model_code(spec_of(model), name)}  # its shape was chosen again on each fold"
-    start, is_open = (
-        plan.start,
-        {"family": plan.family, "transform": plan.transform, "censored": not plan.start.censored},
-    )
+    start = plan.start
+    is_open = {"family": plan.family, "transform": plan.transform, "censored": not start.censored}
     given = {key: getattr(start, key) for key in is_open if not is_open[key]}
     return _call(f"{name} = bn.Model.auto", ["data", repr(start.target), *weights], given)
 
