@@ -132,8 +132,6 @@ def test_the_plots_of_parameters_take_groups():
 
 
 def test_what_groups_can_not_join_is_refused_by_name():
-    with pytest.raises(ValueError, match=r"gp\(\).*group terms"):
-        bn.Model("y ~ gp(x) + (1 | g)")
     with pytest.raises(ValueError, match=r"AR1.*group terms"):
         bn.Model("y ~ (1 | g)", correlation=bn.AR1("x"))
     with pytest.raises(ValueError, match=r"your own.*group terms"):

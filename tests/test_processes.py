@@ -204,11 +204,6 @@ def test_auto_keeps_a_process_only_where_the_inputs_act_together(together):
     assert rms(model.fit(rows[:200]).predict(rows[200:]).mean - truth[200:]) < 0.1
 
 
-def test_groups_are_refused_by_name():
-    with pytest.raises(ValueError, match=r"gp\(\) can't be combined with group terms"):
-        bn.Model("y ~ gp(a, b) + (1 | g)")
-
-
 @pytest.mark.filterwarnings("ignore:.*are extrapolated")
 def test_draws_hold_what_the_columns_leave_out(data):
     fit = bn.Model("y ~ gp(a, b, k=8)", noise="gp(a, b, k=4)").fit(data)

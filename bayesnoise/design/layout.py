@@ -180,9 +180,9 @@ class Layout:
         terms = tuple(new if term is old else term for term in side.terms)
         blocks = Side.assemble(name, terms, self.spec, intercept.offset, intercept.unit).blocks
         pairs = zip(blocks, side.blocks, strict=True)
-        side = Side(terms, tuple(replace(each, sd=was.sd, rate=was.rate) for each, was in pairs))
-        limits.check_width(f"The {name}", side.width)
-        return replace(self, mean=side) if name == "mean" else replace(self, noise=side)
+        side = Side(terms, tuple(replace(each, sd=was.sd, rate=was.rate) for each, was in pairs), side.groups)
+        limits.check_width(f"The {name}", side.shared_width)
+        return _checked(replace(self, mean=side) if name == "mean" else replace(self, noise=side))
 
     def typical(self, name: str) -> np.ndarray:
         """An input's median, a factor's most common level, or a matrix's mean row, as a `Table` stores it."""

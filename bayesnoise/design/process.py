@@ -70,6 +70,11 @@ class Process:
     def rows(self, table: Table) -> Sparse:
         return Sparse.dense(self._whitening.loadings(self._correlation(self._coordinates(table))).T)
 
+    def correlation(self, one: Table, other: Table) -> np.ndarray:
+        """Of each row with the same row of the other table."""
+        apart = (self._coordinates(one) - self._coordinates(other)) / self.lengths
+        return matern.Correlation.at(np.linalg.norm(apart, axis=1)).value
+
     def _coordinates(self, table: Table) -> np.ndarray:
         return np.column_stack([axis.rows(table).values[0] for axis in self.axes])
 

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesnoise.inference import matern
 from bayesnoise.inference.bordered import GroupedRows, Partition
 
 from .bases import Line, Sparse
@@ -222,13 +221,6 @@ class Side:
         return [
             Placed(term, term.bases[0], block) for term, block in pairs if isinstance(term.bases[0], Process)
         ]
-
-    def left_out(self, matrix: np.ndarray) -> np.ndarray:
-        """(rows, 1): the variance of the side's processes that these rows of its matrix don't hold."""
-        found = [
-            each.process.sd**2 * matern.left_out(matrix[:, each.block.columns]) for each in self.processes
-        ]
-        return np.sum(found, axis=0)[:, None] if found else np.zeros((1, 1))
 
     @cached_property
     def _spills(self) -> list[Spill]:

@@ -83,10 +83,6 @@ class Spec:
             raise ValueError(f"{self.censored!r} marks the censored rows; remove it from the formulas.")
         if self.target in (*self.groupings, *(each.column for each in self.inputs)):
             raise ValueError(f"The target {self.target!r} is also an input; remove it from the terms.")
-        if self.groupings and any(term.kind == "gp" for term in self.all_terms):
-            raise ValueError(
-                "gp() can't be combined with group terms such as (1 | g); use s() of its inputs."
-            )
         if self.correlation is not None:
             self._check_correlation(self.correlation)
         for name, prior in self.priors.items():
@@ -180,9 +176,7 @@ class Spec:
             raise ValueError(
                 f"The target {self.target!r} can't order or label a series; check AR1's columns."
             )
-        labels = [term.label for side in SIDES for term in self.terms[side]]
         refused = {
-            "gp()": (any(each.startswith("gp(") for each in labels), "use s() of the same inputs"),
             f"family={self.family!r}": (self.family != "normal", "use family='normal'"),
             "transform='power'": (self.transform == "power", "use transform='log' or None"),
             "censored=": (self.censored is not None, "drop one of the two"),

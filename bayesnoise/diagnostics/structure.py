@@ -40,19 +40,15 @@ def assess(fit: Fitted, loo: LeaveOneOut, first: str) -> list[Finding]:
 
 
 def _grouping(layout: Layout) -> str:
-    """Group terms can't join gp() or AR1, and a plain factor can."""
-    term = "factor(id)" if layout.has_process or layout.history else "(1 | id)"
+    """Group terms can't join AR1, and a plain factor can."""
+    term = "factor(id)" if layout.history else "(1 | id)"
     return f"name it in a column such as id, and add {term} to the formula"
-
-
-def _without_groups(layout: Layout, term: str) -> str:
-    return f" For {term}, write factor(g) in place of each (1 | g)." if layout.is_grouped else ""
 
 
 def _before_ar1(layout: Layout) -> str:
     """What this model has that AR1 would refuse."""
     if layout.is_grouped:
-        return _without_groups(layout, "AR1")
+        return " For AR1, write factor(g) in place of each (1 | g)."
     try:
         replace(layout.spec, correlation=AR1(f"time of {layout.spec.target}"))
     except ValueError as refusal:
@@ -147,6 +143,4 @@ def _supple(layout: Layout) -> str:
     own = (each.spec for each in layout.mean.terms if each.spec.label.startswith("gp("))
     if whole := next((each for each in own if {one.column for one in each.inputs} >= set(names)), None):
         return f"Raise k of {whole.label}."
-    return f"Give the mean the term {term}, which learns which inputs matter." + _without_groups(
-        layout, "gp()"
-    )
+    return f"Give the mean the term {term}, which learns which inputs matter."

@@ -4,6 +4,7 @@ A round fits the model by type-II MAP. Under that fit's weights it then chooses 
 searches its lengths. The points at most double in a round, so the early rounds, which move most, are cheap.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,19 +15,22 @@ from bayesnoise.design.layout import Layout, build_layout
 from bayesnoise.design.process import FIRST_POINTS, MOST_POINTS
 from bayesnoise.design.side import Placed, Side
 from bayesnoise.design.spec import SIDES, Spec
+from bayesnoise.design.table import Table
 from bayesnoise.design.terms import Training
-from bayesnoise.inference.mode import optimise
-from bayesnoise.inference.mode.length_scales import LengthEvidence, Linearised
+from bayesnoise.inference.bordered import GroupedRows
+from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode.length_scales import LengthEvidence, Linearised, absorbed_by, length_penalty
 from bayesnoise.inference.mode.screening import Screen
 from bayesnoise.inference.problem import Prior
 from bayesnoise.inference.sampled_posterior import SampledPosterior
 
-from .assembly import problem_of
+from .assembly import populations, problem_of
 from .peaks import lost_peaks
 from .pooling import pooled
 from .repeats import condensed
 
 MOST_ROWS = 8_000  # that the lengths are learnt on
+_ROWS_A_LEVEL = 8  # that those keep, on average, where levels have more
 _MAX_ROUNDS = 8
 _TOLERANCE, _STEPS = 1e5, 12  # of each round's fit
 _SETTLED = 1.0  # nats, gained in a round
@@ -38,7 +42,7 @@ _FURTHEST_PULL = 3.0  # in sds of a row's linearised likelihood
 
 class Learnt(NamedTuple):
     layout: Layout
-    start: optimise.Start  # near its mode
+    start: optimise.Start | None  # near its mode
 
 
 def lay_out(spec: Spec, training: Training) -> Layout:
@@ -53,12 +57,12 @@ def lay_out(spec: Spec, training: Training) -> Layout:
 
 def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
     """The mean's come first, under still noise, which can't take a peak that they miss for its own."""
-    sample = condensed(layout)
-    sample = sample if len(sample) <= most_rows else sample.on(sample.table.evenly(most_rows))
+    sample = _thinned(condensed(layout), most_rows)
     share, start = sample.table.total_weight / layout.table.total_weight, None
     still = None
     if sample.mean.processes:
-        sample, start = _rounds(sample, None, share, still=True)
+        found = [_rounds(each, None, share, still=True) for each in _beginnings(sample)]
+        sample, start = max(found, key=lambda each: _evidence(*each)) if len(found) > 1 else found[0]
         if (problem := problem_of(sample)).is_gaussian:
             still = optimise.type2(
                 problem.with_still_noise(), tolerance=_TOLERANCE, start=start, steps=_STEPS
@@ -70,9 +74,9 @@ def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
     for name, log_sd in zip(SIDES, (mode.start.w_log_sd, mode.start.u_log_sd), strict=True):
         for index, placed in enumerate(sample.side(name).processes):
             process = replace(placed.process, sd=_sd(sample, name, index, log_sd))
-            sample = sample.with_process(name, index, process)
+            layout = layout.with_process(name, index, process)
     notes = (*layout.notes, *(lost_peaks(sample, still, mode) if still else ()))
-    return Learnt(replace(layout, mean=sample.mean, noise=sample.noise, notes=notes), mode.start)
+    return Learnt(replace(layout, notes=notes), mode.start if sample.width == layout.width else None)
 
 
 def with_sds_of(layout: Layout, drawn: SampledPosterior) -> Layout:
@@ -88,7 +92,44 @@ def with_sds_of(layout: Layout, drawn: SampledPosterior) -> Layout:
     return replace(layout, mean=changed(layout.mean, drawn.w), noise=changed(layout.noise, drawn.u))
 
 
-def _rounds(layout: Layout, start: optimise.Start | None, share: float, *, still: bool) -> Learnt:
+def _thinned(layout: Layout, rows: int) -> Layout:
+    """Whole levels are dropped first, since thinner ones would hide what their rows share."""
+    if len(layout) <= rows:
+        return layout
+    if not layout.is_grouped:
+        return layout.on(layout.table.evenly(rows)).with_own_history()
+    level, levels = layout.mean.groups[-1].rows(layout.table)[0], layout.mean.partition.levels
+    kept = max(levels * rows // len(layout), rows // _ROWS_A_LEVEL)
+    table = layout.table.take(np.isin(level, np.linspace(0, levels - 1, kept).round()))
+    return layout.with_levels_of(table.evenly(min(rows, len(table))))
+
+
+def _beginnings(layout: Layout) -> list[Layout]:
+    """Under long lengths a wave passes for correlated noise. So a series also starts as if it had none."""
+    if not layout.history:
+        return [layout]
+    other = replace(layout, history=None, law=replace(layout.law, rho=None))
+    mode = optimise.type2(problem_of(other).with_still_noise(), tolerance=_TOLERANCE, steps=_STEPS)
+    for index in range(len(layout.mean.processes)):
+        other = _with_first_lengths(other, index, Screen.both(mode)[0])
+    pairs = zip(layout.mean.processes, other.mean.processes, strict=True)
+    return (
+        [layout]
+        if all(a.process is b.process for a, b in pairs)
+        else [layout, replace(layout, mean=other.mean)]
+    )
+
+
+def _evidence(layout: Layout, start: optimise.Start) -> float:
+    mode = optimise.type2(problem_of(layout).with_still_noise(), tolerance=_TOLERANCE, start=start)
+    return laplace.log_evidence(mode) - sum(
+        length_penalty(each.process.lengths)[0] for each in layout.mean.processes
+    )
+
+
+def _rounds(
+    layout: Layout, start: optimise.Start | None, share: float, *, still: bool
+) -> tuple[Layout, optimise.Start]:
     """The layout holds this `share` of all the rows."""
     for _ in range(_MAX_ROUNDS):
         problem = problem_of(layout).with_still_noise() if still else problem_of(layout)
@@ -105,13 +146,14 @@ def _rounds(layout: Layout, start: optimise.Start | None, share: float, *, still
         if settled:
             break
     assert start
-    return Learnt(layout, start)
+    return layout, start
 
 
 def _linearised(screen: Screen, layout: Layout, *, exact: bool) -> Linearised:
     """Under heavy tails a row can pull with no weight, and a search would follow it without end."""
     least = 0 if exact else (screen.slope / _FURTHEST_PULL) ** 2 / layout.weights
-    return Linearised(screen.matrix @ screen.coefficients, np.maximum(screen.curvature, least), screen.slope)
+    weight = np.maximum(screen.curvature, least)
+    return Linearised(screen.matrix @ screen.coefficients, weight, screen.slope, screen.mixing)
 
 
 def _with_first_lengths(layout: Layout, index: int, screen: Screen) -> Layout:
@@ -119,9 +161,10 @@ def _with_first_lengths(layout: Layout, index: int, screen: Screen) -> Layout:
     placed = layout.mean.processes[index]
     sites, most = placed.process.sites(layout.table), min(_most_points(placed, "mean"), 2 * FIRST_POINTS)
     best, highest = placed.process, _CLEAR_GAIN
+    importance = _linearised(screen, layout, exact=True).site_weights(sites.of_row)
     for times in _SHORTER:
         shorter = replace(placed.process, lengths=placed.process.lengths / times)
-        shorter = shorter.placed(sites.values, sites.sums(screen.curvature), most)
+        shorter = shorter.placed(sites.values, importance, most)
         if (gain := screen.gain(shorter.rows(layout.table).values.T, placed.block.rate)) > highest:
             best, highest = shorter, gain
     return layout.with_process("mean", index, best)
@@ -133,13 +176,15 @@ def _improved(
     """With one process moved, and whether it has settled."""
     placed, log_sd = layout.side(name).processes[index], start.w_log_sd if name == "mean" else start.u_log_sd
     before, sites = placed.process, placed.process.sites(layout.table)
-    importance = sites.sums(rows.weight) * _sd(layout, name, index, log_sd) ** 2 / share
+    importance = rows.site_weights(sites.of_row) * _sd(layout, name, index, log_sd) ** 2 / share
     most = min(_most_points(placed, name), 2 * max(before.width, FIRST_POINTS))
     process = before.placed(sites.values, importance, most)
     layout = layout.with_process(name, index, process)
     side = layout.side(name)
-    own, matrix = side.processes[index].block.columns, side.matrix(layout.table)
-    evidence = LengthEvidence(rows, matrix, own, _prior(layout, name), *sites, process.points)
+    own, matrix = side.processes[index].block.columns, side.rows(layout.table)
+    x, z = sites.values / process.lengths, process.points / process.lengths
+    absorbed = absorbed_by(_groupings(side, layout.table, log_sd), rows.weight, sites.of_row, x, z)
+    evidence = LengthEvidence(rows, matrix, own, _prior(layout, name), *sites, process.points, absorbed)
     found, gain = evidence.improve(process.lengths, log_sd)
     coefficients, log_sd = found.solution.mean, found.solution.log_sd
     if name == "mean":
@@ -150,6 +195,14 @@ def _improved(
     process = replace(process, lengths=found.lengths, sd=_sd(layout, name, index, log_sd))
     settled = gain < _SETTLED and process.width <= _GROWING * before.width
     return layout.with_process(name, index, process), start, settled
+
+
+def _groupings(side: Side, table: Table, log_sd: np.ndarray) -> Iterator[tuple[GroupedRows, np.ndarray]]:
+    for group, population in zip(side.groups, populations(side), strict=True):
+        if group.effects:
+            level, values = group.rows(table)
+            rows = GroupedRows(np.empty((len(table), 0)), level, values.T, population.levels)
+            yield rows, population.precision(log_sd[population.scales])
 
 
 def _most_points(placed: Placed, name: str) -> int:

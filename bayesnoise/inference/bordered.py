@@ -98,9 +98,6 @@ class Bordered:
         return Bordered(corner, below, beside, blocks, self.tails)
 
 
-Square = np.ndarray | Bordered
-
-
 @dataclass(frozen=True, eq=False)
 class GroupedRows:
     """Rows of Φ or Ψ: dense in the shared columns, and otherwise zero but for their own level's effects."""
@@ -129,6 +126,12 @@ class GroupedRows:
     def at_level(self, by_level: np.ndarray) -> np.ndarray:
         """Each row's own values times its level's (effects, ...) of `by_level`."""
         return np.einsum("nq,nq...->n...", self.own, by_level.take(self.level, axis=0))
+
+    def by_level(self) -> sparse.csr_array:
+        """The columns of the levels' effects."""
+        rows, effects = np.indices(self.own.shape).reshape(2, -1)
+        places = rows, self.level[rows] + self.levels * effects
+        return sparse.csr_array((self.own.ravel(), places), (len(self), self.own.shape[1] * self.levels))
 
     def dense(self) -> np.ndarray:
         own = np.zeros((len(self), self.own.shape[1], self.levels))
@@ -159,6 +162,13 @@ def inner(a: Any, b: Any) -> float:
     """The sum of the products of two matrices' entries."""
     pairs = zip(a.parts, b.parts, strict=True) if isinstance(a, Bordered) else [(a, b)]
     return float(sum(np.sum(x * y) for x, y in pairs))
+
+
+def shared_columns(matrix: Any, columns: slice) -> np.ndarray:
+    """Some of those before the levels' own."""
+    if not isinstance(matrix, Bordered):
+        return matrix[:, columns]
+    return matrix.partition.join(matrix.corner[:, columns], matrix.below[:, :, columns])
 
 
 def plus_diagonal(matrix: Any, diagonal: np.ndarray) -> Any:

@@ -26,7 +26,11 @@ class Correlation(NamedTuple):
 
     @classmethod
     def between(cls, x: np.ndarray, points: np.ndarray) -> "Correlation":
-        a = np.minimum(np.sqrt(5) * cdist(x, points), _FAR)
+        return cls.at(cdist(x, points))
+
+    @classmethod
+    def at(cls, distance: np.ndarray) -> "Correlation":
+        a = np.minimum(np.sqrt(5) * distance, _FAR)
         decay = np.exp(-a)
         near = (1 + a) * decay
         return cls(near + a * a * decay / 3, near * (5 / 3))

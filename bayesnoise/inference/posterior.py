@@ -57,15 +57,15 @@ class Predictors(NamedTuple):
         np.maximum(np.exp(np.negative(work, out=work), out=work), self.floor, out=work)
         return work + self.stated if np.any(self.stated) else work
 
-    def mixture_of(self, draws: Coefficients, added: Any = None) -> Mixture:
-        """`added` holds (rows, draws) that add to y, and to η."""
+    def mixture_of(self, draws: Coefficients, added: Any = None, to_past: Any = (0.0, 0.0)) -> Mixture:
+        """`added` holds (rows, draws) that add to y, and to η. `to_past` has those of the earlier rows."""
         weights = np.full(len(draws.w), 1 / len(draws.w))
         y, eta = self.phi @ draws.w.T, self.psi @ draws.u.T
         if added is not None:
             y, eta = y + added[0], eta + added[1]
         eta = scattered(eta, self.eta_variance, "eta")
         if self.past:
-            y, eta, _ = self.past.condition(y, eta, draws.w.T, draws.u.T, draws.law.rho)
+            y, eta, _ = self.past.condition(y, eta, draws.w.T, draws.u.T, draws.law.rho, to_past)
         return Mixture(y, self.y_variance, self.noise(eta), weights, draws.law, True, self.conjugate)
 
 

@@ -42,11 +42,14 @@ class Past(NamedTuple):
     position: np.ndarray  # among all the training rows
 
     def condition(
-        self, y: np.ndarray, eta: np.ndarray, w: np.ndarray, u: np.ndarray, rho: Any
+        self, y: np.ndarray, eta: np.ndarray, w: np.ndarray, u: np.ndarray, rho: Any, added: Any = (0.0, 0.0)
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows' mean and log precision given these, and k. All have draws on the last axis."""
-        share, gain = Carry.of(rho, self.gap[:, None], eta, self.psi @ u)
-        return y + share * (self.z[:, None] - self.phi @ w), eta + gain, share
+        """The rows' mean and log precision given these, and k. All have draws on the last axis.
+
+        `added` adds to the y and to the η of these earlier rows.
+        """
+        share, gain = Carry.of(rho, self.gap[:, None], eta, self.psi @ u + added[1])
+        return y + share * (self.z[:, None] - self.phi @ w - added[0]), eta + gain, share
 
 
 def joined(noise: np.ndarray, rho: np.ndarray, links: "Links") -> np.ndarray:

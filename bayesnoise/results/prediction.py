@@ -211,9 +211,13 @@ class Prediction:
 
         def mixture_of(rows: Rows) -> Mixture:
             table, added = rows.layout.table, new_level_draws(rows.layout, scales, n, seed)
+            predictors, history = rows.layout.predictors(table), rows.layout.history
+            to_past: list[Any] = [0.0, 0.0]
             for each in remainders:
                 added[each.side] += each.at(table)
-            return rows.layout.predictors(table).mixture_of(draws, added)
+                if history and predictors.past:
+                    to_past[each.side] += each.at(history.table.take(predictors.past.position))
+            return predictors.mixture_of(draws, added, to_past)
 
         return draws.law, mixture_of
 

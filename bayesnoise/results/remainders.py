@@ -4,15 +4,17 @@ If f is a draw of the whole process, f(x) − k(x, Z) K⁻¹ f(Z) is one of that
 waves from the Matérn spectrum, so a draw is a function of x, and no row's values depend on the other rows.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesnoise.design.layout import Layout
 from bayesnoise.design.process import Process
+from bayesnoise.design.side import Side
 from bayesnoise.design.table import Table
 from bayesnoise.inference import matern
 from bayesnoise.inference.posterior import Posterior, Predictors
+from bayesnoise.inference.series import Carry
 
 _FREQUENCIES = 256  # correlations between rows are then good to about 0.04; variances are exact
 _FREEDOM = 5  # the spectrum of Matérn 5/2 is a multivariate Student-t
@@ -20,10 +22,32 @@ _FREEDOM = 5  # the spectrum of Matérn 5/2 is a multivariate Student-t
 
 def with_remainders(rows: Predictors, layout: Layout, posterior: Posterior) -> Predictors:
     """Add their variance, on each side that the method averages over."""
-    return rows.widened(
-        layout.mean.left_out(rows.phi) if posterior.averages_w else 0.0,
-        layout.noise.left_out(rows.psi) if posterior.averages_u else 0.0,
+    of_y = _variance(layout.mean, rows.phi) if posterior.averages_w else 0.0
+    if rows.past and layout.mean.processes and posterior.averages_w:
+        of_y = np.maximum(of_y + _through_past(rows, layout, posterior), 0)
+    return rows.widened(of_y, _variance(layout.noise, rows.psi) if posterior.averages_u else 0.0)
+
+
+def _variance(side: Side, matrix: Any) -> Any:
+    """(rows, 1), or 0 for a side with no process."""
+    shared = getattr(matrix, "shared", matrix)
+    return sum(
+        each.process.sd**2 * matern.left_out(shared[:, each.block.columns])[:, None]
+        for each in side.processes
     )
+
+
+def _through_past(rows: Predictors, layout: Layout, posterior: Posterior) -> np.ndarray:
+    """A row of a series has its own remainder less k times that of the row before it."""
+    assert rows.past
+    assert layout.history
+    past, (_, u, law) = rows.past, posterior.centre
+    k = Carry.of(law.rho, past.gap, rows.psi @ u, past.psi @ u).share[:, None]
+    earlier, covariance = layout.history.table.take(past.position), np.zeros(len(k))
+    for _, process, block in layout.mean.processes:
+        held = np.einsum("nm,nm->n", rows.phi[:, block.columns], past.phi[:, block.columns])
+        covariance += process.sd**2 * (process.correlation(layout.table, earlier) - held)
+    return k * (k * _variance(layout.mean, past.phi) - 2 * covariance[:, None])
 
 
 class Remainder(NamedTuple):

@@ -10,15 +10,23 @@ where f is a row of the process's columns F = K_xz R⁻¹, and s its sd. The las
 (2009) on the evidence of the whole process, and keeps lengths from being shorter than the points can follow.
 The derivative in F is D = τ Φ (S + mmᵀ) − (τ·predictor + pull) mᵀ − s² τ F, in the process's columns.
 Only FFᵀ matters, so the derivatives in K_xz and K_zz are D R⁻ᵀ and −½ R⁻¹ FᵀD R⁻ᵀ.
+
+In a series the rows are differences, so the weights of the sites make a sparse matrix W, and the last term is
+½ s² tr(W (K − FFᵀ)). The effects of groups are further coefficients. They take up what the columns leave out
+wherever a level's rows share it, so in that term W is the precision with those effects integrated out.
+Otherwise precise repeats would make the bound so loose that it gave the whole surface to the groups.
 """
 
 import contextlib
-from typing import NamedTuple
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import optimize, sparse
 
 from bayesnoise.inference import matern
+from bayesnoise.inference.bordered import Bordered, GroupedRows, Partition, shared_columns, transposed
 from bayesnoise.inference.factor import IllConditioned
 from bayesnoise.inference.problem import Prior
 
@@ -29,6 +37,7 @@ _NARROWING = 1.0  # ln(prior sd / posterior sd) of one: near 2 if its input matt
 _REACH = 2.0  # of one search, in each ln length and ln sd: the weights hold only near the present fit
 _MAX_STEPS = 15
 _SMALL_GAIN = 0.05  # nats, of a step
+_FEW_SITES = 32  # of a level whose effects W integrates out, at the cost of all their pairs
 
 
 class Linearised(NamedTuple):
@@ -37,6 +46,15 @@ class Linearised(NamedTuple):
     predictor: np.ndarray
     weight: np.ndarray
     pull: np.ndarray
+    mixing: Any = None  # sparse: where these rows are combinations of those of the data
+
+    def of_sites(self, site: np.ndarray) -> sparse.csr_array:
+        """(sites, rows): how much of each site's value a row holds."""
+        by_site = sparse.csr_array((np.ones(len(site)), (site, np.arange(len(site)))))
+        return by_site if self.mixing is None else by_site @ self.mixing.T
+
+    def site_weights(self, site: np.ndarray) -> np.ndarray:
+        return self.of_sites(site).power(2) @ self.weight
 
 
 class Evaluation(NamedTuple):
@@ -62,37 +80,67 @@ def occam_penalty(lengths: np.ndarray) -> float:
     return length_penalty(lengths)[0] + _NARROWING * len(lengths)
 
 
+class _Levels(NamedTuple):
+    """The effects of the eliminated grouping, and their weighted sums over the rows."""
+
+    columns: slice
+    rows: sparse.csr_array
+    at_sites: sparse.csr_array  # (effects of all the levels, sites)
+    gram: Bordered
+    moment: np.ndarray
+
+    @classmethod
+    def of(cls, matrix: GroupedRows, by_site: Any, weight: np.ndarray, moment: np.ndarray) -> "_Levels":
+        rows, width = matrix.by_level(), matrix.shared.shape[1]
+        weighted, partition = rows.T * weight, Partition(matrix.levels, matrix.own.shape[1])
+        border, blocks = (partition.split(weighted @ each)[1] for each in (matrix.shared, matrix.own))
+        gram = Bordered.symmetric(np.zeros((width, width)), border, blocks)
+        return cls(slice(width, None), rows, weighted @ by_site.T, gram, moment @ rows)
+
+    def beside(self, corner: np.ndarray, own: slice, columns: np.ndarray) -> Any:
+        """The whole Gram matrix, where the process has these columns at the sites."""
+        border = self.gram.below.copy()
+        border[:, :, own] = self.gram.partition.split(self.at_sites @ columns)[1]
+        return Bordered.symmetric(corner, border, self.gram.blocks)
+
+
 class LengthEvidence:
     """Rows enter by their sums over each site, so repeats cost next to nothing.
 
     Args:
         rows: The side's likelihood.
-        matrix: Its columns. Those of the process, `own`, are worked out anew.
+        matrix: Its columns, as an array or `GroupedRows`. Those of the process, `own`, are worked out anew.
         prior: Of all their coefficients.
         sites: The distinct values of the process's inputs.
         site: Each row's position among them.
         points: The inducing points.
+        absorbed: What the effects of groups take from W, as `absorbed_by` gives it.
     """
 
     def __init__(
         self,
         rows: Linearised,
-        matrix: np.ndarray,
+        matrix: Any,
         own: slice,
         prior: Prior,
         sites: np.ndarray,
         site: np.ndarray,
         points: np.ndarray,
+        absorbed: Any = None,
     ) -> None:
         self.rows, self.own, self.prior = rows, own, prior
-        self.sites, self.site, self.points = sites, site, points
-        self.rest = np.delete(np.arange(matrix.shape[1]), own)
-        self.others = matrix[:, self.rest]
-        by_site = sparse.csr_array((np.ones(len(site)), (site, np.arange(len(site)))))
+        self.sites, self.points, self.by_site = sites, points, rows.of_sites(site)
+        grouped = matrix if isinstance(matrix, GroupedRows) else None
+        shared, by_site = grouped.shared if grouped else matrix, self.by_site
+        self.rest = np.delete(np.arange(shared.shape[1]), own)
+        self.others = (shared if rows.mixing is None else rows.mixing @ shared)[:, self.rest]
         weighted, moment = self.others * rows.weight[:, None], rows.weight * rows.predictor + rows.pull
-        self.site_weight, self.site_others, self.site_moment = (
-            by_site @ each for each in (rows.weight, weighted, moment)
-        )
+        self.site_others, self.site_moment = by_site @ weighted, by_site @ moment
+        self.site_weight = rows.site_weights(site)
+        links = sparse.triu(by_site * rows.weight @ by_site.T, 1)
+        self.links, self.absorbed = links + links.T, absorbed  # the first is W off its diagonal
+        self.pairs = (self.links if absorbed is None else self.links - absorbed).tocoo()
+        self.levels = _Levels.of(grouped, by_site, rows.weight, moment) if grouped else None
         self.others_gram, self.others_moment = self.others.T @ weighted, moment @ self.others
 
     def at(self, lengths: np.ndarray, log_sd: np.ndarray) -> Evaluation:
@@ -101,22 +149,33 @@ class LengthEvidence:
         across, among = matern.Correlation.between(x, z), matern.Correlation.between(z, z)
         whitening = matern.whitening(among.value)
         columns = whitening.loadings(across.value)
-        quadratic = self._quadratic(columns)
+        linked = self.links @ columns if self.links.nnz else None
+        quadratic = self._quadratic(columns, linked)
         solution = quadratic.solve(prior, log_sd)
         m = solution.mean
         penalty, by_length = length_penalty(lengths)
         variance = 1 / prior.precision(log_sd)[own.start]
         missed = variance * float(self.site_weight @ matern.left_out(columns))
+        if self.pairs.nnz:
+            trace, slopes = _trace(self.pairs, x, columns)
+            missed, by_length = missed + variance * trace, by_length + 0.5 * variance * slopes
         cost = self._misfit(columns, solution) + solution.factor.half_log_det + 0.5 * missed + penalty
 
-        second = solution.factor.covariance[:, own] + np.outer(m, m[own])
+        second = shared_columns(solution.factor.covariance, own) + np.outer(m, m[own])
         second[own] -= variance * np.eye(len(z))
         second, mean = second @ whitening.root.T, whitening.colour(m[own])
         by_across = self.site_weight[:, None] * (columns @ second[own])
         by_across += np.column_stack([self.site_others, -self.site_moment]) @ np.vstack([second[rest], mean])
-        by_among = -0.5 * whitening.colour(
-            quadratic.gram[own] @ second - np.outer(quadratic.moment[own], mean)
-        )
+        if linked is not None:
+            by_across += linked @ second[own]
+        if self.levels:
+            by_across += self.levels.at_sites.T @ second[self.levels.columns]
+        gram = np.ascontiguousarray(shared_columns(quadratic.gram, own).T)
+        projected = gram @ second - np.outer(quadratic.moment[own], mean)
+        if self.absorbed is not None:
+            relief = variance * (self.absorbed @ columns) @ whitening.root.T
+            by_across, projected = by_across + relief, projected + columns.T @ relief
+        by_among = -0.5 * whitening.colour(projected)
         by_length += _along_inputs(by_across * across.slope, x, z) + _along_inputs(
             by_among * among.slope, z, z
         )
@@ -154,22 +213,65 @@ class LengthEvidence:
             )
         return best, first.cost - best.cost
 
-    def _quadratic(self, columns: np.ndarray) -> Quadratic:
-        own, rest, width = self.own, self.rest, len(self.prior.mean)
+    def _quadratic(self, columns: np.ndarray, linked: np.ndarray | None) -> Quadratic:
+        own, rest, width = self.own, self.rest, len(self.rest) + len(self.points)
         gram, moment = np.empty((width, width)), np.empty(width)
         rooted = columns * np.sqrt(self.site_weight)[:, None]
         gram[own, own], gram[np.ix_(rest, rest)] = rooted.T @ rooted, self.others_gram
+        if linked is not None:
+            gram[own, own] += columns.T @ linked
         gram[own, rest] = columns.T @ self.site_others
         gram[rest, own] = gram[own, rest].T
         moment[own], moment[rest] = self.site_moment @ columns, self.others_moment
-        return Quadratic(np.zeros(width), gram, moment, least_pivot=0)
+        if self.levels:
+            gram, moment = self.levels.beside(gram, own, columns), np.append(moment, self.levels.moment)
+        return Quadratic(np.zeros(len(moment)), gram, moment, least_pivot=0)
 
     def _misfit(self, columns: np.ndarray, solution: Solution) -> float:
         """From the rows themselves: under small noise the quadratic's own terms would cancel."""
         m, rows, prior = solution.mean, self.rows, self.prior
-        change = (columns @ m[self.own])[self.site] + self.others @ m[self.rest] - rows.predictor
+        change = self.by_site.T @ (columns @ m[self.own]) + self.others @ m[self.rest] - rows.predictor
+        if self.levels:
+            change += self.levels.rows @ m[self.levels.columns]
         of_prior = prior.penalty(m, solution.log_sd)[0] + prior.scale_penalty(solution.log_sd)
         return float(change @ (0.5 * rows.weight * change - rows.pull)) + of_prior
+
+
+def absorbed_by(
+    groupings: Iterable[tuple[GroupedRows, np.ndarray]],
+    weight: np.ndarray,
+    site: np.ndarray,
+    x: np.ndarray,
+    z: np.ndarray,
+) -> Any:
+    """(sites, sites): what integrating out a grouping takes from W, for the one that takes most.
+
+    Each comes with the prior precision of a level's effects. x and z are the sites and points, in lengths.
+    """
+    found = []
+    for rows, precision in groupings:
+        counts = np.bincount(np.unique([rows.level, site], axis=1)[0], minlength=rows.levels)
+        blocks = Partition(rows.levels, len(precision)).split(rows.by_level().T * weight @ rows.own)[1]
+        roots = np.linalg.inv(np.linalg.cholesky(blocks + precision))
+        whitened = replace(rows, own=rows.at_level(transposed(roots))).by_level()
+        kept = weight * (counts <= _FEW_SITES)[rows.level]
+        at_sites = sparse.csr_array((kept, (site, np.arange(len(site))))) @ whitened
+        found.append(at_sites @ at_sites.T)
+    if len(found) < 2:
+        return found[0] if found else None
+    columns = matern.whitening(matern.Correlation.between(z, z).value).loadings(
+        matern.Correlation.between(x, z).value
+    )
+    return max(found, key=lambda each: _trace(each.tocoo(), x, columns)[0])
+
+
+def _trace(pairs: sparse.coo_array, x: np.ndarray, columns: np.ndarray) -> tuple[float, np.ndarray]:
+    """tr(pairs (K − FFᵀ)), and the gradient of its first part in the ln lengths."""
+    apart = np.square(x[pairs.row] - x[pairs.col])
+    between = matern.Correlation.at(np.sqrt(apart.sum(axis=1)))
+    return float(
+        pairs.data @ between.value - np.sum(pairs @ columns * columns)
+    ), pairs.data * between.slope @ apart
 
 
 def _along_inputs(weights: np.ndarray, x: np.ndarray, z: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from bayesnoise.inference.factor import Factor
 from .optimise import Mode, noise_quadratic
 from .passes import log_precision
 from .quadratic import evidence_by_scale
+from .series_passes import SeriesPasses
 
 _LOG_SDS = np.linspace(-12, 8, 101)
 
@@ -26,12 +27,20 @@ class Screen:
     curvature: np.ndarray  # of each row's log likelihood
     slope: np.ndarray
     dispersion: float = 1.0  # how many times more the slopes scatter than the likelihood expects
+    mixing: Any = None  # sparse: in a series, these rows are combinations of those of the data
 
     @classmethod
     def both(cls, mode: Mode) -> tuple["Screen", "Screen"]:
         """For the mean, and for the noise."""
         problem, w = mode.marginal.problem, mode.point.w
         (phi, psi, observations), (u, law) = problem.whole(), problem.split(mode.point.u)
+        u_factor = noise_quadratic(mode.point).solve(problem.u_prior, mode.u_log_sd).factor.leading(len(u))
+        if isinstance(passes := mode.marginal.passes, SeriesPasses):
+            (of_mean, *in_mean), (of_noise, *in_noise) = passes.as_linear(mode.point.u, w.mean, w.factor)
+            return (
+                replace(cls(of_mean @ phi, w.mean, w.factor, *in_mean), mixing=of_mean),
+                replace(cls(of_noise @ psi, u, u_factor, *in_noise), mixing=of_noise),
+            )
         rows = observations.under(replace(law, held=True))
         predictors = phi @ w.mean, log_precision(psi @ u), w.factor.row_variance(phi)
         mean, noise, w_factor = rows.on_mean(*predictors), rows.on_noise(*predictors), w.factor
@@ -39,7 +48,6 @@ class Screen:
         if (mean.weight < 0).any():  # new columns could find a direction of negative curvature
             gram = mode.marginal.passes.positive_grams(mode.point.u, w.mean, w.factor)[0]
             w_factor = factorise(gram + problem.w_prior.precision_matrix(w.log_sd))
-        u_factor = noise_quadratic(mode.point).solve(problem.u_prior, mode.u_log_sd).factor.leading(len(u))
         dispersion = max(1.0, float(np.sum(noise.slope**2 / rows.counts) / noise.expected.sum()))
         return (
             cls(phi, w.mean, w_factor, weight, mean.pull),
@@ -52,6 +60,7 @@ class Screen:
         Under heavy tails each outlier passes for detail in the noise. `robust` discounts that, by
         quasi-likelihood.
         """
+        columns = columns if self.mixing is None else self.mixing @ columns
         weighted = columns.T * self.curvature
         shared = self.factor.loadings(weighted @ self.matrix)
         curvatures, directions = np.linalg.eigh(weighted @ columns - shared @ shared.T)

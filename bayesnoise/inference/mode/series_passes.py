@@ -9,6 +9,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from bayesnoise.inference.likelihood import GaussianRows, wall
 from bayesnoise.inference.problem import Problem
@@ -57,6 +58,29 @@ class SeriesPasses(Passes):
             np.column_stack([cross, with_w]),
         )
 
+    def as_linear(self, u: np.ndarray, w: np.ndarray, factor: Any) -> list[tuple[Any, ...]]:
+        """For each side, combinations of the rows that are independent; their curvatures and their pulls.
+
+        The mean's are the differenced rows. The noise's are the rows themselves, and then each κ.
+        """
+        (u, law), pairs, n = self.problem.split(u), self._read(self.problem.everything), len(self.problem)
+        step = _step(pairs, u, w, law.rho, factor)
+        _, _, likelihood, predictors = step.differenced
+        mean, noise = likelihood.on_mean(*predictors), likelihood.on_noise(*predictors)
+        floor = wall(np.exp(step.eta), pairs.own.gaussian.floor)
+        own, earlier = (
+            sparse.eye_array(n),
+            sparse.csr_array((np.ones(n), (np.arange(n), pairs.past.position)), (n, n)),
+        )
+        return [
+            (own - earlier * step.carry.share[:, None], mean.weight, mean.pull),
+            (
+                sparse.vstack([own, (earlier - own) / 2], "csr"),
+                np.append(noise.expected + 16 * floor, np.expm1(step.carry.gain)),
+                -np.append(noise.slope + 4 * floor, _in_kappa(pairs, step, noise.cross, factor)),
+            ),
+        ]
+
     def _visits(
         self, work: Callable[[Visit], Any], u: np.ndarray, w: np.ndarray, factor: Any
     ) -> Iterator[Any]:
@@ -86,6 +110,15 @@ def _step(pairs: Pairs, u: np.ndarray, w: np.ndarray, rho: float, spread: Any) -
     return _Step(Visit(phi, own.psi, rows, predictors), carry, eta, carried)
 
 
+def _in_kappa(pairs: Pairs, step: _Step, cross: np.ndarray, spread: Any) -> np.ndarray:
+    """The slope of each row's cost, averaged over w."""
+    (own, past, _), (_, eta, variance), k = pairs, step.differenced.predictors, step.carry.share
+    if spread is None:
+        return -cross * step.carried
+    twice_shared = own.phi.variance(spread) - variance - k * k * past.phi.variance(spread)
+    return -cross * step.carried - np.exp(eta) * twice_shared / 2
+
+
 def _sums(pairs: Pairs, step: _Step, rho: float, spread: Any) -> tuple[Any, ...]:
     (own, past, change), (phi, psi, likelihood, predictors), k = pairs, step.differenced, step.carry.share
     assert isinstance(own.gaussian, GaussianRows)
@@ -93,10 +126,7 @@ def _sums(pairs: Pairs, step: _Step, rho: float, spread: Any) -> tuple[Any, ...]
     floor = wall(np.exp(step.eta), own.gaussian.floor)
 
     # Derivatives in κ. Only the slope is averaged over w.
-    mixed = slope = -rows.cross * step.carried
-    if spread is not None:
-        twice_shared = own.phi.variance(spread) - predictors[2] - k * k * past.phi.variance(spread)
-        slope = mixed - beta * twice_shared / 2
+    mixed, slope = -rows.cross * step.carried, _in_kappa(pairs, step, rows.cross, spread)
     observed, expected = beta * step.carried**2 + mixed, np.expm1(step.carry.gain)
     on_phi, on_earlier = -beta * step.carried, -rows.cross * k  # of the pull
 
