@@ -16,7 +16,7 @@ from bayesnoise.fitting.prior_draws import draw_prior
 from bayesnoise.inference.convergence import rhat_and_ess
 from bayesnoise.inference.likelihood import Floor
 from bayesnoise.inference.mode import optimise
-from bayesnoise.inference.sampling import dense_kernels, gibbs, nuts
+from bayesnoise.inference.sampling import dense_kernels, gibbs, nuts, side_kernels
 from bayesnoise.inference.sampling.gibbs_kernels import advance
 from bayesnoise.inference.sampling.whitened import WhitenedPosterior
 
@@ -224,3 +224,19 @@ def test_nuts_leaves_an_open_pymc_model_alone(wavy):
         fit = model.fit(wavy, "nuts", draws=300)
     assert list(theirs.named_vars) == ["theirs::z"]
     assert fit.converged
+
+
+def test_a_wide_sides_amended_prior_is_the_one_built_afresh(wavy):
+    design = bn.Model("y ~ s(x, k=60) + s(x, period=0.3)", "1").design(wavy)
+    mode, rng = optimise.type2(problem_of(design._layout)), np.random.default_rng(0)
+    frame, size = gibbs.build_target(mode).mean, len(mode.point.w.mean)
+    assert size >= side_kernels._WIDE
+    side, moment = side_kernels.Side.at(np.zeros(size), mode.point.w.log_sd.copy()), rng.normal(size=size)
+    for change in (0.0, 1.5, -0.7, 9.0, -9.0, 0.2):
+        side.log_sd[rng.integers(len(side.log_sd))] += change
+        fresh = side_kernels.Side.at(np.zeros(size), side.log_sd.copy())
+        found, expected = (
+            side_kernels.condition(frame, each, np.eye(size), moment) for each in (side, fresh)
+        )
+        assert found == pytest.approx(expected, rel=1e-8)
+        assert_allclose(side.factor, fresh.factor, rtol=1e-7, atol=1e-8)

@@ -67,14 +67,14 @@ def exp(x: Array, out: Array) -> None:
 
 
 @kernel
-def add_gram(rows: Array, weights: Array, out: Array, number: Any = np.float64) -> None:
+def add_gram(rows: Array, weights: Array, out: Array, number: Any = np.float64, skipped: int = 0) -> None:
     """Add rows @ diag(weights) @ rows.T to the lower triangle of out, four by two entries at a time.
 
-    The sums within a tile are of the type `number`.
+    The sums within a tile are of the type `number`. The first `skipped` weights are left out.
     """
     size = len(rows)
     first, second = np.empty(_TILE, number), np.empty(_TILE, number)
-    for start in range(0, len(weights), _TILE):
+    for start in range(skipped, len(weights), _TILE):
         count, at = np.uint64(min(_TILE, len(weights) - start)), np.uint64(start)
         for i in range(0, size, 2):
             i1 = min(i + 1, size - 1)

@@ -25,6 +25,8 @@ _MAX_STEPS = 40
 _LEAST_LOG_STEP, _MOST_LOG_STEP = -3.0, 1.3
 _JUMP_CHANCE, _FLIGHT_CHANCE = 0.44, 0.92  # what warm-up aims for
 _RATE, _RATE_DELAY, _RATE_DECAY = 2.0, 5, 0.65  # of warm-up's changes
+_WIDE = 64  # columns, from which amending the prior's gram pays: at 430, it saves a third of a sweep
+_SAFE_CHANGE = 4.0  # in ln sd: after a larger one, a difference of two priors would have lost too many digits
 _SLICE_WIDTH, _MAX_SHRINKS = 10.0, 200  # the width is in ln sd, for the scale of one coefficient
 
 
@@ -74,8 +76,25 @@ class Flight(NamedTuple):
 
 
 @lean_kernel
+def _amend_prior_gram(frame: Frame, side: Side) -> bool:
+    """Add only what the scales that have changed add. Return False if it must be built afresh."""
+    if np.isnan(side.built_for[-1]):
+        return False
+    change, first, end = side.offsets, len(side.offsets), 0
+    for i, j in enumerate(frame.group):
+        change[i] = 0
+        if j >= 0 and side.log_sd[j] != side.built_for[j]:
+            if not abs(side.log_sd[j] - side.built_for[j]) < _SAFE_CHANGE:
+                return False
+            change[i], first, end = np.exp(-2 * side.log_sd[j]) - side.precision[i], min(first, i), i + 1
+    add_gram(frame.prior_rows, change[:end], side.prior_gram, np.float64, first)
+    return True
+
+
+@lean_kernel
 def _build_prior(frame: Frame, side: Side) -> None:
     precision, pull, constant = side.precision, side.offsets, 0.0
+    is_amended = len(precision) >= _WIDE and _amend_prior_gram(frame, side)
     for i in range(len(precision)):
         precision[i] = frame.fixed_precision[i]
         if frame.group[i] >= 0:
@@ -87,8 +106,9 @@ def _build_prior(frame: Frame, side: Side) -> None:
         constant -= log_hyperprior(frame.hyper, j, side.log_sd[j])
         side.built_for[j] = side.log_sd[j]
     side.built_for[-1] = constant
-    side.prior_gram.fill(0)
-    add_gram(frame.prior_rows, precision, side.prior_gram)
+    if not is_amended:
+        side.prior_gram.fill(0)
+        add_gram(frame.prior_rows, precision, side.prior_gram)
     project(frame.prior_rows, pull, side.prior_pull)
 
 
@@ -219,6 +239,7 @@ def draw_scales(frame: Frame, side: Side, rng: Generator) -> None:
     if len(side.log_sd) == 0:
         return
     offsets = side.offsets
+    side.built_for[-1] = np.nan  # so that rounding error does not gather from sweep to sweep
     combine(frame.prior_offset, frame.prior_rows, side.v, offsets)
     for j in range(len(side.log_sd)):
         count, squares = 0, 0.0
