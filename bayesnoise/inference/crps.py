@@ -112,20 +112,25 @@ def _by_quadrature(mixture: Mixture, t: np.ndarray) -> Parts:
 def _by_points(mixture: Mixture, t: np.ndarray) -> Parts:
     """Exact for weighted points that stand in for the draws. Between them they take the noise's quantiles."""
     count = mixture.means.shape[1]
-    total = count * int(np.clip(_POINTS // count, 1, _MOST_A_DRAW))
-    picks, ranks = np.arange(total) % count, np.argsort(np.arange(total) * _STRIDE % 1)
-    law = mixture.law.arranged(lambda values: values[..., picks])
-    y = scattered(
-        mixture.means[:, picks], np.broadcast_to(mixture.spread, mixture.means.shape)[:, picks], "y"
-    )
-    z = y + np.sqrt(mixture.noise)[:, picks] * law.shape.quantile((ranks + 0.5) / total)
-    reach = np.maximum(mixture.reach(y), law.target_map.forward(t[:, None])[0])
-    excess = law.target_map.tame_inverse(z, reach) - t[:, None]
-    order = np.argsort(excess, axis=1)
-    weights = np.broadcast_to(mixture.weights[..., picks] * (count / total), excess.shape)
-    excess, weights = (np.take_along_axis(each, order, axis=1) for each in (excess, weights))
-    cdf = np.cumsum(weights, axis=1) - weights / 2
+    copies = int(np.clip(_POINTS // count, 1, _MOST_A_DRAW))
+    ranks = np.argsort(np.arange(count * copies) * _STRIDE % 1)
+
+    def copied(values: np.ndarray) -> np.ndarray:
+        return np.tile(values, copies) if values.shape[-1] == count else values
+
+    law, y = mixture.law.arranged(copied), scattered(copied(mixture.means), copied(mixture.spread), "y")
+    z = y + copied(np.sqrt(mixture.noise)) * law.shape.quantile((ranks + 0.5) / len(ranks))
+    reach = z if law.is_affine else np.maximum(mixture.reach(y), law.target_map.forward(t[:, None])[0])
+    excess, weights = law.target_map.tame_inverse(z, reach) - t[:, None], copied(mixture.weights) / copies
+    if np.ptp(weights):
+        order = np.argsort(excess, axis=1)
+        excess, weights = (
+            np.take_along_axis(each, order, 1) for each in np.broadcast_arrays(excess, weights)
+        )
+    else:
+        excess.sort(axis=1)  # several times as fast
+    cdf = np.cumsum(weights, axis=-1) - weights / 2
     return Parts(
-        2 * np.sum(weights * cdf * np.maximum(-excess, 0), axis=1),
-        2 * np.sum(weights * (1 - cdf) * np.maximum(excess, 0), axis=1),
+        -2 * np.vecdot(np.minimum(excess, 0), weights * cdf),
+        2 * np.vecdot(np.maximum(excess, 0), weights * (1 - cdf)),
     )
