@@ -185,7 +185,7 @@ class Prediction:
         """The mean, the three variances, `interval(level)` as `lower` and `upper`, and `extrapolated`."""
         tails = tails_of(level)
         mean, noise, model, lower, upper = self._map(  # in one pass, which lays the rows out once
-            lambda rows: [*rows.mixture.moments, *map(rows.mixture.quantile, tails)], 5
+            lambda rows: [*rows.mixture.moments, *map(rows.mixture.quantile, tails)], 5, lean=True
         )
         columns = {"mean": mean, "noise_variance": noise, "model_variance": model, "variance": noise + model}
         columns |= {"lower": lower, "upper": upper, "extrapolated": self.extrapolated}
@@ -221,8 +221,8 @@ class Prediction:
 
         return draws.law, mixture_of
 
-    def _map(self, work: Callable[[Rows], Any], *shape: int) -> np.ndarray:
-        return map_rows(self._layout, self._posterior, work, *shape)
+    def _map(self, work: Callable[[Rows], Any], *shape: int, lean: bool = False) -> np.ndarray:
+        return map_rows(self._layout, self._posterior, work, *shape, lean=lean)
 
     def _scored(
         self, rule: Callable[..., Any], t: ArrayLike, censored: ArrayLike | None, *shape: int
@@ -238,9 +238,8 @@ class Prediction:
 
     def _quantiles(self, q: ArrayLike, work: Callable[[Rows, float], np.ndarray]) -> np.ndarray:
         levels = [checks.probability("q", each) for each in np.ravel(q)]
-        return self._map(lambda rows: [work(rows, p) for p in levels], len(levels)).reshape(
-            *np.shape(q), len(self)
-        )
+        found = self._map(lambda rows: [work(rows, p) for p in levels], len(levels), lean=True)
+        return found.reshape(*np.shape(q), len(self))
 
 
 def tails_of(level: float) -> np.ndarray:

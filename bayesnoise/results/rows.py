@@ -17,7 +17,7 @@ from .new_levels import new_level_variances
 from .remainders import with_remainders
 
 _CELLS_A_CHUNK = 250_000
-_FEW_ROWS, _MOST_CELLS = 250, 1_000_000  # laying out fewer rows than these costs as much as laying out these
+_FEW_ROWS, _MOST_CELLS = 250, 1_000_000  # laying out fewer rows than these takes no less time
 
 
 class Rows:
@@ -51,10 +51,16 @@ def complete_positions(layout: Layout, rows: slice) -> np.ndarray:
     )
 
 
-def map_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], Any], *shape: int) -> np.ndarray:
-    """Gather `work`'s (*shape, rows) results over the layout's rows. One that lacks an input gets NaN."""
+def map_rows(
+    layout: Layout, posterior: Posterior, work: Callable[[Rows], Any], *shape: int, lean: bool = False
+) -> np.ndarray:
+    """Gather `work`'s (*shape, rows) results over the layout's rows. One that lacks an input gets NaN.
+
+    `lean` work holds few arrays of rows × draws at once, and so can take more rows at a time.
+    """
     out = np.full((*shape, len(layout)), np.nan)
     cells = posterior.components + layout.shared_width + int(np.prod(shape))
+    size = max(_CELLS_A_CHUNK // cells, min(_FEW_ROWS, _MOST_CELLS // cells) * lean)
 
     def fill(rows: slice) -> int:
         if len(positions := complete_positions(layout, rows)):
@@ -62,13 +68,9 @@ def map_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], Any], 
         return rows.stop - rows.start
 
     with one_blas_thread(), progress_bar("predicting", len(layout), None) as report:
-        for count in in_threads(fill, _chunks(len(layout), cells)):
+        for count in in_threads(fill, slices(len(layout), size)):
             report(count)
     return out
-
-
-def _chunks(rows: int, cells: int) -> list[slice]:
-    return slices(rows, max(_CELLS_A_CHUNK // cells, min(_FEW_ROWS, _MOST_CELLS // cells)))
 
 
 def sum_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], np.ndarray]) -> np.ndarray:
@@ -77,6 +79,6 @@ def sum_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], np.nda
     def of_chunk(rows: slice) -> np.ndarray:
         return work(Rows(layout, posterior, np.arange(rows.start, rows.stop)))
 
-    chunks = _chunks(len(layout), posterior.components + layout.shared_width)
+    chunks = slices(len(layout), _CELLS_A_CHUNK // (posterior.components + layout.shared_width))
     with one_blas_thread():
         return reduce(np.add, in_threads(of_chunk, chunks))
