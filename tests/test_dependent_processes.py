@@ -107,6 +107,13 @@ def test_groups_do_not_take_the_surface(constant, noise):
     assert fit.summary().loc["mean.(1 | g).sd", "mean"] == pytest.approx(0.3, abs=3 * 0.3 / np.sqrt(200))
 
 
+def test_nor_do_large_groups_whose_inputs_are_nearly_constant():
+    data, new = grouped(100, 34, constant=True, noise=0.003), grouped(300, 1, seed=1)
+    data["a"] += 1e-4 * np.random.default_rng(1).standard_normal(len(data))
+    fit = bn.Model("y ~ gp(a, b, k=30) + (1 | g)", noise="1").fit(data)
+    assert rms(fit.predict(new, exclude="g").mean - new["truth"]) < rms(new["truth"]) / 2
+
+
 @pytest.mark.parametrize("height", [0, 1])
 def test_a_wave_is_told_from_correlated_noise(height):
     t = np.arange(400)

@@ -37,7 +37,7 @@ _NARROWING = 1.0  # ln(prior sd / posterior sd) of one: near 2 if its input matt
 _REACH = 2.0  # of one search, in each ln length and ln sd: the weights hold only near the present fit
 _MAX_STEPS = 15
 _SMALL_GAIN = 0.05  # nats, of a step
-_FEW_SITES = 32  # of a level whose effects W integrates out, at the cost of all their pairs
+_MOST_SITES = 32  # of a level, in W, which has an entry for each pair of them
 
 
 class Linearised(NamedTuple):
@@ -249,13 +249,12 @@ def absorbed_by(
     Each comes with the prior precision of a level's effects. x and z are the sites and points, in lengths.
     """
     found = []
-    for rows, precision in groupings:
-        counts = np.bincount(np.unique([rows.level, site], axis=1)[0], minlength=rows.levels)
+    for whole, precision in groupings:
+        rows, share = _in_parts(whole, site)
         blocks = Partition(rows.levels, len(precision)).split(rows.by_level().T * weight @ rows.own)[1]
-        roots = np.linalg.inv(np.linalg.cholesky(blocks + precision))
+        roots = np.linalg.inv(np.linalg.cholesky(blocks + share[:, None, None] * precision))
         whitened = replace(rows, own=rows.at_level(transposed(roots))).by_level()
-        kept = weight * (counts <= _FEW_SITES)[rows.level]
-        at_sites = sparse.csr_array((kept, (site, np.arange(len(site))))) @ whitened
+        at_sites = sparse.csr_array((weight, (site, np.arange(len(site))))) @ whitened
         found.append(at_sites @ at_sites.T)
     if len(found) < 2:
         return found[0] if found else None
@@ -263,6 +262,17 @@ def absorbed_by(
         matern.Correlation.between(x, z).value
     )
     return max(found, key=lambda each: _trace(each.tocoo(), x, columns)[0])
+
+
+def _in_parts(rows: GroupedRows, site: np.ndarray) -> tuple[GroupedRows, np.ndarray]:
+    """With a large level's sites dealt out to several, and each one's share of the prior precision.
+
+    That keeps the cost linear in the rows, and errs by about one site's share of a part's trace.
+    """
+    cells, cell = np.unique([rows.level, site], axis=1, return_inverse=True)
+    parts = -(-np.bincount(cells[0]) // _MOST_SITES)
+    level = (np.cumsum(parts) - parts)[rows.level] + cell.ravel() % parts[rows.level]
+    return replace(rows, level=level, levels=int(parts.sum())), 1 / parts.repeat(parts)
 
 
 def _trace(pairs: sparse.coo_array, x: np.ndarray, columns: np.ndarray) -> tuple[float, np.ndarray]:
