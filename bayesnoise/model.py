@@ -9,10 +9,11 @@ from ._util import checks
 from ._util.seeds import Seed, generator
 from ._util.warnings import warn
 from .auto import Plan, additive_spec, identifier_note, idle_group_note, search
+from .design.building import build_layout, read_training
 from .design.design import Design
 from .design.formula import logs_target, right_side
 from .design.group_formula import without_group_slopes
-from .design.layout import Layout, build_layout, read_training
+from .design.layout import Layout
 from .design.series import AR1
 from .design.spec import Spec, describe_prior
 from .design.terms import Training

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise.design import limits
-from bayesnoise.design.layout import build_layout
+from bayesnoise.design.building import build_layout
 from bayesnoise.design.process import MOST_POINTS
 from bayesnoise.design.side import Side
 from bayesnoise.design.spec import SIDES, Spec

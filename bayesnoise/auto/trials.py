@@ -7,7 +7,8 @@ from functools import partial
 
 import numpy as np
 
-from bayesnoise.design.layout import Layout, build_layout
+from bayesnoise.design.building import build_layout
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.process import Process
 from bayesnoise.design.spec import SIDES, Spec
 from bayesnoise.design.terms import Training

@@ -10,8 +10,8 @@ import pandas as pd
 from bayesnoise._util import checks
 from bayesnoise.design import limits
 from bayesnoise.design.alignment import aligned, unmasked
+from bayesnoise.design.building import read_training
 from bayesnoise.design.columns import Source
-from bayesnoise.design.layout import read_training
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.table import Table, read_table
 

@@ -12,9 +12,9 @@ from bayesnoise._util.parallel import Failure, Workers, seed_for
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.seeds import Seed
 from bayesnoise._util.warnings import warn
+from bayesnoise.design.building import read_training
 from bayesnoise.design.columns import Source, listing
 from bayesnoise.design.kinds import doubts_on_kind, kind_of, level_label
-from bayesnoise.design.layout import read_training
 from bayesnoise.design.spec import Spec
 from bayesnoise.design.table import read_table
 from bayesnoise.fitting.methods import Options, check_priors

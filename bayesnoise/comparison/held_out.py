@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesnoise._util.parallel import Failure, Workers, seed_for
+from bayesnoise.design.building import read_training
 from bayesnoise.design.columns import Source
-from bayesnoise.design.layout import Layout, read_training
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import Table
 from bayesnoise.design.terms import Training
 from bayesnoise.fitting.methods import Options

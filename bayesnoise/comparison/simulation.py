@@ -15,7 +15,8 @@ from bayesnoise._util.parallel import Failure, Workers, seed_for
 from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.warnings import warn
 from bayesnoise.design import limits
-from bayesnoise.design.layout import Layout, read_training
+from bayesnoise.design.building import read_training
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.table import read_table
 from bayesnoise.fitting.methods import Options
 from bayesnoise.generators import Generator

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from .columns import Source
-from .layout import Layout, with_raw_target
+from .layout import Layout
+from .raw_units import with_raw_target
 from .side import Block
 from .table import read_table
 

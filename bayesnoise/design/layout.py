@@ -1,6 +1,5 @@
 """A model laid out on rows of data. `Design` is its public face."""
 
-import math
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,25 +11,22 @@ from bayesnoise._util import checks
 from bayesnoise.inference.law import Law
 from bayesnoise.inference.likelihood import Floor, Observations
 from bayesnoise.inference.posterior import Predictors
-from bayesnoise.inference.series import RHO, Past
-from bayesnoise.inference.shapes import NormalShape
+from bayesnoise.inference.series import Past
 from bayesnoise.inference.target_map import Affine
 
 from . import limits
 from .columns import Column, listing
 from .distribution import Distribution
-from .formula import right_side
-from .groups import build_groups, largest_last
+from .groups import largest_last
 from .process import Process
 from .series import History
 from .side import INTERCEPT_SD, Block, Side
 from .spec import SIDES, Spec
-from .support import Support, curve_supports, find_supports
-from .syntax import Input, quote
-from .table import Table, learn_table, read_table
-from .target import LEAST_NOISE, check_targets, scale_target
+from .support import Support, curve_supports
+from .syntax import Input
+from .table import Table, read_table
+from .target import LEAST_NOISE
 from .term import Part
-from .terms import TermBuilder, Training
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -182,7 +178,7 @@ class Layout:
         pairs = zip(blocks, side.blocks, strict=True)
         side = Side(terms, tuple(replace(each, sd=was.sd, rate=was.rate) for each, was in pairs), side.groups)
         limits.check_width(f"The {name}", side.shared_width)
-        return _checked(replace(self, mean=side) if name == "mean" else replace(self, noise=side))
+        return within_limits(replace(self, mean=side) if name == "mean" else replace(self, noise=side))
 
     def typical(self, name: str) -> np.ndarray:
         """An input's median, a factor's most common level, or a matrix's mean row, as a `Table` stores it."""
@@ -232,7 +228,7 @@ class Layout:
             }
         )
         mean, noise = (replace(self.side(name), groups=groups[name]) for name in SIDES)
-        return _checked(replace(self.on(table), mean=mean, noise=noise))
+        return within_limits(replace(self.on(table), mean=mean, noise=noise))
 
     def on(self, table: Table) -> "Layout":
         return replace(self, table=table, notes=())
@@ -259,74 +255,7 @@ class Layout:
         return replace(self, supports=curves).outside(table)
 
 
-def with_raw_target(layout: Layout) -> Layout:
-    """The same columns under Gaussian noise on `Design.t`, which is how a user's own model sees them."""
-    if layout.law.is_plain:
-        return layout
-    spec, raw = layout.spec, layout.raw
-    priors = {name: prior for name, prior in spec.priors.items() if name not in layout.law.values}
-    formula = f"{quote(spec.target)} ~ {right_side(spec.formula)}"
-    spec = replace(spec, formula=formula, priors=priors, family="normal", transform=None)
-    law = Law(NormalShape(), raw)
-    mean = Side.assemble("mean", layout.mean.terms, spec, raw.offset, raw.scale, layout.mean.groups)
-    # The scales that a crowded mean shares keep their size in the target's units, which a log does not have.
-    ratio = 1.0 if layout.spec.transform == "log" else layout.scale / raw.scale
-    mean = mean.with_scales_of(layout.mean, ratio)
-    noise = Side.assemble(
-        "noise", layout.noise.terms, spec, -2 * math.log(raw.scale), 1.0, layout.noise.groups
-    )
-    return replace(layout, law=law, floor=layout.raw_floor, spec=spec, mean=mean, noise=noise)
-
-
-def read_training(spec: Spec, data: Any, weights: Any = None, missing: str = "drop") -> Training:
-    training = Training(*learn_table(data, spec.kinds, weights, missing))
-    if training.columns[spec.target].kind != "number":
-        raise ValueError(f"The target {spec.target!r} holds dates; convert it to a number, such as days.")
-    check_enough_rows(training.table, training.notes)
-    return training
-
-
-def check_enough_rows(table: Table, notes: Iterable[str] = ()) -> None:
-    if table.total_weight < limits.MIN_ROWS:
-        counted = "complete rows" if table.weights is None else "rows by their weights, which are frequencies"
-        problem = f"There are {table.total_weight:g} {counted}; a fit needs at least {limits.MIN_ROWS}."
-        raise ValueError(" ".join([problem, *notes]))
-
-
-def build_layout(spec: Spec, training: Training) -> Layout:
-    check_enough_rows(training.table)
-    check_targets(spec, training.table)
-    target = training.distribution(Input(spec.target))
-    if target.is_constant:
-        raise ValueError(
-            f"The target {spec.target!r} is constant, so there is no noise to estimate; check the column."
-        )
-    if spec.censored and training.table.values[spec.censored].all():
-        raise ValueError(f"{spec.censored!r} marks every row as censored; a fit needs some exact targets.")
-    law, floor, raw = scale_target(spec, target)
-    offset, scale = law.target_map.offset, law.target_map.scale
-    mean, noise = (
-        TermBuilder(training, side, spec.terms[side], spec.standardize, spec.priors).build() for side in SIDES
-    )
-    groups, notes = build_groups(spec, training)
-    history = History.of(spec.correlation, training.table, training.columns) if spec.correlation else None
-    layout = Layout(
-        replace(law, rho=RHO.value(RHO.prior[0])) if history else law,
-        floor,
-        raw,
-        spec,
-        training.columns,
-        Side.assemble("mean", mean, spec, offset, scale, groups["mean"]),
-        Side.assemble("noise", noise, spec, -2 * math.log(scale), 1.0, groups["noise"]),
-        find_supports(training, spec.inputs, mean + noise),
-        training.table,
-        (*training.notes, *notes),
-        history=history,
-    )
-    return _checked(layout)
-
-
-def _checked(layout: Layout) -> Layout:
+def within_limits(layout: Layout) -> Layout:
     if layout.is_grouped:
         largest = layout.mean.groups[-1].label
         for name in SIDES:

@@ -5,8 +5,32 @@ from dataclasses import replace
 
 import numpy as np
 
+from bayesnoise.inference.law import Law
+from bayesnoise.inference.shapes import NormalShape
+
+from .formula import right_side
 from .layout import Layout
 from .side import Block, Side
+from .syntax import quote
+
+
+def with_raw_target(layout: Layout) -> Layout:
+    """The same columns under Gaussian noise on `Design.t`, which is how a user's own model sees them."""
+    if layout.law.is_plain:
+        return layout
+    spec, raw = layout.spec, layout.raw
+    priors = {name: prior for name, prior in spec.priors.items() if name not in layout.law.values}
+    formula = f"{quote(spec.target)} ~ {right_side(spec.formula)}"
+    spec = replace(spec, formula=formula, priors=priors, family="normal", transform=None)
+    law = Law(NormalShape(), raw)
+    mean = Side.assemble("mean", layout.mean.terms, spec, raw.offset, raw.scale, layout.mean.groups)
+    # The scales that a crowded mean shares keep their size in the target's units, which a log does not have.
+    ratio = 1.0 if layout.spec.transform == "log" else layout.scale / raw.scale
+    mean = mean.with_scales_of(layout.mean, ratio)
+    noise = Side.assemble(
+        "noise", layout.noise.terms, spec, -2 * math.log(raw.scale), 1.0, layout.noise.groups
+    )
+    return replace(layout, law=law, floor=layout.raw_floor, spec=spec, mean=mean, noise=noise)
 
 
 def in_raw_units(layout: Layout) -> Layout:

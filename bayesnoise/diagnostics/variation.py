@@ -7,10 +7,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from bayesnoise.design.building import build_layout
 from bayesnoise.design.crowding import is_crowded
 from bayesnoise.design.formula import right_side
 from bayesnoise.design.group_formula import without_group_slopes
-from bayesnoise.design.layout import Layout, build_layout
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.limits import MIN_ROWS
 from bayesnoise.design.side import Side
 from bayesnoise.design.terms import Training

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesnoise._util.threads import one_blas_thread
-from bayesnoise.design.layout import Layout, build_layout
+from bayesnoise.design.building import build_layout
+from bayesnoise.design.layout import Layout
 from bayesnoise.design.process import FIRST_POINTS, MOST_POINTS
 from bayesnoise.design.side import Placed, Side
 from bayesnoise.design.spec import SIDES, Spec

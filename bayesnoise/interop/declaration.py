@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from bayesnoise.design.columns import Column
-from bayesnoise.design.layout import Layout, with_raw_target
-from bayesnoise.design.raw_units import in_raw_units
+from bayesnoise.design.layout import Layout
+from bayesnoise.design.raw_units import in_raw_units, with_raw_target
 from bayesnoise.inference.law import Law
 from bayesnoise.inference.shapes import StudentT
 

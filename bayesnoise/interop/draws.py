@@ -11,7 +11,8 @@ from bayesnoise._util.findings import Finding, as_warnings, texts
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.design import Design, independent_layout_of
-from bayesnoise.design.layout import Layout, with_raw_target
+from bayesnoise.design.layout import Layout
+from bayesnoise.design.raw_units import with_raw_target
 from bayesnoise.fitting import health
 from bayesnoise.fitting.methods import Options
 from bayesnoise.fitting.processes import with_sds_of

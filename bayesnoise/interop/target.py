@@ -10,8 +10,8 @@ from pymc.distributions.shape_utils import change_dist_size
 from pymc.distributions.transforms import Interval
 
 from bayesnoise.design.design import Design, independent_layout_of
-from bayesnoise.design.layout import Layout, with_raw_target
-from bayesnoise.design.raw_units import in_raw_units
+from bayesnoise.design.layout import Layout
+from bayesnoise.design.raw_units import in_raw_units, with_raw_target
 from bayesnoise.design.spec import Described, Normal
 from bayesnoise.inference.parameter import Parameter
 

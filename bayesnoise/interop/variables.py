@@ -13,8 +13,8 @@ from bayesnoise._util import checks
 from bayesnoise._util.threads import one_blas_thread
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.design import Design, independent_layout_of
-from bayesnoise.design.layout import Layout, with_raw_target
-from bayesnoise.design.raw_units import in_raw_units
+from bayesnoise.design.layout import Layout
+from bayesnoise.design.raw_units import in_raw_units, with_raw_target
 from bayesnoise.design.side import Block
 from bayesnoise.design.spec import Normal
 from bayesnoise.fitting.assembly import problem_of
