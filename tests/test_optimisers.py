@@ -96,3 +96,11 @@ def test_a_fast_wave_is_not_taken_for_noise(frequency, k):
         {"x": x, "y": np.sin(frequency * x) + rng.normal(0, 0.3, 10 * k)}
     )
     assert fit.summary().loc["sigma", "mean"] == pytest.approx(0.3, rel=0.12)
+
+
+def test_a_search_whose_inner_steps_run_out_stops_and_says_so(monkeypatch):
+    model, data = bn.Model("y ~ s(x)", family="skew_t"), bn.generators.skewed.sample()
+    assert model.fit(data).converged
+    monkeypatch.setattr(optimise, "_INNER_STEPS", 0.01)  # three in all
+    with pytest.warns(bn.FitWarning, match="stopped short"):
+        assert not model.fit(data).converged

@@ -155,6 +155,8 @@ def _with_more_terms(trials: Trials, best: Trial, plan: Plan, counters: list[Inp
         trial = trials.fit(_after(best.spec, moves), best)
         if trial.evidence > best.evidence + sum(move.price for move in moves):
             best, moves = trial, []
+        elif trial.mode.struggled:  # so would any larger model
+            break
         elif len(moves) > 1:
             moves = [max(moves, key=lambda move: move.gain - move.price)]
         else:

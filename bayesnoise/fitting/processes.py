@@ -144,7 +144,7 @@ def _rounds(
             for index in range(len(layout.side(name).processes)):
                 layout, start, done = _improved(layout, name, index, rows, start, share)
                 settled &= done
-        if settled:
+        if settled or mode.struggled:
             break
     assert start
     return layout, start

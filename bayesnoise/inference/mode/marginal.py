@@ -47,6 +47,7 @@ class Marginal:
     kind_of_passes: type[Passes] = Passes
     looseness = 1.0  # the least multiple of a search's tolerances that is worth reaching
     patience = np.inf  # iterations after which a search may settle for a negligible gain
+    inner_steps = 0  # taken so far, where w has a search of its own at each u
 
     def __init__(self, problem: Problem, *, integrate: bool = True) -> None:
         self.problem, self.integrate = problem, integrate

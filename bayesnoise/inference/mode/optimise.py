@@ -22,6 +22,7 @@ from .series_marginal import SeriesMarginal
 from .variational import Variational
 
 _MAX_ITERATIONS = 300
+_INNER_STEPS = 6  # for each iteration allowed. Two are usual; a mean that interpolates its rows can take 100
 _TOLERANCE = 1e-12  # on the mean square of the step in ln β
 _SCALE_TOLERANCE = 1e-7  # on the gain that a step in the scales promises
 _NEGLIGIBLE = 0.1  # twice the gain that is left: a third of a standard error, in all directions together
@@ -61,6 +62,11 @@ class Mode:
     @property
     def law(self) -> Law:
         return self.marginal.problem.split(self.point.u)[1]
+
+    @property
+    def struggled(self) -> bool:
+        """Whether it stopped short, after more work than its iterations should have taken."""
+        return not self.converged and self.marginal.inner_steps > 2 * _INNER_STEPS * self.iterations
 
     def u_factor(self, budget: float = _FINAL_BUDGET) -> Any:
         """That of ∇²M: a `Factor`, or for a model with groups a `JointFactor`."""
@@ -190,7 +196,7 @@ def _descend(
             damping = _damping(move, last_move)
             better = _by_line_search(marginal, point, log_sd, damping * move, decrement, learn)
             last_move = move * (damping == 1)
-        if better is None:
+        if better is None or marginal.inner_steps > _INNER_STEPS * steps:
             break
         point, before = better, decrement
         report(1)

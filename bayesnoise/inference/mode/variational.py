@@ -68,7 +68,7 @@ class Variational(Marginal):
         return self._state(point.u + step, mean, point.gram, point.w.log_sd)
 
     def _state(self, u: np.ndarray, mean: np.ndarray, gram: np.ndarray, log_sd: np.ndarray) -> State:
-        prior = self.problem.w_prior
+        prior, self.inner_steps = self.problem.w_prior, self.inner_steps + 1
         precision = prior.precision_matrix(log_sd)
         factor = factorise(gram + precision)
         local = replace(self.passes.quadratic(u, mean, factor if self.integrate else None), least_pivot=0)
