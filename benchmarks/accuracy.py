@@ -1,4 +1,4 @@
-"""Held-out accuracy of bayesnoise's methods beside mgcv, gamlss and NGBoost: `python -m benchmarks.accuracy`.
+"""Held-out accuracy beside mgcv, gamlss, NGBoost and hetGPy: `python -m benchmarks.accuracy`.
 
 The score is the log density per test row in the units of the target, so higher is better. New scores
 replace older ones for the same task and system in the results file, and the tables show that whole file
@@ -118,14 +118,16 @@ def _cpu_seconds() -> float:
 def _applies(system: str, task: Task) -> bool:
     if system == "gaulss_log":
         return all(test[task.target].min() > 0 for _, test in task.splits())
+    if system == "hetgpy":
+        return len(task.splits()[0][0]) <= peers.HETGPY_ROWS
     return system != "truth" or isinstance(task, SimulatedTask)
 
 
 def _run(task: Task, system: str, time_cap: int) -> dict[str, Any]:
     if system in peers.IN_R:
         result = _measure(task, partial(peers.in_r, system), time_cap)
-    elif system == "ngboost":
-        result = score(task, peers.ngboost, time_cap=time_cap)
+    elif system in peers.IN_PYTHON:
+        result = score(task, partial(peers.in_python, system), time_cap=time_cap)
     elif system == "truth" and isinstance(task, SimulatedTask):
         result = score(task, partial(_truth, task.generator), time_cap=time_cap)
     else:

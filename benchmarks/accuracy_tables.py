@@ -1,6 +1,5 @@
 """The accuracy benchmark's results as Markdown: every score, and the default method's lead."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,10 +7,9 @@ import pandas as pd
 from scipy import stats
 
 from benchmarks import peers
-from benchmarks.tasks import REFERENCES
 from benchmarks.timing import markdown
 
-PEERS = (*peers.IN_R, "ngboost")
+PEERS = (*peers.IN_R, *peers.IN_PYTHON)
 METHODS = ("ml", "type2", "laplace", "gibbs", "nuts")
 DEFAULT_METHOD = "laplace"
 
@@ -34,13 +32,11 @@ def report(results: pd.DataFrame) -> str:
 
 
 def _lead(ours: Any, scored: pd.DataFrame) -> dict[str, Any]:
-    """Over the best peer, picked with hindsight. A recorded score has no folds, and so gives no error."""
+    """Over the best peer, picked with hindsight. The error is over the folds."""
     rivals = [
         (row.log_density, row.system, stats.sem(_folds(ours) - _folds(row)))
         for row in scored[(scored["task"] == ours.task) & scored["system"].isin(PEERS)].itertuples()
     ]
-    if recorded := REFERENCES.get(ours.task):
-        rivals.append((recorded.log_density, f"{recorded.tool}, recorded", math.nan))
     if not rivals:
         return {}
     best, peer, error = max(rivals)
@@ -58,12 +54,11 @@ def _folds(row: Any) -> np.ndarray:
 
 
 def _lead_cells(leads: pd.DataFrame) -> pd.DataFrame:
-    errors = leads["se"].map(" ± {:.3f}".format).where(leads["se"].notna(), "")
     return pd.DataFrame(
         {
             "Best peer": leads["best"].map("{:.3f} (".format) + leads["peer"] + ")",
             f"`{DEFAULT_METHOD}`": leads["ours"].map("{:.3f}".format),
-            "Lead": leads["lead"].map("{:+.3f}".format) + errors,
+            "Lead": leads["lead"].map("{:+.3f}".format) + leads["se"].map(" ± {:.3f}".format),
         }
     )
 

@@ -1,4 +1,4 @@
-"""The other tools of the accuracy benchmark: five models of mgcv, gamlss and NGBoost."""
+"""The other tools of the accuracy benchmark: five models of mgcv, and gamlss, NGBoost and hetGPy."""
 
 import os
 import resource
@@ -19,7 +19,8 @@ RowScores = tuple[np.ndarray, np.ndarray]  # per test row: the log density and t
 
 IN_R = ("gam", "gaulss", "gaulss_log", "scat", "shash", "gamlss")  # the models of accuracy_peers.R
 ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
-SKEWED = 0.7  # NGBoost gets the log of a positive target whose skewness is greater
+SKEWED = 0.7  # NGBoost and hetGPy get the log of a positive target whose skewness is greater
+HETGPY_ROWS = 450  # its cost is cubic in the rows
 
 
 def gaussian_scores(t: ArrayLike, mean: ArrayLike, sd: ArrayLike) -> RowScores:
@@ -27,27 +28,45 @@ def gaussian_scores(t: ArrayLike, mean: ArrayLike, sd: ArrayLike) -> RowScores:
     return norm.logpdf(t, mean, sd), norm.cdf(t, mean, sd)
 
 
-def ngboost(train: pd.DataFrame, test: pd.DataFrame, target: str) -> RowScores:
-    """Boost NGBoost's default trees on one-hot inputs, stopping early on a fifth of the training rows."""
+def in_python(model: str, train: pd.DataFrame, test: pd.DataFrame, target: str) -> RowScores:
+    """Run a model on one-hot inputs in the unit cube, and a standardised target or its log."""
+    rows, n = pd.concat([train, test]), len(train)
+    x, t = pd.get_dummies(rows.drop(columns=target)).to_numpy(float), rows[target].to_numpy(float)
+    x = (x - x.min(axis=0)) / np.ptp(x, axis=0)
+    logged = t.min() > 0 and train[target].skew() > SKEWED
+    y = np.log(t) if logged else t
+    centre, scale = y[:n].mean(), y[:n].std()
+    mean, sd = IN_PYTHON[model](x[:n], (y[:n] - centre) / scale, x[n:])
+    log_density, cdf = gaussian_scores(y[n:], centre + scale * mean, scale * sd)
+    return log_density - logged * y[n:], cdf
+
+
+def _ngboost(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Its default trees, stopped early on a fifth of the rows."""
     from ngboost import NGBRegressor
     from ngboost.learners import default_tree_learner
     from sklearn.base import clone
     from sklearn.model_selection import train_test_split
 
-    rows, n = pd.concat([train, test]), len(train)
-    inputs, t = pd.get_dummies(rows.drop(columns=target)).to_numpy(float), rows[target].to_numpy(float)
-    logged = t.min() > 0 and train[target].skew() > SKEWED
-    y = np.log(t) if logged else t
-    centre, scale = y[:n].mean(), y[:n].std()
-    x_fit, x_stop, y_fit, y_stop = train_test_split(
-        inputs[:n], (y[:n] - centre) / scale, test_size=0.2, random_state=0
-    )
+    x_fit, x_stop, y_fit, y_stop = train_test_split(x, y, test_size=0.2, random_state=0)
     tree = clone(default_tree_learner).set_params(random_state=0)
     model = NGBRegressor(Base=tree, n_estimators=1_000, learning_rate=0.03, random_state=0, verbose=False)
     model.fit(x_fit, y_fit, X_val=x_stop, Y_val=y_stop, early_stopping_rounds=30)
-    predicted = model.pred_dist(inputs[n:], max_iter=model.best_val_loss_itr + 1)
-    log_density, cdf = gaussian_scores(y[n:], centre + scale * predicted.loc, scale * predicted.scale)
-    return log_density - logged * y[n:], cdf
+    predicted = model.pred_dist(new, max_iter=model.best_val_loss_itr + 1)
+    return predicted.loc, predicted.scale
+
+
+def _hetgpy(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A Matérn 5/2 process whose noise is a second process, or constant where that fits better."""
+    from hetgpy import hetGP
+
+    process = hetGP()
+    process.mle(x, y, covtype="Matern5_2")
+    found = process.predict(new)
+    return found["mean"], np.sqrt(found["sd2"] + found["nugs"])
+
+
+IN_PYTHON = {"ngboost": _ngboost, "hetgpy": _hetgpy}
 
 
 def rscript() -> str:
