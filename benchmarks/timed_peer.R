@@ -41,7 +41,8 @@ by_gamlss <- function() {
       eval(bquote(gamlss(
         .(side(sizes[1], "y")), .(side(sizes[2])), family = .(as.name(family)), data = train,
         method = .(str2lang(optimizer)), trace = FALSE, n.cyc = 200,
-        c.crit = .(max(0.001, 1e-5 * nrow(train))) # its default, 0.001 of deviance, is far finer than the score
+        # Its default, 0.001 of deviance, is far finer than the score. From 1 up it makes no cycle at all.
+        c.crit = .(min(max(0.001, 1e-5 * nrow(train)), 0.99))
       )))
     },
     score = function(fit) {
