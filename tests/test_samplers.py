@@ -14,6 +14,7 @@ import bayesnoise as bn
 from bayesnoise.fitting.assembly import custom_priors, problem_of
 from bayesnoise.fitting.prior_draws import draw_prior
 from bayesnoise.inference.convergence import rhat_and_ess
+from bayesnoise.inference.exp_kernels import exp
 from bayesnoise.inference.likelihood import Floor
 from bayesnoise.inference.mode import optimise
 from bayesnoise.inference.sampling import dense_kernels, gibbs, nuts, side_kernels
@@ -190,7 +191,7 @@ def test_compiled_linear_algebra_is_numpys(size, rows):
     assert_allclose(x, np.linalg.solve(expected, v))
     dense_kernels.combine(weights, matrix, v, out)
     assert_allclose(out, weights + v @ matrix)
-    dense_kernels.exp(400 * weights - 200, out)
+    exp(400 * weights - 200, out)
     assert_allclose(out, np.exp(400 * weights - 200), rtol=1e-12)
 
 

@@ -11,8 +11,8 @@ import numba
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "arcp", "nsz"}}
 
 # numba keys its cache by a kernel's own file and name, and would miss a change to the kernels that it calls.
-_SAMPLING = Path(__file__).parents[1] / "inference" / "sampling"
-_SHARED = zlib.crc32(b"".join(each.read_bytes() for each in sorted(_SAMPLING.glob("*_kernels.py"))))
+_INFERENCE = Path(__file__).parents[1] / "inference"
+_SHARED = zlib.crc32(b"".join(each.read_bytes() for each in sorted(_INFERENCE.rglob("*_kernels.py"))))
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -9,7 +9,7 @@ from scipy import special
 from .law import Law
 
 _SECANT_STEPS = 7
-_COMPILE_FROM = 100_000  # rows × draws; a few rows never pay for loading numba
+COMPILE_FROM = 100_000  # rows × draws; a few rows never pay for loading numba
 _MOST_SCORE = 3.5  # further out, the compiled cdf has too few digits
 
 
@@ -47,7 +47,7 @@ class Components:
         target_map, score = self.law.target_map, float(special.ndtri(q))
         if len(weights) == 1:
             return target_map.inverse(self._own_quantiles(q))[:, 0]
-        is_bulk = self.location.size >= _COMPILE_FROM and not np.ptp(weights) and abs(score) <= _MOST_SCORE
+        is_bulk = self.location.size >= COMPILE_FROM and not np.ptp(weights) and abs(score) <= _MOST_SCORE
         if not (is_bulk and self.law.is_normal and not target_map.parameters):
             return self._by_secants(q, weights)
         from .many_gaussians import quantiles

@@ -7,6 +7,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import special
 
+from .components import COMPILE_FROM
 from .law import Law
 from .likelihood import LOG_PRECISION_LIMIT, Observations
 from .mixture import Mixture
@@ -51,10 +52,16 @@ class Predictors(NamedTuple):
             y_variance=self.y_variance + y_variance, eta_variance=self.eta_variance + eta_variance
         )
 
-    def noise(self, log_precision: np.ndarray) -> np.ndarray:
+    def noise(self, log_precision: np.ndarray, *, compiled: bool = False) -> np.ndarray:
         """The noise's squared scale."""
-        work = np.clip(log_precision, -LOG_PRECISION_LIMIT, LOG_PRECISION_LIMIT)
-        np.maximum(np.exp(np.negative(work, out=work), out=work), self.floor, out=work)
+        if compiled:
+            from .exp_kernels import exp
+
+            work = np.empty(log_precision.shape)
+            exp(-log_precision.ravel(), work.ravel())
+        else:
+            work = np.exp(-np.clip(log_precision, -LOG_PRECISION_LIMIT, LOG_PRECISION_LIMIT))
+        np.maximum(work, self.floor, out=work)
         return work + self.stated if np.any(self.stated) else work
 
     def mixture_of(self, draws: Coefficients, added: Any = None, to_past: Any = (0.0, 0.0)) -> Mixture:
@@ -66,7 +73,8 @@ class Predictors(NamedTuple):
         eta = scattered(eta, self.eta_variance, "eta")
         if self.past:
             y, eta, _ = self.past.condition(y, eta, draws.w.T, draws.u.T, draws.law.rho, to_past)
-        return Mixture(y, self.y_variance, self.noise(eta), weights, draws.law, True, self.conjugate)
+        noise = self.noise(eta, compiled=eta.size >= COMPILE_FROM)
+        return Mixture(y, self.y_variance, noise, weights, draws.law, True, self.conjugate)
 
 
 def scattered(draws: np.ndarray, variance: np.ndarray, predictor: str) -> np.ndarray:

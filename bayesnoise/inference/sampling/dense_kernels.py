@@ -51,21 +51,6 @@ def project(rows: Array, x: Array, out: Array) -> None:
         out[i], out[j], out[k] = a, b, c
 
 
-@lean_kernel
-def exp(x: Array, out: Array) -> None:
-    """exp(x), held within e^±200, to 13 digits.
-
-    This loop vectorises. With the C library's exp, Gibbs takes 12% to 15% longer on 200 to 5,000 rows.
-    """
-    for n in range(len(x)):
-        z = min(max(x[n], -200.0), 200.0) / 1024
-        y = 1 / 720 + z * (1 / 5040 + z * (1 / 40320 + z * (1 / 362880 + z * (1 / 3628800 + z / 39916800))))
-        y = 1 + z * (1 + z * (1 / 2 + z * (1 / 6 + z * (1 / 24 + z * (1 / 120 + z * y)))))
-        for _ in range(10):
-            y *= y
-        out[n] = y
-
-
 @kernel
 def add_gram(rows: Array, weights: Array, out: Array, number: Any = np.float64, skipped: int = 0) -> None:
     """Add rows @ diag(weights) @ rows.T to the lower triangle of out, four by two entries at a time.

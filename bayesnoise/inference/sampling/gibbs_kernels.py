@@ -12,10 +12,11 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesnoise._util.jit import lean_kernel
+from bayesnoise.inference.exp_kernels import exp
 
 from . import series_kernels
 from . import side_kernels as sides
-from .dense_kernels import add_gram, combine, copy, exp, project, solve_lower
+from .dense_kernels import add_gram, combine, copy, project, solve_lower
 from .frame import Frame
 from .prior_kernels import linked_cost
 from .side_kernels import Flight, Side

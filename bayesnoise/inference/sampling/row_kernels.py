@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesnoise._util.jit import lean_kernel
-
-from .dense_kernels import exp
+from bayesnoise.inference.exp_kernels import exp
 
 Array = np.ndarray
 NU, SKEW, EXPONENT = range(3)  # places in arrays of the law's parameters

@@ -9,8 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from bayesnoise._util.jit import kernel
+from bayesnoise.inference.exp_kernels import exp
 
-from .dense_kernels import add_gram, cholesky, combine, dot, exp, project, solve_lower, solve_upper
+from .dense_kernels import add_gram, cholesky, combine, dot, project, solve_lower, solve_upper
 from .frame import Frame
 from .prior_kernels import linked_cost, log_hyperprior
 
