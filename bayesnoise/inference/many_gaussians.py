@@ -16,7 +16,7 @@ from bayesnoise._util.jit import lean_kernel
 Array = np.ndarray
 _REACH, _DEGREE = 1.25, 19  # the polynomial is within 1e-14 of Φ, this far to either side
 _SECANT_STEPS = 8
-_SETTLED = 1e-12  # the product of the last two errors in normal scores, which is about the next
+_SETTLED = 1e-10  # the product of the last two errors in normal scores, which is about the next
 
 
 def quantiles(location: Array, scale: Array, score: float) -> Array:
