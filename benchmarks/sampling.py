@@ -25,6 +25,7 @@ from models import heteroscedastic
 
 ENOUGH = 400  # effective draws
 DIAMONDS = RealTask("core", "ggplot2", "diamonds", "price", "carat cut color clarity")
+LAWS = {"diamonds-gaussian": {"family": "normal", "transform": None}, "diamonds": {}}
 CASES: dict[str, tuple[bn.Model, Callable[[], Any]]] = {
     "fixed": (
         bn.Model("y ~ rbf(x0, k=15)", "rbf(x0, k=8)", precision=0.1, standardize=False),
@@ -97,36 +98,38 @@ def measure(model: bn.Model, data: Any, seeds: int) -> dict[str, dict[str, str]]
     }
 
 
-def on_diamonds() -> dict[str, dict[str, str]]:
-    """The terms are the automatic ones, under Gaussian noise and then under the automatic law."""
-    data, rows = DIAMONDS.load(), {}
-    for name, law in (("Gaussian", {"family": "normal", "transform": None}), ("automatic", {})):
-        model = bn.Model.auto(data, DIAMONDS.target, progress=False, **law)
-        laplace = timed(partial(_ours, model, data, "laplace", 0), repeats=3).seconds
-        with warnings.catch_warnings(action="ignore"):
-            _ours(model, data, "gibbs", 0, draws=4, tune=0, chains=1)  # compiles
-        seconds, fit = timed(partial(model.fit, data, "gibbs", draws=250, progress=False))
-        needed = seconds * max(ENOUGH / (ess := least_ess(fit)), 1)
-        rows[name] = {
-            "laplace, s": f"{laplace:.2f}",
-            "gibbs, s": f"{seconds:.0f}",
+def on_diamonds(law: dict[str, Any]) -> dict[str, dict[str, str]]:
+    """The terms are the automatic ones under this law of the noise."""
+    data = DIAMONDS.load()
+    model = bn.Model.auto(data, DIAMONDS.target, progress=False, **law)
+    print(f"Chose {model!r}.", file=sys.stderr)
+    laplace = timed(partial(_ours, model, data, "laplace", 0), repeats=3).seconds
+    with warnings.catch_warnings(action="ignore"):
+        _ours(model, data, "gibbs", 0, draws=4, tune=0, chains=1)  # compiles
+    seconds, fit = timed(partial(_ours, model, data, "gibbs", 0, draws=250))
+    needed = seconds * max(ENOUGH / (ess := least_ess(fit)), 1)
+    return {
+        "gibbs": {
+            "seconds": f"{seconds:.0f}",
             "least ESS": f"{ess:.0f}",
+            "laplace, s": f"{laplace:.2f}",
             f"ratio at ESS {ENOUGH}": f"{needed / laplace:.0f}×",
         }
-    return rows
+    }
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.sampling", description=__doc__)
-    parser.add_argument("--cases", nargs="+", choices=[*CASES, "diamonds"], default=[*CASES, "diamonds"])
+    parser.add_argument("--cases", nargs="+", choices=[*CASES, *LAWS], default=[*CASES, *LAWS])
     parser.add_argument("--seeds", type=int, default=3)
     args = parser.parse_args()
     with threadpool_limits(1):
         for name in args.cases:
-            show(
-                name,
-                measure(CASES[name][0], CASES[name][1](), args.seeds) if name in CASES else on_diamonds(),
-            )
+            if name in LAWS:
+                show(name, on_diamonds(LAWS[name]))
+            else:
+                model, load = CASES[name]
+                show(name, measure(model, load(), args.seeds))
 
 
 if __name__ == "__main__":
