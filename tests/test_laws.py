@@ -7,6 +7,8 @@ from numpy.testing import assert_allclose
 from scipy import integrate, optimize, special, stats
 
 import bayesnoise as bn
+from bayesnoise.fitting.assembly import problem_of
+from bayesnoise.inference.mode import laplace, optimise
 
 LAWS = [
     {"family": "student_t"},
@@ -106,6 +108,41 @@ def test_the_laws_parameters_are_recovered_and_take_priors():
     assert_allclose(
         bn.Model("y ~ s(x)", priors=priors, **law).fit(data).summary()["mean"][-3:], [7, 0.1, 0.8], atol=1e-3
     )
+
+
+def precise(seed):
+    """The mean absorbs all but a thousandth of what a change of exponent does to these targets."""
+    rng = np.random.default_rng(seed)
+    x, g = rng.uniform(size=600), rng.integers(20, size=600)
+    log_y = 3 * x + 0.3 * np.sin(9 * x) + 0.01 * rng.standard_t(3, 600)
+    return pd.DataFrame({"x": x, "g": g, "y": np.exp(log_y), "of_g": np.exp(log_y + 0.02 * np.sin(g))})
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("family", ["student_t", "skew_t"])
+@pytest.mark.parametrize("formula", ["y ~ s(x)", "of_g ~ s(x) + (1 | g)"])
+def test_the_exponent_of_precise_heavy_tailed_rows_is_where_the_evidence_puts_it(formula, family, seed):
+    def mode_of(**priors):
+        model = bn.Model(formula, "1", family=family, transform="power", priors=priors)
+        return optimise.type2(problem_of(model.design(precise(seed))._layout))
+
+    fit = bn.Model(formula, "1", family=family, transform="power").fit(precise(seed))
+    mean, sd = fit.summary().loc["exponent", ["mean", "sd"]]
+    held = (mode_of(exponent=bn.Normal(mean + k * sd, 1e-5)) for k in (-2, 0, 2))
+    below, centre, above = map(laplace.log_evidence, held)
+    assert fit.converged
+    # A Gaussian falls by 2. The scales, which the sd takes as known, give a little of that back.
+    assert centre - (below + above) / 2 == pytest.approx(2, abs=0.6)
+    assert abs(above - below) < 1
+
+
+def test_an_exponent_with_no_peak_says_so(monkeypatch):
+    monkeypatch.setattr(optimise, "_FINAL_BUDGET", -1)
+    found = optimise.newton_factor
+    monkeypatch.setattr(optimise, "newton_factor", lambda *at: None if at[-1] < 0 else found(*at))
+    assert bn.Model("y ~ x", family="student_t").fit(skewed()).converged
+    with pytest.warns(bn.FitWarning, match="no clear peak, so the exponent is less certain"):
+        assert not bn.Model("y ~ x", transform="power").fit(skewed()).converged
 
 
 def test_an_update_holds_the_law_and_comes_near_the_whole_fit():

@@ -56,12 +56,19 @@ def sampling_faults(posterior: Posterior) -> list[Finding]:
 
 
 def search_faults(mode: Mode, method: str) -> list[Finding]:
-    if mode.converged:
+    """Maximum likelihood gives no intervals, so it needs no peak to measure them by."""
+    if not mode.converged:
+        text = (
+            f"The {method!r} optimiser stopped short of the optimum after {mode.iterations} iterations. "
+            "Use fewer terms or a smaller k, or method='gibbs'."
+        )
+    elif mode.marginal.integrate and mode.law.learns_map and not mode.is_peaked:
+        text = (
+            f"The {method!r} optimiser stopped where the posterior has no clear peak, so the exponent is "
+            "less certain than it shows. Use method='gibbs', or set transform to 'log' or None."
+        )
+    else:
         return []
-    text = (
-        f"The {method!r} optimiser stopped short of the optimum after {mode.iterations} iterations. "
-        "Use fewer terms or a smaller k, or method='gibbs'."
-    )
     return [Finding("convergence", "warning", text)]
 
 

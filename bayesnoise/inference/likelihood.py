@@ -19,7 +19,8 @@ from .shapes import Shape
 
 LOG_PRECISION_LIMIT = 200.0  # |ln β| is held below this, so that nothing overflows
 _WALL_LIMIT = 1e30
-_THETA_STEP = 1e-4  # of finite differences
+# Of finite differences. A map's step moves a precise row by hundreds of times itself, in scales of the noise.
+_SHAPE_STEP, _MAP_STEP = 1e-4, 1e-6
 _LEAST_VARIANCE = 1e-10  # keeps the two nodes of y apart
 _FORESEEN = 0.5  # the share of the variance of y that they leave out
 _SIDES = np.array([[1.0], [-1.0]])
@@ -38,6 +39,7 @@ class OnLaw(NamedTuple):
     curvature: np.ndarray  # summed over the rows
     with_eta: np.ndarray  # the derivative of those slopes in η
     cross: np.ndarray  # of the pull in θ
+    stiffness: np.ndarray  # the curvature in y, of which `OnMean.weight` is a smoothed form
 
 
 class OnNoise(NamedTuple):
@@ -176,7 +178,8 @@ class ShapedRows:
         mapped = self._map(self.law, at)
         nodes, counts = self._nodes(self.law, at, mapped), self.counts
         cost, leverage = _total(nodes), np.clip(_leverage(nodes, at), 0, 1)
-        change = nodes.slope + nodes.e * self._curvature(nodes)  # 2/√β times the derivative of the pull in η
+        curvature = self._curvature(nodes)
+        change = nodes.slope + nodes.e * curvature  # 2/√β times the derivative of the pull in η
         observed = _mean(nodes.e * change) / 4 + nodes.foreseen
         expected = self.law.shape.information[1] * (1 - leverage) ** 2
         expected[self._cut] = np.maximum(observed[self._cut], 0)
@@ -186,7 +189,7 @@ class ShapedRows:
             counts * (observed - 0.5 * leverage**2 + 16 * nodes.floor),
             counts * (expected + 16 * nodes.floor),
             counts * at.root * _mean(change) / 2,
-            self._on_law(at, mapped, cost) if self.law.learnt else None,
+            self._on_law(at, mapped, cost, _mean(curvature)) if self.law.learnt else None,
         )
 
     def _place(self, y: np.ndarray, eta: np.ndarray, v: Any) -> _Place:
@@ -200,9 +203,12 @@ class ShapedRows:
         curvature[:, cut] = nodes.slope[:, cut] * (nodes.slope[:, cut] - shape.slope(nodes.e[:, cut]))
         return curvature
 
-    def _on_law(self, at: _Place, mapped: _Mapped, cost: np.ndarray) -> OnLaw:
-        """By finite differences, so that a shape need not know its derivatives in its own parameters."""
-        (ups, downs, pairs), counts = _neighbours(self.law), self.counts
+    def _on_law(self, at: _Place, mapped: _Mapped, cost: np.ndarray, in_e: np.ndarray) -> OnLaw:
+        """By finite differences, so that a shape need not know its derivatives in its own parameters.
+
+        `in_e` is each row's curvature in its scaled residual.
+        """
+        (steps, ups, downs, pairs), counts = _neighbours(self.law), self.counts
         by_map = {self.law.target_map: mapped}
 
         def moved(law: Law) -> _Nodes:
@@ -219,8 +225,8 @@ class ShapedRows:
             rises[i], curvature[i, i] = above @ counts, (above + below) @ counts
         for (i, j), law in pairs.items():
             curvature[i, j] = curvature[j, i] = (_total(moved(law)) - cost) @ counts - rises[i] - rises[j]
-        found *= counts / (2 * _THETA_STEP)
-        return OnLaw(slopes, curvature / _THETA_STEP**2, with_eta, cross)
+        found *= counts / (2 * steps[:, None])
+        return OnLaw(slopes, curvature / np.outer(steps, steps), with_eta, cross, counts * at.root**2 * in_e)
 
     def _nodes(self, law: Law, at: _Place, mapped: _Mapped) -> _Nodes:
         e, floor, own = mapped
@@ -247,12 +253,13 @@ class ShapedRows:
 
 
 @lru_cache(maxsize=1)  # every chunk of a pass asks for the same ones
-def _neighbours(law: Law) -> tuple[list[Law], list[Law], dict[tuple[int, int], Law]]:
-    """The law a step up in each entry of θ, a step down, and a step up in each pair."""
-    steps = _THETA_STEP * np.eye(len(law.learnt))
+def _neighbours(law: Law) -> tuple[np.ndarray, list[Law], list[Law], dict[tuple[int, int], Law]]:
+    """The sizes of steps, and the law a step up in each entry of θ, a step down, and up in each pair."""
+    sizes = np.where([each in law.target_map.parameters for each in law.learnt], _MAP_STEP, _SHAPE_STEP)
+    steps = np.diag(sizes)
     ups, pairs = [law.nudged(step) for step in steps], itertools.combinations(range(len(steps)), 2)
     downs = [law.nudged(-step) for step in steps]
-    return ups, downs, {(i, j): ups[j].nudged(steps[i]) for i, j in pairs}
+    return sizes, ups, downs, {(i, j): ups[j].nudged(steps[i]) for i, j in pairs}
 
 
 def _censored(shape: Shape, e: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

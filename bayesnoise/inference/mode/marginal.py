@@ -92,7 +92,9 @@ class Marginal:
 
     def _point(self, u: np.ndarray, w: Solution, gram: Any, of_spread: float, unsettled: float) -> Point:
         """`of_spread` is what the uncertainty of w adds to the value, beyond the rows' own costs."""
-        prior, sums = self.problem.w_prior, self.passes.sums(u, w.mean, w.factor if self.integrate else None)
+        prior = self.problem.w_prior
+        precision = prior.precision_matrix(w.log_sd) if self.problem.law.learnt else None
+        sums = self.passes.sums(u, w.mean, w.factor if self.integrate else None, precision)
         value = sums.cost + prior.penalty(w.mean, w.log_sd)[0] + prior.scale_penalty(w.log_sd) + of_spread
         if self.problem.u_prior.linked:
             penalty, slope, curvature = self.problem.u_prior.linked_penalty(u)

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesnoise.inference.bordered import plus_diagonal
-from bayesnoise.inference.factor import Factor, IllConditioned
-from bayesnoise.inference.joint_factor import JointFactor
 from bayesnoise.inference.law import Law
 from bayesnoise.inference.likelihood import Floor
 from bayesnoise.inference.problem import Problem
@@ -16,6 +14,7 @@ from bayesnoise.inference.shapes import NormalShape
 from bayesnoise.inference.target_map import Affine
 
 from . import scg
+from .curvature import newton_factor, scoring_factor
 from .marginal import Marginal, Point
 from .quadratic import Quadratic, rougher_mode
 from .series_marginal import SeriesMarginal
@@ -68,9 +67,20 @@ class Mode:
         """Whether it stopped short, after more work than its iterations should have taken."""
         return not self.converged and self.marginal.inner_steps > 2 * _INNER_STEPS * self.iterations
 
-    def u_factor(self, budget: float = _FINAL_BUDGET) -> Any:
+    @property
+    def is_peaked(self) -> bool:
+        """Whether M is convex here."""
+        return self._final_factor is not None
+
+    def u_factor(self, budget: float | None = None) -> Any:
         """That of ∇²M: a `Factor`, or for a model with groups a `JointFactor`."""
-        return _newton_factor(self.marginal, self.point, self.u_log_sd, budget)
+        here = self.marginal, self.point, self.u_log_sd
+        factor = self._final_factor if budget is None else newton_factor(*here, budget)
+        return factor or scoring_factor(*here)
+
+    @cached_property
+    def _final_factor(self) -> Any:
+        return newton_factor(self.marginal, self.point, self.u_log_sd, _FINAL_BUDGET)
 
 
 def marginal_of(problem: Problem, *, integrate: bool = True) -> Marginal:
@@ -176,7 +186,8 @@ def _descend(
             step, unsettled = solution.log_sd - log_sd, unsettled + promised
             stretch = _stretch(step, last_step)
             log_sd, last_step = log_sd + stretch * step, step * (stretch == 1)
-        factor = _newton_factor(marginal, point, log_sd, _STEP_BUDGET)
+        factor = newton_factor(marginal, point, log_sd, _STEP_BUDGET)
+        factor = factor or scoring_factor(marginal, point, log_sd)
         whitened = factor.whiten(point.sums.gradient + prior.penalty(point.u, log_sd)[1])
         decrement = float(whitened @ whitened)
         goal = tolerance * _TOLERANCE * problem.total / 2 if unsettled < tolerance * _SCALE_TOLERANCE else 0
@@ -238,24 +249,6 @@ def _damping(step: np.ndarray, last: np.ndarray) -> float:
 def noise_quadratic(point: Point) -> Quadratic:
     """The likelihood of u near this point, with the expected curvature, which is never negative."""
     return Quadratic(point.u, point.sums.expected, -point.sums.gradient, least_pivot=0)
-
-
-def _newton_factor(marginal: Marginal, point: Point, log_sd: np.ndarray, budget: float) -> Any:
-    problem, sums = marginal.problem, point.sums
-    precision = problem.u_prior.precision_matrix(log_sd)
-
-    def joint(cross: Any, of_u: Any) -> JointFactor:
-        of_w = point.gram + problem.w_prior.precision_matrix(point.w.log_sd)
-        return JointFactor.of(of_w, cross, of_u, point.w.factor.half_log_det)
-
-    try:
-        if problem.is_grouped:
-            return joint(sums.cross, sums.observed + precision)
-        return Factor.of(marginal.curvature(point, budget) + precision)
-    except IllConditioned:  # M is not convex here: take a step of Fisher scoring
-        expected = sums.expected + precision
-        expected = plus_diagonal(expected, 1e-10 * expected.diagonal())
-        return joint(0 * sums.cross, expected) if problem.is_grouped else Factor.of(expected)
 
 
 def _by_line_search(

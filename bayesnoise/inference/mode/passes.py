@@ -1,5 +1,6 @@
 """The two passes over the rows that one evaluation of M(u) needs. Neither holds more than a few chunks."""
 
+import contextlib
 from collections.abc import Callable, Iterator
 from functools import reduce
 from typing import Any, NamedTuple
@@ -8,7 +9,8 @@ import numpy as np
 
 from bayesnoise._util.threads import in_threads, slices
 from bayesnoise.inference.bordered import with_columns, with_tail
-from bayesnoise.inference.factor import Factor
+from bayesnoise.inference.bordered_factor import factorise
+from bayesnoise.inference.factor import Factor, IllConditioned
 from bayesnoise.inference.likelihood import LOG_PRECISION_LIMIT, GaussianRows, Observations, ShapedRows
 from bayesnoise.inference.problem import Problem
 
@@ -120,7 +122,9 @@ class Passes:
         of_w, of_u = summed(self._visits(work, u, w, factor))
         return self.phi.gram(of_w), self.psi.gram(of_u)
 
-    def sums(self, u: np.ndarray, w: np.ndarray, factor: Any) -> Sums:
+    def sums(self, u: np.ndarray, w: np.ndarray, factor: Any, w_precision: Any = None) -> Sums:
+        """A learnt law needs `w_precision`, that of w's prior, along with a `factor`."""
+
         def work(at: Visit) -> tuple[Any, ...]:
             phi, psi, rows = at.phi, at.psi, at.likelihood.on_noise(*at.predictors)
             grams = psi.gram(rows.observed), psi.gram(rows.expected)
@@ -135,7 +139,7 @@ class Passes:
                 np.column_stack([*map(side.project, x)])
                 for side, x in ((psi, law.with_eta), (phi, law.cross))
             )
-            return *found, law.slopes.sum(axis=1), law.curvature, scatter, *mixed
+            return *found, law.slopes.sum(axis=1), law.curvature, scatter, *mixed, phi.gram(law.stiffness)
 
         paired = factor is not None and self.problem.phi.partition.effects > 0
         cost, gradient, observed, expected, cross, *on_law = summed(self._visits(work, u, w, factor))
@@ -146,17 +150,28 @@ class Passes:
             observed, expected = observed - pairs, expected + pairs
         cross = self.phi.outward(self.psi.outward(cross.T).T)
         sums = Sums(cost, self.psi.outward(gradient), observed, expected, cross)
-        return self._with_law(sums, *on_law) if on_law else sums
+        return self._with_law(sums, factor, w_precision, *on_law) if on_law else sums
 
-    def _with_law(self, sums: Sums, *on_law: np.ndarray) -> Sums:
-        gradient, curvature, scatter, with_u, with_w = on_law
-        with_u, apart = self.psi.outward(with_u), np.zeros((len(sums.gradient), len(gradient)))
+    def _with_law(self, sums: Sums, factor: Any, w_precision: Any, *on_law: Any) -> Sums:
+        """The curvatures in θ are such that taking GᵀA⁻¹G from them leaves those of M.
+
+        w can absorb 99% of a change of exponent, and how much follows from the rows' stiffness, which A only
+        approximates. An error of 1% there would be the whole of what is left.
+        """
+        gradient, curvature, scatter, with_u, with_w, stiffness = on_law
+        with_u, with_w = self.psi.outward(with_u), self.phi.outward(with_w)
+        if factor:
+            with contextlib.suppress(IllConditioned):  # w is not at a minimum yet
+                follows = factorise(self.phi.gram(stiffness) + w_precision).solve(with_w)
+                excess = factor.solve(with_w) - follows
+                with_u, curvature = with_u + sums.cross.T @ excess, curvature + with_w.T @ excess
+        apart = np.zeros((len(sums.gradient), len(gradient)))
         return Sums(
             sums.cost,
             np.concatenate([sums.gradient, gradient]),
             with_tail(sums.observed, with_u, curvature),
             with_tail(sums.expected, apart, scatter),
-            with_columns(sums.cross, self.phi.outward(with_w)),
+            with_columns(sums.cross, with_w),
         )
 
     def _by_qr(self, u: np.ndarray, centre: np.ndarray) -> Quadratic:

@@ -41,7 +41,7 @@ class SeriesPasses(Passes):
     def fastest(cls, problem: Problem) -> "SeriesPasses":
         return cls(problem, sparse=False)
 
-    def sums(self, u: np.ndarray, w: np.ndarray, factor: Any) -> Sums:
+    def sums(self, u: np.ndarray, w: np.ndarray, factor: Any, w_precision: Any = None) -> Sums:
         """The curvatures leave out the share of ½ ln|A| through κ, where that is nearly straight."""
         u, law = self.problem.split(u)
 

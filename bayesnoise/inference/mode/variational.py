@@ -60,8 +60,15 @@ class Variational(Marginal):
         return w, cost + state.w.factor.half_log_det - 0.5 * z @ z
 
     def _finished(self, u: np.ndarray, state: State, learn: bool) -> Point:
+        """The gradient allows for the step that w has left, which can turn its sign in an exponent."""
         state, unsettled = self._settle(u, state, learn)
-        return self._point(u, state.w, state.gram, state.of_spread, unsettled)
+        point = self._point(u, state.w, state.gram, state.of_spread, unsettled)
+        gradient = point.sums.gradient - point.sums.cross.T @ state.w.factor.solve(self._pull(state))
+        return replace(point, sums=point.sums._replace(gradient=gradient))
+
+    def _pull(self, state: State) -> np.ndarray:
+        """Minus the gradient of F in m."""
+        return state.local.moment - self.problem.w_prior.penalty(state.w.mean, state.w.log_sd)[1]
 
     def _foreseen(self, point: Point, step: np.ndarray) -> State:
         mean = point.w.mean + point.w.factor.solve(point.sums.cross @ step)
@@ -94,9 +101,8 @@ class Variational(Marginal):
 
     def _promised(self, state: State) -> float:
         """Twice the gain of a full step."""
-        w = state.w
-        gradient = w.factor.whiten(state.local.moment - self.problem.w_prior.penalty(w.mean, w.log_sd)[1])
-        change = w.factor.sandwich(state.local.gram - state.gram)
+        gradient = state.w.factor.whiten(self._pull(state))
+        change = state.w.factor.sandwich(state.local.gram - state.gram)
         return float(gradient @ gradient + 0.5 * self.integrate * inner(change, change))
 
     def _step(self, u: np.ndarray, state: State, learn: bool) -> tuple[State, float]:
