@@ -2,22 +2,24 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, MultiOutputMixin, RegressorMixin
 from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags
 from sklearn.utils.metadata_routing import MetadataRequest
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, validate_data
 
 from ._util.seeds import Seed, as_integer
 from ._util.warnings import warn
-from .auto import Plan, additive_spec
+from .auto import plan_for
 from .design.data.alignment import aligned, are_positions, labels_of, unmasked
 from .design.data.columns import Source, listing
 from .design.formula.parser import logs_target, right_side
-from .design.formula.spec import SIDES
+from .design.formula.spec import Spec
 from .design.formula.syntax import quote
 from .design.limits import MIN_ROWS
 from .fitting.methods import Options
@@ -41,6 +43,8 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
 
     `X` is a pandas or polars data frame, which may hold text, categories and dates, or an array of numbers,
     whose columns are called x0, x1, ... Each column of a two-dimensional `y` gets a fit of its own.
+    A level that the fit has not seen is predicted as a new one, with a wider interval. So is a missing cell,
+    unless a `formula` is given that has no `missing()`.
 
     Args:
         formula: The terms of the mean, such as `"s(age) + sex"`. A left side may be written, but the target
@@ -52,6 +56,8 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         family: The shape of the noise, as in `Model`. `"auto"` lets `Model.auto` choose, so with a
             `formula` it is Gaussian.
         transform: The transform of the target, likewise. Predictions stay in the target's units.
+        bounds: Those of the target, likewise. At a bound, `log_density` is the log of a probability.
+        effort: Multiplies the budget of `Model.auto`.
 
     Attributes:
         fits_: A tuple with one `Fit` for each target, for intervals, plots and diagnostics.
@@ -70,6 +76,8 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         random_state: Seed = 0,
         family: str = "auto",
         transform: str | None = "auto",
+        bounds: tuple[float | None, float | None] | str | None = "auto",
+        effort: float = 1.0,
     ) -> None:
         self.formula = formula
         self.noise = noise
@@ -77,6 +85,13 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         self.random_state = random_state
         self.family = family
         self.transform = transform
+        self.bounds = bounds
+        self.effort = effort
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self.formula is None or "missing(" in str(self.formula)
+        return tags
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         """The arguments of the constructor. This is the only way to read `transform`."""
@@ -86,7 +101,7 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         """Fit each target.
 
         Args:
-            X: The inputs, with no missing values.
+            X: The inputs.
             y: The target, (rows,) or (rows, targets).
             sample_weight: Frequencies: weight 2 is the row twice, so their scale matters.
         """
@@ -164,7 +179,13 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
     def _inputs(self, X: Any, *, reset: bool = False) -> pd.DataFrame:
         """A pandas frame under the names that the formulas use."""
         is_frame = hasattr(X, "columns")
-        X = validate_data(self, unmasked(X), reset=reset, skip_check_array=is_frame)
+        X = validate_data(
+            self,
+            unmasked(X),
+            reset=reset,
+            skip_check_array=is_frame,
+            **({} if is_frame else {"ensure_all_finite": "allow-nan"}),
+        )
         if not is_frame:
             X = pd.DataFrame(X)
         elif not isinstance(X, pd.DataFrame):
@@ -187,11 +208,13 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         data[name] = values
         family, transform = self.family, self.get_params()["transform"]
         if self.formula is None:
-            _refuse_missing(data, data.columns)
-            start, notes = additive_spec(data, name, weights)
-            warn(notes)
-            start = start if self.noise is None else spec_of(Model(start.formula, self.noise))
-            plan = Plan.of(start, family, transform, SIDES if self.noise is None else ("mean",))
+            given = Spec(f"{quote(name)} ~ 1", "1")
+            plan = plan_for(data, given, weights, family, transform, self.bounds, self.effort)
+            plan = replace(plan, correlation=False)  # the rows of a fold need not follow each other
+            if self.noise is not None:
+                noise = Model(plan.start.formula, self.noise).noise
+                plan = replace(plan, start=replace(plan.start, noise=noise), sides=("mean",))
+            _refuse_missing(data, plan.start.kinds.keys() - plan.start.filled)
             model = chosen_model(plan, data, weights)
         else:
             logged = _has_left_side(self.formula) and logs_target(self.formula)
@@ -201,15 +224,19 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 self.noise,
                 family="normal" if family == "auto" else family,
                 transform=None if transform == "auto" else transform,
+                bounds=None if isinstance(self.bounds, str) else self.bounds,
             )
-            _refuse_missing(data, spec_of(model).kinds)
+            _refuse_missing(
+                data, [name for name in spec_of(model).kinds if name not in spec_of(model).filled]
+            )
         return model.fit(data, options.method, seed=options.seed, weights=weights)
 
     def _predictions(self, inputs: pd.DataFrame) -> list[Prediction]:
+        layouts = [fitted_of(fit).layout for fit in self.fits_]
         _refuse_missing(
-            inputs, (column.name for fit in self.fits_ for column in fitted_of(fit).layout.inputs)
+            inputs, (column.name for each in layouts if not each.donors for column in each.inputs)
         )
-        return [fit.predict(inputs) for fit in self.fits_]
+        return [fit.predict(inputs, new_levels="allow") for fit in self.fits_]
 
     def _like_y(self, columns: list[np.ndarray]) -> np.ndarray:
         return np.column_stack(columns).reshape(len(columns[0]), *self._target_shape)
@@ -266,6 +293,6 @@ def _refuse_missing(data: pd.DataFrame, used: Iterable[str]) -> None:
     """scikit-learn's metrics take no NaN, and a dropped row would not show in a search's results."""
     if lacking := [name for name in dict.fromkeys(used) if name in data and data[name].isna().any()]:
         raise ValueError(
-            f"X has missing values (NaN) in {listing(lacking)}; drop those rows, or put an imputer "
-            "before NoiseRegressor in a Pipeline."
+            f"X has missing values (NaN) in {listing(lacking)}; drop those rows, add a term such as "
+            f"missing({quote(lacking[0])}) to the formula, or put an imputer before NoiseRegressor in a Pipeline."
         )

@@ -2,18 +2,18 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 from ._util import checks
 from ._util.seeds import Seed, generator
 from ._util.warnings import warn
-from .auto import Plan, additive_spec, identifier_note, idle_group_note, search
+from .auto import Plan, identifier_note, idle_group_note, plan_for, search
 from .design.data.series import AR1
-from .design.formula.group_formula import without_group_slopes
+from .design.formula.group_formula import default_noise
 from .design.formula.parser import logs_target, right_side
-from .design.formula.spec import Spec, describe_prior
+from .design.formula.spec import Spec, checked_bounds, describe_prior
+from .design.formula.syntax import quote
 from .design.layout.building import build_layout, read_training
 from .design.layout.design import Design
 from .design.layout.layout import Layout
@@ -40,10 +40,18 @@ class Model:
             with `precision=0.1` that is the model of Bishop and Qazaz.
         family: The shape of the noise: `"normal"`, `"student_t"` or `"skew_t"`. Its parameters are learnt.
         transform: `"log"` models the log of the target, as does `"log(y) ~ ..."`, and `"power"` learns an
-            exponent. Predictions and scores stay in the units of the target.
+            exponent. `"logit"` is for a share between two `bounds`. Predictions and scores stay in the units of
+            the target.
         censored: The column that marks each target as a bound: `"left"` (the truth is below it), `"right"`
             or `"none"`; or −1, 1 or 0; or `"<"`, `">"` and blanks.
         correlation: `AR1(time, by=)` where the noise carries over from row to row of a series.
+        errors: The column of each row's stated error, an sd in the target's units. The noise is then the
+            scatter beyond those errors. New rows without the column have none.
+        bounds: The least and the greatest target, such as `(0, None)`. Rows may pile up at a bound, and no
+            prediction passes one. Under `"logit"` they are `(0, 1)` by default.
+        upper: The column of upper ends, where the target's own column holds lower ends. An upper end that is
+            equal or missing means an exact target, and either end may be infinite.
+        skew: The terms of the skew, such as `"s(age)"`, for `family="skew_t"`. By default it is constant.
     """
 
     __slots__ = ("_plan", "_spec")
@@ -60,22 +68,20 @@ class Model:
         transform: str | None = None,
         censored: str | None = None,
         correlation: AR1 | None = None,
+        errors: str | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
+        upper: str | None = None,
+        skew: str | None = None,
     ) -> None:
-        if not isinstance(formula, str) or not isinstance(noise, str | None):
+        if not isinstance(formula, str) or not all(isinstance(each, str | None) for each in (noise, skew)):
             raise TypeError("A formula is text, as in Model('y ~ s(x)', noise='s(x)').")
-        noise = (
-            without_group_slopes(right_side(formula))
-            if noise is None
-            else noise.strip().removeprefix("~").strip()
-        )
+        noise = default_noise(right_side(formula)) if noise is None else _terms(noise)
         if "auto" in (family, transform):
             raise ValueError("Choosing a family or a transform takes data; use Model.auto(data, target).")
         if logs_target(formula):
             if transform not in (None, "log"):
                 raise ValueError(f"The formula takes a log and transform is {transform!r}; keep one of them.")
             transform = "log"
-        if not isinstance(censored, str | None):
-            raise TypeError("censored is the name of a column, as in Model('y ~ x', censored='flag').")
         self._spec = Spec(
             formula.strip(),
             noise,
@@ -86,6 +92,10 @@ class Model:
             transform=transform,
             censored=censored,
             correlation=correlation,
+            errors=errors,
+            bounds=checked_bounds(bounds),
+            upper=upper,
+            skew=None if skew is None else _terms(skew),
         )
         self._plan: Plan | None = None  # of the search that chose this model
 
@@ -100,6 +110,10 @@ class Model:
         family: str = "auto",
         transform: str | None = "auto",
         censored: str | None = None,
+        errors: str | None = None,
+        upper: str | None = None,
+        bounds: tuple[float | None, float | None] | str | None = "auto",
+        effort: float = 1.0,
     ) -> "Model":
         """Choose a model for `target` from all the other columns.
 
@@ -107,12 +121,25 @@ class Model:
         transform, unless they are given, and then logs of inputs, interactions and larger bases. It tries
         `AR1` along a column of dates or times, within an identifier if there is one. An
         identifier stays as `(1 | id)` if its rows are alike, and is otherwise left out, with a warning.
-        `compare` makes the choice again on each fold's training rows.
+        A missing input is kept, as `missing(x)`. `compare` makes the choice again on each fold's training rows.
+
+        Args:
+            data: As in `fit`.
+            target: The name of the column to predict.
+            weights: As in `fit`.
+            progress: As in `fit`.
+            family: `"auto"`, or as in `Model`.
+            transform: Likewise.
+            censored: As in `Model`.
+            errors: Likewise.
+            upper: Likewise.
+            bounds: As in `Model`. `"auto"` sets one where rows pile up at the lowest or the highest target.
+            effort: Multiplies the budget of the search. That is counted in operations and not in seconds, so
+                the choice is the same on every machine.
         """
-        additive, notes = additive_spec(data, target, weights, censored)
-        warn(notes)
+        given = Spec(f"{quote(target)} ~ 1", "1", censored=censored, errors=errors, upper=upper)
         return chosen_model(
-            replace(Plan.of(additive, family, transform), correlation=True), data, weights, progress, cls
+            plan_for(data, given, weights, family, transform, bounds, effort), data, weights, progress, cls
         )
 
     @property
@@ -132,7 +159,7 @@ class Model:
 
     @property
     def transform(self) -> str | None:
-        """None, "log" or "power"."""
+        """None, "log", "power" or "logit"."""
         return self._spec.transform
 
     @property
@@ -144,6 +171,26 @@ class Model:
     def correlation(self) -> AR1 | None:
         """How the noise is correlated in time."""
         return self._spec.correlation
+
+    @property
+    def errors(self) -> str | None:
+        """The column of stated errors."""
+        return self._spec.errors
+
+    @property
+    def bounds(self) -> tuple[float | None, float | None] | None:
+        """The least and the greatest target."""
+        return self._spec.bounds
+
+    @property
+    def upper(self) -> str | None:
+        """The column of the targets' upper ends."""
+        return self._spec.upper
+
+    @property
+    def skew(self) -> str | None:
+        """The formula of the skew."""
+        return self._spec.skew
 
     @property
     def parameters(self) -> tuple[str, ...]:
@@ -222,15 +269,8 @@ class Model:
         if spec.priors:
             priors = ", ".join(f"{name!r}: {describe_prior(prior)}" for name, prior in spec.priors.items())
             arguments.append(f"priors={{{priors}}}")
-        options = {
-            "precision": (spec.precision, None),
-            "standardize": (spec.standardize, True),
-            "family": (spec.family, "normal"),
-            "transform": (spec.transform, "log" if logs_target(spec.formula) else None),
-            "censored": (spec.censored, None),
-            "correlation": (spec.correlation, None),
-        }
-        arguments += [f"{name}={value!r}" for name, (value, default) in options.items() if value != default]
+        said = ("transform",) if logs_target(spec.formula) else ()
+        arguments += [f"{name}={value!r}" for name, value in spec.options.items() if name not in said]
         return f"Model({', '.join(arguments)})"
 
     def _layout(self, data: Any, weights: Any, missing: str) -> Layout:
@@ -269,6 +309,10 @@ def plan_of(model: Model) -> Plan | None:
 def widest_spec(model: Model) -> Spec:
     """It has every column that the model could use, were it chosen again on other rows."""
     return model._plan.start if model._plan else model._spec
+
+
+def _terms(text: str) -> str:
+    return text.strip().removeprefix("~").strip()
 
 
 def _precision_pair(precision: Any) -> tuple[float, float] | None:

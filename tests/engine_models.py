@@ -22,6 +22,11 @@ MODELS = {
     "grouped series": (GROUPS, "x + (1 | g)", {"correlation": BY_G, "priors": {"rho": bn.Normal(0.3, 0.4)}}),
     "series across groups": ("x + (1 + x | h)", "x", {"correlation": BY_G, "transform": "power"}),
     "everything": (GROUPS, "x + (1 | g)", SKEWED | {"correlation": BY_G}),
+    "errors": ("x + (1 | g)", "x", {"errors": "se", "family": "student_t"}),
+    "gaussian errors": ("x", "x + (1 | g)", {"errors": "se"}),
+    "logit": ("x", "x", {"transform": "logit", "bounds": (0, 6.5), "censored": "cut"}),
+    "changing skew": ("x", "x", {"family": "skew_t", "skew": "s(x, k=4)", "errors": "se"}),
+    "measured": ("x + (1 | g)", "x", SKEWED | {"upper": "high", "bounds": (None, 6.5), "skew": "x"}),
 }
 
 
@@ -30,9 +35,11 @@ def visits(subjects=6, length=5, seed=0):
     rng, rows = np.random.default_rng(seed), subjects * length
     g, t, x = np.repeat(range(subjects), length), np.tile(range(length), subjects), rng.uniform(size=rows)
     y = np.exp(1 + x / 2 + 0.2 * rng.normal(size=subjects)[g] + 0.2 * rng.normal(size=rows)).round(1)
+    y = np.minimum(y, 6.5)
     t = t + (t == length - 1) * (g % 2)
     data = {"g": g, "h": np.arange(rows) % 3, "t": t, "uneven": t + rng.uniform(0, 0.7, rows), "x": x, "y": y}
-    return pd.DataFrame(data).assign(cut=np.resize([0, 0, -1, 0, 1, 0, 0], rows))
+    data |= {"cut": np.resize([0, 0, -1, 0, 1, 0, 0], rows), "se": np.resize([0.2, 0.5, 0.0, 0.9], rows)}
+    return pd.DataFrame(data).assign(high=y + np.resize([0, 0.3, np.inf, 1.0, 0.1], rows) * (y < 5.5))
 
 
 def model_called(name, **changes):

@@ -1,6 +1,7 @@
 """Which columns are inputs, and the additive model of them. The target's values have no say here."""
 
 import re
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,26 +16,28 @@ from .groups import group_term
 
 _ID_WORD = re.compile(r"(^|[\W_])(id|uuid|key|idx|row_?names?|unnamed: \d+)$|^id[\W_]|^(index|row|)$", re.I)
 _UNIT_WORD = re.compile(r"(^|[\W_])(subject|subj|patient|participant|batch|plate)$|^run$", re.I)
+_FEWEST_PRESENT = 10  # values, of a column that is mostly missing
 _MANY_LEVELS = 150  # text with more names things, and not kinds of them
 _ID_SUFFIX = re.compile(r"[a-z]I[dD]$")
 _FULL_CURVES, _SMALL_CURVES = 40, 150  # with more numeric inputs than these: small curves, then lines
 
 
-def additive_spec(
-    data: Any, target: str, weights: Any, censored: str | None = None
-) -> tuple[Spec, list[str]]:
+def additive_spec(data: Any, given: Spec, weights: Any) -> tuple[Spec, list[str]]:
     """A smooth for each number and a factor for each text column, and a note on each column left out.
 
-    The mean also has a group term for each identifier that repeats.
+    The mean also has a group term for each identifier that repeats, and both sides have missing(x) for each input
+    with gaps. `given` has the target, and the columns that say how it was measured.
     """
     source, terms, groups, curves, notes = Source(data), [], [], [], []
-    source.raw(target)
+    has_target, gaps = source.series(given.target).notna().to_numpy(), []
     for name in source.names:
-        if name in (target, censored) or (isinstance(weights, str) and name == weights):
+        if name in given.kinds or (isinstance(weights, str) and name == weights):
             continue
         role = _role(source, name)
         if role == "curve":  # the fit itself raises any doubts on a plain term
             notes += doubts_on_kind(series := source.series(name), kind_of(series))
+        if role in ("plain", "curve", "factor", "group", "gaps") and _has_gaps(source, name, has_target):
+            gaps.append(f"missing({quote(name)})")
         if role in ("plain", "curve"):
             terms.append(quote(name))
             curves += [len(terms) - 1] if role == "curve" else []
@@ -47,12 +50,17 @@ def additive_spec(
         elif role == "identifier":
             advice = _advice(source, name)
             notes.append(f"Left out {name!r}, which is text; {advice}." if advice else identifier_note(name))
-        else:
+        elif role != "gaps":
             notes.append(f"Left out {name!r}: {role}.")
     for i in curves if len(curves) <= _SMALL_CURVES else ():
         terms[i] = f"s({terms[i]})" if len(curves) <= _FULL_CURVES else f"s({terms[i]}, k=5)"
-    mean, noise = (" + ".join(each) or "1" for each in (terms + groups, terms))
-    return Spec(f"{quote(target)} ~ {mean}", noise, censored=censored), notes
+    mean, noise = (" + ".join(each) or "1" for each in (terms + gaps + groups, terms + gaps))
+    return replace(given, formula=f"{quote(given.target)} ~ {mean}", noise=noise, fills_gaps=True), notes
+
+
+def _has_gaps(source: Source, name: str, has_target: np.ndarray) -> bool:
+    lacking = source.series(name).isna().to_numpy()
+    return len(lacking) == len(has_target) and bool((lacking & has_target).any())
 
 
 def identifier_note(name: str) -> str:
@@ -74,16 +82,16 @@ def _is_named_id(name: str) -> bool:
 
 
 def _role(source: Source, name: str) -> str:
-    """One of "plain", "curve", "factor", "basis", "group", "identifier"; or why it is left out."""
+    """One of "plain", "curve", "factor", "basis", "group", "gaps", "identifier"; or why it is left out."""
     if np.ndim(source.raw(name)) > 1:
         return "basis"
     series = source.series(name)
     present = series.dropna()
     rows, distinct, kind = len(present), present.nunique(), kind_of(series)
-    if 2 * rows < len(series):
+    if rows < min(_FEWEST_PRESENT, len(series) / 2):
         return "most of its values are missing"
-    if distinct == 1:
-        return "it is constant"
+    if distinct == 1:  # then only its gaps can say anything
+        return "it is constant" if rows == len(series) else "gaps"
     repeats = limits.FEW_GROUPS < distinct <= 0.9 * rows
     named = _is_named_id(name) or (repeats and bool(_UNIT_WORD.search(name.strip())))
     if kind == "text" or (kind == "number" and named and not (source.learn(name, "any")[1] % 1 > 0).any()):

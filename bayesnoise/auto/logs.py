@@ -40,6 +40,6 @@ def with_logs(spec: Spec, logs: Iterable[Input], sides: tuple[str, ...] = SIDES)
 
     def logged(term: TermSpec) -> TermSpec:
         inputs = tuple(by_input.get(each, each) for each in term.inputs)
-        return replace(term, inputs=inputs)
+        return term if term.kind == "missing" else replace(term, inputs=inputs)
 
     return with_terms(spec, {side: map(logged, spec.terms[side]) for side in sides})

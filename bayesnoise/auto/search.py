@@ -10,8 +10,8 @@ skew or heavy tails, so at the end the law is chosen again. Last, a Gaussian pro
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import NamedTuple
 
 from bayesnoise._util.progress import progress_bar
 from bayesnoise._util.threads import one_blas_thread
@@ -28,7 +28,9 @@ from . import candidates, logs, surfaces
 from .detail import with_sharp_features
 from .groups import fewer_groups, with_groups
 from .laws import best_law, with_open_tails
+from .plan import Plan
 from .series import possible_series, stretch_of, with_series
+from .skew import with_changing_skew
 from .trials import Trial, Trials
 
 _MAX_FITS = 12  # with more terms
@@ -48,25 +50,6 @@ class Move(NamedTuple):
     gain: float = 0.0  # that screening foresees
 
 
-@dataclass(frozen=True)
-class Plan:
-    """Where a search starts, and what it may choose."""
-
-    start: Spec
-    sides: tuple[str, ...] = SIDES  # whose terms are open
-    family: bool = False
-    transform: bool = False
-    correlation: bool = False
-
-    @classmethod
-    def of(cls, start: Spec, family: str, transform: str | None, sides: tuple[str, ...] = SIDES) -> "Plan":
-        """`family` and `transform` are a user's, and may be "auto"."""
-        given: dict[str, Any] = {
-            name: each for name, each in (("family", family), ("transform", transform)) if each != "auto"
-        }
-        return cls(replace(start, **given), sides, "family" not in given, "transform" not in given)
-
-
 def search(plan: Plan, training: Training, progress: bool | None = False) -> Spec:
     """The best model found. It may lack a counter or a group that the start has, if the target ignores it.
 
@@ -79,7 +62,7 @@ def search(plan: Plan, training: Training, progress: bool | None = False) -> Spe
     columns = {each.column: place for place, each in enumerate(start.inputs)}
 
     def place(term: TermSpec) -> int:
-        is_added = len(term.all_inputs) > 1 or term.period
+        is_added = len(term.all_inputs) > 1 or term.period or term.kind == "missing"
         return len(columns) if is_added else columns[term.inputs[0].column]
 
     return candidates.with_terms(best, {side: sorted(best.terms[side], key=place) for side in plan.sides})
@@ -104,6 +87,8 @@ def _search(plan: Plan, training: Training, progress: bool | None) -> Spec:
         best = _best_trial(
             trials, with_series(trials, first, [] if is_sample else series), plan, names, counters
         )
+        if plan.sides and (plan.family or start.family == "skew_t"):
+            best = with_changing_skew(trials, best, _ranked_inputs(best, _screens(best))[:_MAX_INPUTS])
         best = with_open_tails(trials, best) if plan.family else best
         if series and is_sample:
             near = Trials(stretch_of(whole, series[0]), report)
@@ -240,7 +225,9 @@ def _ranked_inputs(trial: Trial, screens: dict[str, Screen]) -> list[Input]:
     strength: dict[Input, float] = {}
     for name, screen in screens.items():
         side = trial.layout.side(name)
-        for term in dict.fromkeys(each.spec for each in side.terms if each.spec.kind != "basis"):
+        for term in dict.fromkeys(
+            each.spec for each in side.terms if each.spec.kind not in ("basis", "missing")
+        ):
             for each in term.all_inputs:
                 strength[each] = strength.get(each, 0) + screen.strength(side.columns_of(term.label))
     return sorted(strength, key=lambda each: -strength[each])

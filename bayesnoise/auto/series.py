@@ -29,15 +29,21 @@ _TIME_WORD = re.compile(
 def possible_series(start: Spec, training: Training) -> list[AR1]:
     """Return the ways to order the rows in time, each within the fewest series that leave no ties."""
     table = training.table
-    if start.censored or (table.weights is not None and (table.weights != 1).any()):
+    is_refused = start.censored or start.upper or start.errors or start.bounds
+    if is_refused or (table.weights is not None and (table.weights != 1).any()):
         return []
     labels = [*start.groupings, *(each.column for each in start.inputs if training.is_factor(each))]
     rows, found = (
         pd.DataFrame({name: values for name, values in table.values.items() if values.ndim == 1}),
         [],
     )
+    labels = [name for name in labels if name not in start.filled]
     labels.sort(key=lambda name: rows[name].nunique())
-    for time in (each.column for each in start.inputs if _may_be_time(each, training, labels)):
+    for time in (
+        each.column
+        for each in start.inputs
+        if each.column not in start.filled and _may_be_time(each, training, labels)
+    ):
         for by in (None, *labels):
             series = 1 if by is None else rows[by].nunique()
             if len(rows) - series >= _FEWEST_STEPS and not rows.duplicated([time, by or time]).any():
@@ -61,7 +67,7 @@ def stretch_of(training: Training, series: AR1) -> Training:
 
 def _may_be_time(each: Input, training: Training, labels: list[str]) -> bool:
     kind = training.columns[each.column].kind
-    if each.column in labels or kind == "matrix":
+    if each.column in labels or kind in ("matrix", "text"):
         return False
     spaced = re.sub(r"([a-z])([A-Z])", r"\1 \2", each.column)
     is_age = bool(labels) and spaced.lower() == "age"  # of one subject

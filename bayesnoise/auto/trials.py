@@ -88,5 +88,7 @@ def _processes(layout: Layout) -> dict[tuple[str, int], Process]:
 
 
 def _differs_in_family_alone(layout: Layout, near: Trial) -> bool:
-    same_terms = replace(layout.spec, family=near.spec.family) == near.spec
+    same_terms = (
+        replace(layout.spec, family=near.spec.family, skew=None) == near.spec and not layout.spec.skew
+    )
     return near.mode.converged and same_terms and layout.scale == near.layout.scale

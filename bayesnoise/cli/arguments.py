@@ -31,6 +31,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     words = list(sys.argv[1:] if argv is None else argv)
     _join_list(words, "--methods", lambda word: word.strip(",").lower() in METHODS)
     _join_list(words, "--quantiles", lambda word: bool(re.fullmatch(r"[\d.,]+", word)))
+    if "--bounds" in words[:-1]:  # argparse would take a negative bound for a flag
+        at = words.index("--bounds")
+        words[at : at + 2] = [f"--bounds={words[at + 1]}"]
     arguments = build_parser().parse_args(words)
     if "formula" in arguments and arguments.file and arguments.formula is None and arguments.target is None:
         command = _Parser(prog=f"bayesnoise {arguments.command}")
@@ -58,6 +61,7 @@ def build_parser() -> argparse.ArgumentParser:
         ("compare", "score methods or models on held-out rows, and write a table and a report", _compare),
         ("fit", "fit one model and save it", _fit),
         ("predict", "write a saved fit's predictions for the rows of a file, as CSV", _predict),
+        ("invert", "find the input behind each reading of a file, and write it as CSV", _invert),
         ("reproduce", "draw the figures of the paper and the tutorial behind this package", _reproduce),
     ):
         add_flags(commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}."))
@@ -111,6 +115,19 @@ def _predict(parser: argparse.ArgumentParser) -> None:
     _reading(parser)
 
 
+def _invert(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("fit", metavar="FIT", type=_path, help="a fit saved by 'bayesnoise fit' or by Fit.save")
+    add("file", metavar="FILE", type=_path, help=f"{_FILE} with the readings, and any other inputs")
+    add("--x", metavar="COLUMN", required=True, help="the input to find")
+    add("--out", metavar="CSV", type=_path, help="the file to write (default: standard output)")
+    add("--level", metavar="P", type=float, default=0.9, help="of the interval lower to upper (default: 0.9)")
+    add("--lines", action="store_true", help="start each row with its line number in FILE")
+    text = "write these columns of FILE, as typed, before the answers (may be repeated)"
+    add("--keep", metavar="A,B", type=_names, action="extend", help=text)
+    _reading(parser)
+
+
 def _reproduce(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--out", metavar="DIR", type=_path, default="figures", help="the folder to write (default: figures)")
@@ -136,13 +153,31 @@ def _model(parser: argparse.ArgumentParser, *, several: bool = False) -> None:
     text = "the shape of the noise (default: normal, or with --target auto)"
     add("--family", choices=(*FAMILIES, "auto"), help=text)
     text = "of the target; power learns an exponent (default: none, or with --target auto)"
-    add("--transform", choices=("none", "log", "power", "auto"), help=text)
+    add("--transform", choices=("none", "log", "power", "logit", "auto"), help=text)
     text = (
         "marks each target as left (or <), right (or >) or none; cells such as <0.5 and >200 need no column"
     )
     add("--censored", metavar="COLUMN", help=text)
     add("--ar1", metavar="TIME", help="the noise is correlated along this column of numbers or dates")
     add("--ar1-by", metavar="COLUMN", help="with --ar1, the column that labels each row's series")
+    add("--errors", metavar="COLUMN", help="each row's stated error, as an sd in the units of the target")
+    add("--upper", metavar="COLUMN", help="the upper end of each target, whose own column is the lower end")
+    text = "the least and the greatest target, such as 0,100 or 0,none (default: none, or with --target auto)"
+    add("--bounds", metavar="LO,HI", type=_bounds, help=text)
+    add("--skew", metavar="F", help="the terms of the skew, such as 's(age)', with --family skew_t")
+    text = "multiplies the budget of the search of --target (default: 1)"
+    add("--effort", metavar="E", type=float, default=1.0, help=text)
+
+
+def _bounds(text: str) -> Any:
+    """Return "auto", or a pair in which None is an open end."""
+    if (text := text.strip("() ").lower()) in ("auto", "none"):
+        return text if text == "auto" else (None, None)
+    try:
+        lower, upper = (None if each.strip() in ("", "none") else float(each) for each in text.split(","))
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not two bounds, such as 0,100 or 0,none") from None
+    return lower, upper
 
 
 def _sampling(parser: argparse.ArgumentParser) -> None:

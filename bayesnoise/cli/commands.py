@@ -6,6 +6,7 @@ import sys
 import textwrap
 import warnings
 from argparse import Namespace
+from collections.abc import Callable
 from functools import partial
 
 import pandas as pd
@@ -14,14 +15,16 @@ from bayesnoise._util import checks
 from bayesnoise._util.files import replacing
 from bayesnoise._util.warnings import warn
 from bayesnoise.fitting.registry import COMPARED, METHODS
-from bayesnoise.model import Model
+from bayesnoise.model import Model, spec_of
 from bayesnoise.reporting.spreadsheet import write_csv
 from bayesnoise.results.description import facts
 from bayesnoise.results.fit import fitted_of
+from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.storage import load
 
 from .arguments import UsageError
 from .inputs import models_and_rows
+from .inversion import inversions
 from .outputs import check_outputs, with_folder
 from .predictions import predictions
 from .splits import split
@@ -85,10 +88,18 @@ def fit(arguments: Namespace) -> None:
 
 
 def predict(arguments: Namespace) -> None:
+    _write_answers(arguments, predictions)
+
+
+def invert(arguments: Namespace) -> None:
+    _write_answers(arguments, inversions)
+
+
+def _write_answers(arguments: Namespace, answers: Callable[[Namespace, Fitted, float], pd.DataFrame]) -> None:
     level = checks.probability("--level", arguments.level)
     check_outputs([arguments.out] if arguments.out else [], [arguments.fit, arguments.file], stream=True)
     fitted = fitted_of(load(arguments.fit))
-    frame = predictions(arguments, fitted, level)
+    frame = answers(arguments, fitted, level)
     if arguments.out is None:
         if isinstance(sys.stdout, io.TextIOWrapper):  # the same bytes as in a file, whatever the locale
             sys.stdout.reconfigure(encoding="utf-8")
@@ -120,10 +131,9 @@ def _sampling(arguments: Namespace) -> dict:
 
 
 def _described(model: Model) -> dict[str, str]:
-    fields = {"mean": model.formula, "noise": model.noise, "family": model.family}
-    fields |= {"transform": model.transform or "", "censored": model.censored or ""}
-    fields["correlation"] = str(model.correlation or "")
-    return {name: text for name, text in fields.items() if text and (name, text) != ("family", "normal")}
+    return {"mean": model.formula, "noise": model.noise} | {
+        k: str(v) for k, v in spec_of(model).options.items()
+    }
 
 
 def _fields(fields: dict[str, str]) -> str:

@@ -1,6 +1,7 @@
 """From a command's flags and file to models and their rows."""
 
 from argparse import Namespace
+from collections.abc import Collection
 from dataclasses import replace
 from importlib import resources
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import cast
 import pandas as pd
 
 from bayesnoise._util.warnings import warn
-from bayesnoise.auto import Plan, additive_spec
+from bayesnoise.auto import Plan, plan_for, with_bounds
 from bayesnoise.design.data.censoring import as_words, marks_name, read_sides
 from bayesnoise.design.data.series import AR1
 from bayesnoise.design.formula.spec import Spec
@@ -29,6 +30,9 @@ _KINDS: dict[str, Kind] = {
     "any": "any",
     "group": "text",
     "censoring": "text",
+    "error": "number",
+    "lower": "end",
+    "upper": "end",
 }
 
 
@@ -51,19 +55,28 @@ def models_and_rows(arguments: Namespace) -> tuple[dict[str, Model], pd.DataFram
     return models, data
 
 
-def rows_to_predict(arguments: Namespace, fit: Fitted) -> Contents:
-    """Read the fit's inputs, the columns of --keep and, for --scores, the target with its marks."""
-    excluded, spec = arguments.exclude or (), fit.layout.spec
-    inputs = [each for each in fit.layout.inputs if each.kind != "text" or each.name not in excluded]
+def rows_to_predict(
+    arguments: Namespace, fit: Fitted, *, with_target: bool, unread: Collection[str]
+) -> Contents:
+    """Read the fit's inputs, the columns of --keep and, if asked, the target with its marks.
+
+    `unread` has the labels that are left out of a prediction, or the input that is sought.
+    """
+    spec, is_sought = fit.layout.spec, arguments.command == "invert"
+    inputs = [
+        each
+        for each in fit.layout.inputs
+        if each.name not in unread or not (is_sought or each.kind == "text")
+    ]
     if matrix := next((each.name for each in inputs if each.kind == "matrix"), None):
         raise _needs_python(matrix)
     columns = {each.name: cast(Kind, each.kind) for each in inputs}
-    optional = [each.name for each in inputs if each.is_optional]
-    if arguments.scores:
-        columns[spec.target] = "number"
-        if spec.censored:
-            columns[spec.censored] = "text"
-            optional.append(spec.censored)
+    others: dict[str | None, Kind] = {spec.errors: "number"}
+    if with_target:
+        columns[spec.target] = "end" if spec.upper else "number"
+        others |= {spec.censored: "text", spec.upper: "end"}
+    present = {name: kind for name, kind in others.items() if name and name not in columns}
+    columns, optional = columns | present, [*(each.name for each in inputs if each.is_optional), *present]
     contents = read_file(
         arguments.file,
         columns,
@@ -117,6 +130,8 @@ def _written(arguments: Namespace, formula: str | None, noise: str | None) -> Sp
         raise UsageError("--ar1-by needs --ar1; name the column of times.")
     if arguments.ar1 is not None and (_is_automatic(arguments) or "auto" in (arguments.family, transform)):
         raise UsageError("--ar1 can't join the search of --target or auto; write the model with --formula.")
+    if arguments.skew is not None and _is_automatic(arguments):
+        raise UsageError("--skew can't join the search of --target, which tries it itself; use --formula.")
     model = Model(
         _DEMO_FORMULA if formula is None else formula,
         noise,
@@ -124,6 +139,10 @@ def _written(arguments: Namespace, formula: str | None, noise: str | None) -> Sp
         transform=None if transform in ("none", "auto") else transform,
         censored=arguments.censored,
         correlation=None if arguments.ar1 is None else AR1(arguments.ar1, arguments.ar1_by),
+        errors=arguments.errors,
+        bounds=None if arguments.bounds == "auto" else arguments.bounds,
+        upper=arguments.upper,
+        skew=arguments.skew,
     )
     if target not in (None, spec_of(model).target):
         raise UsageError(f"--formula predicts {spec_of(model).target!r} but --target {target!r}; keep one.")
@@ -137,14 +156,16 @@ def _model(arguments: Namespace, spec: Spec, noise: str | None, data: pd.DataFra
     open_flags = ("auto", None) if _is_automatic(arguments) else ("auto",)
     family = "auto" if arguments.family in open_flags else spec.family
     transform = "auto" if arguments.transform in open_flags and not spec.transform else spec.transform
+    bounds = "auto" if arguments.bounds in open_flags else spec.bounds
     if _is_automatic(arguments):
-        if not set(data.columns) - {spec.target, spec.censored}:
+        if not set(data.columns) - set(spec.kinds):
             warn([f"The file has no column but {spec.target!r}, so its mean and noise are constants."])
+        plan = plan_for(data, spec, None, family, transform, bounds, arguments.effort)
         if noise is None:
-            return Model.auto(data, spec.target, family=family, transform=transform, censored=spec.censored)
-        additive, notes = additive_spec(data, spec.target, None, spec.censored)
-        warn(notes)
-        spec = replace(spec, formula=additive.formula)
+            return chosen_model(plan, data)
+        spec = replace(plan.start, noise=spec.noise)
+    elif bounds == "auto":
+        spec = with_bounds(spec, data, None, bounds)
     if "auto" in (family, transform):
         return chosen_model(Plan.of(spec, family, transform, sides=()), data)
     return model_of(spec)
@@ -163,7 +184,7 @@ def _training_rows(arguments: Namespace, specs: list[Spec]) -> tuple[pd.DataFram
     columns: dict[str, Kind] = {
         name: next(kind for need, kind in _KINDS.items() if (name, need) in needs) for name, _ in needs
     }
-    columns[target] = "number"
+    columns[target] = "end" if arguments.upper else "number"
     for flag, need in (("group", "text"), ("rolling", "number")):
         if (name := getattr(arguments, flag, None)) is not None:
             columns.setdefault(name, _KINDS[need])
@@ -174,6 +195,10 @@ def _training_rows(arguments: Namespace, specs: list[Spec]) -> tuple[pd.DataFram
     data, sides = contents.frame, contents.sides
     if sides is None or not sides.any():
         return data, arguments.censored
+    if arguments.upper:
+        raise ValueError(
+            f"With --upper, {target!r} can't hold cells such as <0.5; write the ends -inf and 0.5."
+        )
     if (name := arguments.censored) is None:
         name = marks_name(target)
         if name in data:

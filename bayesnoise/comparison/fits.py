@@ -13,6 +13,7 @@ from bayesnoise._util.parallel import Failure, Workers, seed_for
 from bayesnoise._util.seeds import Seed, as_integer
 from bayesnoise._util.warnings import warn
 from bayesnoise.fitting.registry import METHODS
+from bayesnoise.inference.rows.readings import Bounds
 from bayesnoise.results.fit import Fit, fitted_of
 from bayesnoise.results.fitted import Fitted
 
@@ -21,7 +22,7 @@ from .folds import random_folds
 from .importance import Smoothed, Trace, smooth_fit
 from .names import Name
 from .same_rows import ScoredTargets, difference, shared_test
-from .scores import Sample, Scores, as_text, roughness, score, score_table
+from .scores import Sample, Scores, as_text, beyond_bounds, roughness, score, score_table, shared_bounds
 from .verdict import Cost, unreliable, verdict
 
 _EXACT_UP_TO, _FOLDS = 200, 20  # rows that are each left out in turn; folds for more rows than that
@@ -82,6 +83,15 @@ class Scored(NamedTuple):
     khat: np.ndarray | None = None
 
 
+class _Scoring(NamedTuple):
+    """How the rows that are left out are scored."""
+
+    max_refits: int
+    seed: int
+    workers: Workers
+    bounds: Bounds
+
+
 class Refit(NamedTuple):
     scores: Scores
     converged: bool
@@ -120,8 +130,9 @@ def compare_fits(
     trained = {
         name: ScoredTargets.of(e.layout if isinstance(e, Fitted) else e) for name, e in entries.items()
     }
+    bounds = shared_bounds(each.layout for each in own.values())
     if test is not None:
-        rows, found, notes, asked = _on_test(entries, own, test, test_weights)
+        rows, found, notes, asked = _on_test(entries, own, test, test_weights, bounds)
         if differ := difference(trained):
             notes.append(f"The fits were trained on different rows, which may explain their gaps: {differ}.")
     elif test_weights is not None:
@@ -133,7 +144,12 @@ def compare_fits(
         )
     else:
         rows, notes = trained[next(iter(own or entries))], _mixed_measures(entries)
-        found = {name: _left_out(name, each, max_refits, seed, workers) for name, each in entries.items()}
+        if len(own) < len(entries) and np.isin(rows.target, bounds).any():
+            notes.append(
+                "Rows at a bound are scored by their probability; check that each PyMC run does so too."
+            )
+        scoring = _Scoring(max_refits, seed, workers, bounds)
+        found = {name: _left_out(name, each, scoring) for name, each in entries.items()}
         asked = question.at_random([each.layout for each in own.values()], _FOR_THE_FUTURE)
 
     doubts: dict[Name, str] = {
@@ -179,7 +195,7 @@ def _read(fits: Any) -> dict[str, Fitted | Trace]:
 
 
 def _on_test(
-    entries: Mapping[str, Fitted | Trace], fits: Mapping[str, Fitted], test: Any, weights: Any
+    entries: Mapping[str, Fitted | Trace], fits: Mapping[str, Fitted], test: Any, weights: Any, bounds: Bounds
 ) -> tuple[ScoredTargets, dict[str, Scored], list[str], question.Question]:
     if traces := [name for name in entries if name not in fits]:
         raise ValueError(
@@ -187,25 +203,30 @@ def _on_test(
             "run through bn.from_draws."
         )
     tables, notes = shared_test({name: fit.layout for name, fit in fits.items()}, test, weights)
-    found = {name: Scored(score(fits[name], table), "test") for name, table in tables.items()}
+    found = {name: Scored(score(fits[name], table, bounds), "test") for name, table in tables.items()}
     asked = question.on_test([fit.layout for fit in fits.values()], list(tables.values()))
     first = next(iter(fits))
-    return ScoredTargets.of(fits[first].layout.on(tables[first])), found, notes, asked
+    rows = ScoredTargets.of(fits[first].layout.on(tables[first]))
+    return rows, found, notes + beyond_bounds(rows.target, bounds), asked
 
 
-def _left_out(name: str, entry: Fitted | Trace, max_refits: int, seed: int, workers: Workers) -> Scored:
+def _left_out(name: str, entry: Fitted | Trace, scoring: _Scoring) -> Scored:
     if isinstance(entry, Trace):
         return _unrefitted(entry.smooth())
     if entry.method not in METHODS:
-        return _unrefitted(smooth_fit(entry))
+        return _unrefitted(smooth_fit(entry, scoring.bounds))
     if entry.posterior.chains:
-        return _refitted_where_needed(name, entry, max_refits, seed, workers)
+        return _refitted_where_needed(name, entry, scoring)
     n = len(entry.layout)
     if n >= _ONE_STEP_FROM:
-        return Scored(smooth_fit(entry).scores, "one step")
+        return Scored(smooth_fit(entry, scoring.bounds).scores, "one step")
     exact, scores = n <= _EXACT_UP_TO, Scores.unknown(n)
-    parts = list(np.arange(n)[:, None]) if exact else [fold.test for fold in random_folds(n, _FOLDS, seed)]
-    _, doubts = _refit_into(scores, name, entry, parts, seed, workers)
+    parts = (
+        list(np.arange(n)[:, None])
+        if exact
+        else [fold.test for fold in random_folds(n, _FOLDS, scoring.seed)]
+    )
+    _, doubts = _refit_into(scores, name, entry, parts, scoring)
     return Scored(scores, "loo" if exact else _BY_FOLDS, doubts, len(parts))
 
 
@@ -215,11 +236,11 @@ def _unrefitted(smoothed: Smoothed) -> Scored:
     return Scored(smoothed.scores, "psis", doubts, 0, left, smoothed.khat)
 
 
-def _refitted_where_needed(name: str, fit: Fitted, max_refits: int, seed: int, workers: Workers) -> Scored:
-    smoothed = smooth_fit(fit)
+def _refitted_where_needed(name: str, fit: Fitted, scoring: _Scoring) -> Scored:
+    smoothed, max_refits = smooth_fit(fit, scoring.bounds), scoring.max_refits
     high = smoothed.doubtful_rows()
     parts = list(high[:max_refits, None])
-    done, doubts = _refit_into(smoothed.scores, name, fit, parts, seed, workers)
+    done, doubts = _refit_into(smoothed.scores, name, fit, parts, scoring)
     remedy = f"; raise max_refits to {len(high):,}" if len(high) > max_refits else ""
     doubts += _too_high(smoothed, len(high) - done, f" after {done:,} refits{remedy}")
     return Scored(smoothed.scores, "psis", doubts, done, len(high) - done, smoothed.khat)
@@ -231,11 +252,11 @@ def _too_high(smoothed: Smoothed, count: int, ending: str) -> tuple[str, ...]:
 
 
 def _refit_into(
-    scores: Scores, name: str, fit: Fitted, parts: list[np.ndarray], seed: int, workers: Workers
+    scores: Scores, name: str, fit: Fitted, parts: list[np.ndarray], scoring: _Scoring
 ) -> tuple[int, tuple[str, ...]]:
     """Overwrite the scores of each part's rows. Return how many refits worked, and what went wrong."""
-    tasks = ((fit, rows, seed_for(seed, "without", rows[0])) for rows in parts)
-    found = workers.run(f"refitting {name}", _refit, tasks, len(parts))
+    tasks = ((fit, rows, seed_for(scoring.seed, "without", rows[0]), scoring.bounds) for rows in parts)
+    found = scoring.workers.run(f"refitting {name}", _refit, tasks, len(parts))
     for rows, refit in zip(parts, found, strict=True):
         if isinstance(refit, Refit):
             for whole, part in zip(scores, refit.scores, strict=True):
@@ -248,11 +269,11 @@ def _refit_into(
     return len(parts) - len(failures), tuple(doubts)
 
 
-def _refit(fit: Fitted, rows: np.ndarray, seed: int) -> Refit | Failure:
+def _refit(fit: Fitted, rows: np.ndarray, seed: int, bounds: Bounds) -> Refit | Failure:
     table = fit.layout.table
     try:
         refit = fit.refit(table.without(rows), replace(fit.options, seed=seed))
-        return Refit(score(refit, table.take(rows)), refit.converged)
+        return Refit(score(refit, table.take(rows), bounds), refit.converged)
     except Exception as error:
         return Failure.of(error)
 

@@ -17,13 +17,14 @@ from bayesnoise.design.layout.layout import Layout
 from bayesnoise.design.terms.builder import Training
 from bayesnoise.fitting.laying_out import lay_out
 from bayesnoise.fitting.methods import Options
+from bayesnoise.inference.rows.readings import Bounds
 from bayesnoise.model import Model, fold_layout, spec_of, widest_spec
 from bayesnoise.results.fitted import Fitted
 
 from . import question
 from .folds import Fold, Kept, as_setting, check_training_rows, read_folds
 from .same_rows import ScoredTargets, difference, shared_test
-from .scores import Scores, score
+from .scores import Scores, beyond_bounds, score, shared_bounds
 from .trials import timed_fit
 from .truth import TruthEstimate
 
@@ -121,7 +122,9 @@ class HeldOut:
         entrants = {name: Entrant(layouts[name], table) for name, table in tables.items()}
         everything = Fold(np.arange(len(next(iter(tables.values())))))
         asked = question.on_test(list(layouts.values()), list(tables.values()))
-        return cls(entrants, [everything], asked, notes + dropped)
+        target = next(iter(tables.values())).values[next(iter(layouts.values())).spec.target]
+        notes += dropped + beyond_bounds(target, shared_bounds(layouts.values()))
+        return cls(entrants, [everything], asked, notes)
 
     def run(self, options: Sequence[Options], workers: Workers) -> dict[tuple[str, str], Attempts]:
         """By model and method."""
@@ -131,15 +134,16 @@ class HeldOut:
             for each in options
         }
         refitted = () if self.setting is None else self.folds
+        bounds = shared_bounds(each.layout for each in self.entrants.values())
 
-        def tasks() -> Iterator[tuple[Layout, Options, Table | None, bool]]:
+        def tasks() -> Iterator[tuple[Layout, Options, Table | None, Bounds, bool]]:
             for entrant, each in pairs.values():
-                yield entrant.layout, each, None if refitted else entrant.rows, True
+                yield entrant.layout, each, None if refitted else entrant.rows, bounds, True
             for number, fold in enumerate(refitted):
                 for (_, rows, of_folds), each in pairs.values():
                     part = of_folds[number].on(rows.take(fold.training_rows(len(rows))))
                     seeded = replace(each, seed=seed_for(each.seed, "fold", number))
-                    yield part, seeded, rows.take(fold.test), False
+                    yield part, seeded, rows.take(fold.test), bounds, False
 
         count = len(pairs)
         found = workers.run("comparing", _attempt, tasks(), count * (len(refitted) + 1))
@@ -205,10 +209,12 @@ def _layout(name: str, model: Model, training: Training, number: int) -> Layout:
     return layout.on(layout.table.take(np.arange(0)))
 
 
-def _attempt(layout: Layout, options: Options, held_out: Table | None, keep: bool) -> Attempt | Failure:
+def _attempt(
+    layout: Layout, options: Options, held_out: Table | None, bounds: Bounds, keep: bool
+) -> Attempt | Failure:
     try:
         fit, seconds = timed_fit(layout, options)
-        scores = None if held_out is None else score(fit, held_out)
+        scores = None if held_out is None else score(fit, held_out, bounds)
         estimate = TruthEstimate.of(fit, layout.table) if keep else None
     except Exception as error:
         return Failure.of(error)

@@ -1,6 +1,6 @@
 """Leave-one-out scores from draws, by Pareto-smoothed importance sampling: of a fit or of a PyMC run."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ from bayesnoise._util.threads import slices
 from bayesnoise.fitting.health import MAX_RHAT
 from bayesnoise.inference.posterior import psis
 from bayesnoise.inference.posterior.convergence import rhat_and_ess
+from bayesnoise.inference.rows.readings import Bounds
 from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.rows import Rows
 
@@ -34,7 +35,7 @@ class Smoothed(NamedTuple):
         return high[np.argsort(-self.khat[high], kind="stable")]
 
 
-def smooth_fit(fit: Fitted) -> Smoothed:
+def smooth_fit(fit: Fitted, bounds: Bounds) -> Smoothed:
     """A row of weight 3 is three rows, and one of them is left out. Memory holds one chunk of rows.
 
     A posterior that has no draws takes each row out by one step of a formula, and has no k̂.
@@ -42,10 +43,8 @@ def smooth_fit(fit: Fitted) -> Smoothed:
     window = Window.of(fit.layout)
 
     def work(rows: Rows) -> list[np.ndarray]:
-        observed = rows.layout.observations
-        once = replace(observed, counts=np.minimum(observed.counts, 1))
-        without, khat = rows.posterior.left_out(rows.predictors, once)
-        return [*Scores.under(without, rows, window), khat]
+        without, khat = rows.posterior.left_out(rows.predictors, rows.layout.observations.once())
+        return [*Scores.under(without, rows, window, bounds), khat]
 
     *scores, khat = fit.map_rows(fit.layout.table, work, len(Scores._fields) + 1)
     return Smoothed(Scores(*scores), khat, fit.posterior.components)

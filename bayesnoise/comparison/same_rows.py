@@ -17,7 +17,7 @@ class ScoredTargets(NamedTuple):
 
     target: np.ndarray
     weights: np.ndarray
-    sides: np.ndarray | None  # 0 where a row is not censored
+    ends: np.ndarray | None  # (2, rows): of each target, as the data record them
     layout: Layout | None
 
     @classmethod
@@ -26,7 +26,7 @@ class ScoredTargets(NamedTuple):
             return cls(
                 source.target,
                 source.weights,
-                np.zeros(len(source)) if source.censored is None else source.censored,
+                np.array([source.recorded.lower, source.recorded.upper]),
                 source,
             )
         return cls(source.target.astype(float), np.ones(len(source.target)), None, None)
@@ -82,9 +82,9 @@ def shared_test(layouts: Mapping[str, Layout], test: Any, weights: Any) -> tuple
 
 def _other_sides(one: ScoredTargets, other: ScoredTargets) -> np.ndarray:
     """A probability can't be set against a density."""
-    if one.sides is None or other.sides is None:
+    if one.ends is None or other.ends is None:
         return np.zeros(len(one.target), bool)
-    return one.sides != other.sides
+    return ~np.isclose(one.ends - one.target, other.ends - other.target, atol=0).all(axis=0)
 
 
 def _other_rows(one: ScoredTargets, other: ScoredTargets) -> np.ndarray:

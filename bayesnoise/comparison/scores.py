@@ -1,6 +1,7 @@
 """Scores of held-out rows, and the table of them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,11 @@ import pandas as pd
 from scipy import special
 
 from bayesnoise.design.data.table import Table
+from bayesnoise.design.layout.layout import Layout
 from bayesnoise.inference.posterior.components import Components
 from bayesnoise.inference.posterior.mixture import Mixture
 from bayesnoise.inference.rows.law import Law
+from bayesnoise.inference.rows.readings import Bounds
 from bayesnoise.inference.rows.shapes import NormalShape
 from bayesnoise.inference.rows.target_map import Affine
 from bayesnoise.results.fitted import Fitted
@@ -38,25 +41,39 @@ class Scores(NamedTuple):
         return cls(*np.full((len(cls._fields), n), np.nan))
 
     @classmethod
-    def under(cls, mixture: Mixture, rows: Rows, window: Window) -> "Scores":
-        """All but `plug_in`."""
-        target, censored = rows.layout.target, rows.layout.censored
-        (value, rough), covered = mixture.log_density(target, censored), covers(mixture.cdf(target), censored)
-        return cls(value, covered, np.full(len(value), np.nan), window.crps(mixture, target), rough)
+    def under(cls, mixture: Mixture, rows: Rows, window: Window, bounds: Bounds) -> "Scores":
+        """Return all but `plug_in`, for a target that is clipped at these bounds."""
+        mixture, readings = mixture.within(bounds), rows.layout.recorded
+        (value, rough), covered = mixture.log_density(readings), covers(*mixture.places(readings))
+        return cls(value, covered, np.full(len(value), np.nan), window.crps(mixture, readings.values), rough)
 
     @property
     def rough_rows(self) -> int:
         return int(np.sum(self.rough > 0))
 
 
-def score(fit: Fitted, table: Table) -> Scores:
+def shared_bounds(layouts: Iterable[Layout]) -> Bounds:
+    """A probability can't be set against a density, so every model is scored at any bound that one has."""
+    return reduce(Bounds.meet, (each.law.bounds for each in layouts), Bounds())
+
+
+def beyond_bounds(targets: np.ndarray, bounds: Bounds) -> list[str]:
+    count = np.sum(targets != bounds.clip(targets))
+    return [f"{count:,} held-out targets lie beyond a model's bounds, and are scored as at them."] * bool(
+        count
+    )
+
+
+def score(fit: Fitted, table: Table, bounds: Bounds) -> Scores:
     window = Window.of(fit.layout, fit.layout.on(table))
 
     def work(rows: Rows) -> Scores:
         noise = rows.posterior.moment_quantile(rows.predictors, "noise_variance", 0.5)
-        one = Components(rows.mixture.moments.mean[:, None], np.sqrt(noise)[:, None], _PLAIN)
-        plug_in = one.log_likelihood(rows.layout.target, rows.layout.censored)[:, 0]
-        return Scores.under(rows.mixture, rows, window)._replace(plug_in=plug_in)
+        one = Components(
+            rows.mixture.moments.mean[:, None], np.sqrt(np.maximum(noise, 1e-300))[:, None], _PLAIN
+        )
+        plug_in = one.log_likelihood(rows.layout.recorded.within(bounds))[:, 0]
+        return Scores.under(rows.mixture, rows, window, bounds)._replace(plug_in=plug_in)
 
     scores = Scores(*fit.map_rows(table, work, len(Scores._fields)))
     if np.isnan(scores.log_density).any():
@@ -73,13 +90,12 @@ def roughness(count: int) -> list[str]:
     return [text] if count else []
 
 
-def covers(cdf: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
-    """Whether the 90% interval holds a target, given the predictive probability below it."""
-    inside = (np.abs(cdf - 0.5) <= 0.5 - _TAIL).astype(float)
-    if censored is None:
-        return inside
-    beyond = np.maximum(np.where(censored < 0, cdf, 1 - cdf), 1e-300)
-    return np.where(censored == 0, inside, (np.clip(beyond, _TAIL, 1 - _TAIL) - _TAIL) / beyond)
+def covers(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+    """Return the chance that the 90% interval holds a target, from the probability below each of its ends."""
+    inside = np.clip(upper, _TAIL, 1 - _TAIL) - np.clip(lower, _TAIL, 1 - _TAIL)
+    return np.where(
+        upper > lower, inside / np.maximum(upper - lower, 1e-300), np.abs(lower - 0.5) <= 0.5 - _TAIL
+    )
 
 
 class Sample(NamedTuple):

@@ -220,7 +220,7 @@ def _one_set(model: Model, options: list[Options], data: np.ndarray, exam: Exam)
 def _run(layout: Layout, options: Options, exam: Exam) -> StudyRun | Failure:
     try:
         fit, seconds = timed_fit(layout, options)
-        scores = score(fit, read_table(_named(exam.rows), layout.columns.values()))
+        scores = score(fit, read_table(_named(exam.rows), layout.columns.values()), layout.law.bounds)
         points = np.array(CurvePoints.of(fit, exam.x, exam.true, exam.shape))
     except Exception as error:
         return Failure.of(error)

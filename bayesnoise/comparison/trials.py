@@ -50,8 +50,7 @@ def method_options(
 def timed_fit(layout: Layout, options: Options) -> Timed:
     """The first fit of its kind in a process follows a short untimed one, which pays for compilation."""
     spec = layout.spec
-    kind: tuple[object, ...] = (options.method, spec.family, spec.transform, spec.censored)
-    kind += (layout.is_grouped, layout.law.is_series)
+    kind: tuple[object, ...] = (options.method, layout.is_grouped)
     kind += (spec.formula, spec.noise) if spec.pymc_priors else ()
     if kind not in _warmed:
         with contextlib.suppress(Exception):  # the real fit reports any fault

@@ -23,12 +23,14 @@ class Window(NamedTuple):
 
     @classmethod
     def of(cls, *layouts: Layout) -> "Window":
-        if all(each.censored is None for each in layouts):
+        recorded = [each.recorded for each in layouts]
+        if all(each.are_exact for each in recorded):
             return cls()
-        targets = np.concatenate([each.target for each in layouts])
-        sides = np.concatenate(
-            [np.zeros(len(each)) if each.censored is None else each.censored for each in layouts]
+        targets, sides = (
+            np.concatenate([getattr(each, name) for each in recorded]) for name in ("values", "sides")
         )
+        if np.count_nonzero(sides) < sum(len(each.censored) for each in recorded):  # an interval has no score
+            return cls(np.nan, np.nan)
         lo, hi = targets[sides < 0].max(initial=-np.inf), targets[sides > 0].min(initial=np.inf)
         exact = targets[sides == 0]
         is_wide = lo < hi and np.sum((exact >= lo) & (exact <= hi)) >= _LEAST_INSIDE * len(exact)

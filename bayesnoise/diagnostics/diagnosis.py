@@ -39,8 +39,8 @@ class Diagnosis:
             NaN for other methods, and for a wider model still.
         noise_varies: The probability that the noise varies, against the same mean with constant noise and at
             even prior odds. A fit with constant noise is set against noise with the terms of its mean. Under
-            a transform it is the transformed target's noise. NaN for your own draws with Student-t noise or
-            stated errors, and without inputs.
+            a transform it is the transformed target's noise. NaN for your own draws with Student-t noise,
+            and without inputs.
         coverage: The share of rows inside their leave-one-out 90% interval.
         regions: The same for ranges or levels of each input: `input`, `region`, `rows`, `coverage`, and as
             `lower` and `upper` the range that chance keeps 95% of regions in.
@@ -121,7 +121,7 @@ def diagnosis_of(fit: Fitted, progress: bool | None = None) -> Diagnosis:
         varies = variation.assess(fit, misshapen=misshapen)
     weights, regions = layout.weights[loo.positions], coverage_by_region(fit, loo, residuals.LEVEL)
     share = float(np.average(loo.inside(residuals.LEVEL), weights=weights))
-    collapse = [] if layout.errors else health.collapse(layout, fit.posterior)
+    collapse = health.collapse(layout, fit.posterior)
     checks = [
         verdict.finding,
         *_scope(fit, len(loo.positions)),

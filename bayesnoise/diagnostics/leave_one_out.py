@@ -4,7 +4,7 @@ Weights are frequencies, so one copy of a row is left out, or the whole of a row
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -32,7 +32,7 @@ class LeaveOneOut:
         positions: Which of the design's rows these are: all, or a fixed random sample of a large fit's.
         log_density: Of the row's target, in its units. For a censored row, the log of its probability.
         residual: The normal score of `pit`, which is standard normal if the model is right. That of a
-            censored row is drawn from beyond its bound.
+            censored row is drawn from between its ends.
         influence: How far the row moves its own prediction: √(Δmean² / variance + ½ (Δ ln noise variance)²).
         leverage: The variance of the row's mean over that of its noise, before any transform is undone.
         khat: For draws, the Pareto shape of the row's importance weights. Otherwise NaN.
@@ -65,10 +65,7 @@ def leave_one_out(fit: Fitted, positions: np.ndarray | None = None) -> LeaveOneO
     chances = np.random.default_rng(_OWN_SEED).random(len(layout))[positions]
 
     def work(rows: Rows) -> np.ndarray:
-        observed = rows.layout.observations
-        without, khat = posterior.left_out(
-            rows.predictors, replace(observed, counts=np.minimum(observed.counts, 1))
-        )
+        without, khat = posterior.left_out(rows.predictors, rows.layout.observations.once())
         return np.array([*_scores(rows, without, chances[rows.positions]), _leverage(rows.mixture), khat])
 
     found = fit.map_rows(table, work, 5)
@@ -95,11 +92,20 @@ def _refitted(fit: Fitted, position: int, chance: np.ndarray) -> list[np.ndarray
 
 def _scores(rows: Rows, without: Mixture, chances: np.ndarray) -> list[np.ndarray]:
     """The log density, the residual and the influence. `chances` are uniform, and place censored rows."""
-    full, t, censored = rows.mixture, rows.layout.target, rows.layout.censored
-    log_density, residual = without.log_density(t, censored).value, without.z_score(t)
-    if censored is not None:
-        drawn = -censored * special.ndtri_exp(np.minimum(log_density, 0) + np.log(chances))
-        residual = np.where(censored == 0, residual, drawn)
+    full, readings = rows.mixture, rows.layout.readings
+    log_density, residual = without.log_density(readings).value, without.z_score(readings.values)
+    if not readings.are_exact:
+        sides, (lower, upper) = readings.sides, without.places(readings)
+        beyond = -sides * special.ndtri_exp(np.minimum(log_density, 0) + np.log(chances))
+        ends = (
+            without.z_score(np.where(np.isinf(each), readings.values, each))
+            for each in (readings.lower, readings.upper)
+        )
+        between = np.clip(
+            special.ndtri(lower + chances * (upper - lower)), *ends
+        )  # far out, a cdf rounds to 1
+        between = np.where(np.isinf(readings.lower), special.ndtri(chances), between)
+        residual = np.select([readings.is_exact, sides == 0], [residual, between], beyond)
     mean, log_noise = without.average(without.means), without.average(np.log(without.noise))
     variance = without.average((without.means - mean[:, None]) ** 2 + without.spread) + np.exp(log_noise)
     moved = (full.average(full.means) - mean) ** 2 / variance

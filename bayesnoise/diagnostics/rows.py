@@ -35,10 +35,10 @@ def examine(fit: Fitted, loo: LeaveOneOut, first: str) -> tuple[pd.DataFrame, Fi
         {"target": layout.target[loo.positions], **columns, "outlier": outlier, "influential": influential},
         index=layout.index[loo.positions],
     )
-    if layout.censored is not None:
-        table["censored"] = np.array(["left", "none", "right"])[
-            layout.censored[loo.positions].astype(int) + 1
-        ]
+    if not layout.recorded.are_exact:
+        recorded = layout.recorded.take(loo.positions)
+        kinds = [recorded.is_exact, recorded.sides < 0, recorded.sides > 0]
+        table["censored"] = np.select(kinds, ["none", "left", "right"], "interval")
 
     def named(order: np.ndarray, chosen: np.ndarray, verbs: tuple[str, str]) -> str:
         labels = table.index[order[chosen[order]]].tolist()
@@ -89,10 +89,10 @@ def _suspects(fit: Fitted) -> np.ndarray:
     distance = centre.law.target_map.forward(layout.target)[0]
     for rows in slices(len(layout), 4_000_000 // layout.shared_width):
         table = layout.table.take(rows)
-        variance = np.maximum(np.exp(-layout.noise.times(table, centre.u))[:, None], layout.floor.least)
-        scale = np.sqrt(variance + layout.stated_variance(table))[:, 0]
+        variance = np.exp(-layout.noise.times(table, centre.u)) + layout.stated_variance(table)
+        scale = np.sqrt(np.maximum(variance, layout.floor.least))
         distance[rows] = (distance[rows] - layout.mean.times(table, centre.w)) / scale
-    sides = np.zeros(len(layout)) if layout.censored is None else layout.censored
+    sides = layout.readings.sides
     distance = np.where(sides == 0, np.abs(distance), sides * distance)  # a bound surprises on one side only
     inputs = [layout.table.values[name] for name in numeric_inputs(layout)]
     ends = [find(values) for values in inputs for find in (np.argmin, np.argmax)]

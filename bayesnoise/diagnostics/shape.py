@@ -4,6 +4,7 @@ import numpy as np
 from scipy import special, stats
 
 from bayesnoise._util.findings import Finding
+from bayesnoise.design.data.heaps import bounds_at, heaps
 from bayesnoise.fitting.registry import OWN_DRAWS
 from bayesnoise.results.fitted import Fitted
 
@@ -14,7 +15,6 @@ _LEAST_ROWS = 20  # to say anything of a shape
 _SKEW, _KURTOSIS = 0.4, 0.8  # the least that matter
 FAR = 0.004  # a growth chart's outermost centile
 _FAR_EXCESS = 1.5  # the least excess beyond it that matters
-_HEAP_ROWS, _HEAP_SHARE, _HEAP_RATIO, _HEAP_VALUES = 8, 0.02, 4, 10
 _MANY_LEVELS, _THIN_LEVEL = 200, 6  # the second is in rows; with fewer levels, chance hides the thin tails
 _NO_FREER = "No shape here is freer; look for a missing input, or for two kinds of row mixed together."
 
@@ -81,40 +81,39 @@ def _far_tails(fit: Fitted, z: np.ndarray, weights: np.ndarray) -> list[Finding]
 def _heap(fit: Fitted) -> Finding | None:
     """Many exact targets at the lowest or the highest value, and few at the values next to it."""
     layout = fit.layout
-    exact = slice(None) if layout.censored is None else layout.censored == 0
-    values, position = np.unique(layout.target[exact], return_inverse=True)
-    counts = np.bincount(position, layout.weights[exact])
-    for side, name, step in (("left", "lowest", 1), ("right", "highest", -1)):
-        if len(values) < _HEAP_VALUES:
-            break
-        heap, *others = counts[::step][:_HEAP_VALUES]
-        if heap >= max(_HEAP_ROWS, _HEAP_SHARE * counts.sum(), _HEAP_RATIO * max(others)):
-            how = (
-                f"in {layout.spec.censored!r}"
-                if layout.spec.censored
-                else "in a column, and name it in censored="
-            )
-            text = (
-                f"{heap:,.10g} rows ({heap / layout.table.total_weight:.0%}) share the {name} value of "
-                f"{layout.spec.target!r}, {values[::step][0]:g}, which no shape of the noise can explain. "
-                f"If it is a limit of measurement, mark them {side!r} {how}. If not, model them apart."
-            )
-            return Finding("heap", "problem", text)
-    return None
+    spec = layout.spec
+    if not (found := heaps(layout.readings, layout.weights)):
+        return None
+    shares = " and ".join(
+        f"{heap.rows:,.10g} rows ({heap.rows / layout.table.total_weight:.0%}) share the "
+        f"{'lowest' if heap.is_lowest else 'highest'} value of {spec.target!r}, {heap.value:g},"
+        for heap in found
+    )
+    ends = (
+        old if new is None else new
+        for new, old in zip(bounds_at(found), spec.bounds or (None, None), strict=True)
+    )
+    bounds = ", ".join("None" if end is None else f"{end:.15g}" for end in ends)
+    side = "left" if found[0].is_lowest else "right"
+    how = f"in {spec.censored!r}" if spec.censored else "in a column, and name it in censored="
+    text = (
+        f"{shares} which no shape of the noise can explain. If the target can't pass it, fit with "
+        f"bounds=({bounds}){' and without AR1' * bool(spec.correlation)}. If it is only a limit of measurement, "
+        f"mark them {side!r} {how}."
+    )
+    return Finding("heap", "problem", text)
 
 
 def skew_remedy(fit: Fitted) -> str:
     spec, law = fit.layout.spec, fit.posterior.law
     steps = []
-    if spec.transform is None:
-        steps += ["transform='power'"] if spec.standardize else []
+    if spec.transform is None and spec.standardize and not (spec.errors or fit.layout.mean.offsets):
+        steps += ["transform='power'"]
     if "skew" not in law.values:
         steps += ["family='skew_t'"]
     if spec.transform == "log" and spec.standardize:
         steps += ["transform='power' in place of the log"]
-    remedy = _fit_with(fit, steps) if steps else _loosen(fit, "skew")
-    may_log = spec.correlation and spec.transform is None and fit.layout.target.min() > 0
-    return f"{remedy} Or keep it, and try transform='log'." if may_log else remedy
+    return _fit_with(fit, steps) if steps else _loosen(fit, "skew")
 
 
 def heavy_tail_remedy(fit: Fitted) -> str:

@@ -23,20 +23,21 @@ def assess(fit: Fitted) -> list[Finding]:
     model expects too many negative ones to have missed them all, or they are spread as a positive amount is.
     """
     layout, name = fit.layout, fit.layout.spec.target
-    if layout.target.min() <= 0 or layout.spec.transform == "log":
+    if layout.target.min() <= 0 or layout.spec.transform == "log" or layout.law.bounds.lower >= 0:
         return []
     table = layout.table.take(sample_of(len(layout), _ROWS))
     below = fit.predict(table).cdf(0)
     if below.max() <= FAR:
         return []
     expected = float(np.average(below, weights=table.weights)) * len(layout)
-    has_limit = layout.censored is not None and layout.censored.min() < 0  # which hides any negative target
+    has_limit = layout.readings.sides.min() < 0  # which hides any negative target
     is_bounded = not has_limit and max(expected, _gain_of_log(layout)) > _DECISIVE
     is_resolved = below.max() * len(layout) > 1  # few rows say little of any centile so far out
+    remedy = "bounds=(0, None)" if layout.spec.errors else "transform='log'"
     text = (
         f"Every {name!r} is positive, but the predictions put up to {below.max():.1%} of their mass below "
         f"zero. The {100 * FAR:g}th centile is negative at {np.mean(below > FAR):.1%} of the rows. "
-        f"If {name!r} can't be negative, fit with transform='log'."
+        f"If {name!r} can't be negative, fit with {remedy}."
     )
     return [Finding.of_check("sign", text, failed=is_bounded and is_resolved)]
 

@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special, stats
 
 from bayesnoise._util.findings import Finding
+from bayesnoise.design.formula.syntax import quote
 from bayesnoise.results.fitted import Fitted
 
 from .leave_one_out import LeaveOneOut, effective_rows, regions_of
@@ -101,7 +102,14 @@ def _remedy(fit: Fitted, tails: Tails) -> str:
             f"Give the noise a term in {tails.column!r}, or a larger k if it has one. If that does not help, "
             "the weight of the tails changes, so fit those rows apart."
         )
-    return (
-        f"The skew changes with {tails.column!r}, and the model has one shape for all rows. "
-        "For outer centiles, fit those rows apart, with family='skew_t'."
+    spec, column = fit.layout.spec, fit.layout.columns[tails.column]
+    if any(each.column == column.name for term in spec.terms["skew"] for each in term.inputs):
+        return f"The skew changes with {column.name!r} faster than its term can follow; give that a larger k."
+    term = quote(column.name) if column.kind == "text" else f"s({quote(column.name)})"
+    terms = f"{spec.skew} + {term}" if spec.skew else term
+    how = (
+        "fit those rows apart, with family='skew_t'"
+        if spec.correlation
+        else f"fit with family='skew_t' and skew={terms!r}"
     )
+    return f"The skew changes with {column.name!r}, and the model's does not. For outer centiles, {how}."

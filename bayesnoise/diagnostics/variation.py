@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from bayesnoise.design.formula.group_formula import without_group_slopes
+from bayesnoise.design.formula.group_formula import default_noise, offsets_in
 from bayesnoise.design.formula.parser import right_side
 from bayesnoise.design.layout.building import build_layout
 from bayesnoise.design.layout.layout import Layout
@@ -40,12 +40,12 @@ class Variation(NamedTuple):
 def assess(fit: Fitted, *, misshapen: bool = False) -> Variation:
     """`misshapen` says that the residuals show skew, heavy tails or outliers that the model lacks."""
     layout, posterior = fit.layout, fit.posterior
-    is_constant = layout.noise.width == 1
-    if layout.errors or (fit.method == OWN_DRAWS and not posterior.law.is_normal):
-        size = "is constant in this model" if is_constant else _range(replace(layout, errors=None), posterior)
+    is_constant = layout.noise.is_constant
+    if fit.method == OWN_DRAWS and not posterior.law.is_normal:
+        size = "is constant in this model" if is_constant else _range(layout, posterior)
         return Variation(
             math.nan,
-            f"The noise's sd {size}. With Student-t noise or stated errors there is no evidence to test "
+            f"The noise's sd {size}. With Student-t noise there is no evidence to test "
             "that by; sample both a varying and a constant model, and use compare_fits.",
         )
     if fit.carried and (layout.table.total_weight < MIN_ROWS or not np.ptp(layout.target)):
@@ -53,10 +53,13 @@ def assess(fit: Fitted, *, misshapen: bool = False) -> Variation:
             math.nan, "The last update has too few distinct rows to tell whether the noise varies."
         )
     varying = _with_terms_of_mean(layout) if is_constant else layout
-    if varying.noise.width == 1:
+    if varying.noise.is_constant:
         return Variation(math.nan, "The model has no input that the noise could vary with.")
     no_groups = tuple(replace(each, effects=(), pairs=()) for each in varying.noise.groups[-1:])
-    constant = replace(varying, noise=Side((), varying.noise.blocks[:1], no_groups))
+    side, level = varying.noise, varying.noise.blocks[0].offset
+    constant = replace(
+        varying, noise=Side.assemble("noise", side.offsets, varying.spec, level, 1.0, no_groups, side.skew)
+    )
     freer = misshapen and not (layout.law.held or isinstance(layout.law.shape, SkewT))
     pair = [_with_freest_shape(each) if freer else each for each in (varying, constant)]
     modes = [optimise.type2(problem_of(each), tolerance=_TOLERANCE) for each in pair]
@@ -71,6 +74,7 @@ def assess(fit: Fitted, *, misshapen: bool = False) -> Variation:
     size = _range(pair[0] if is_constant else varying, posterior)
     # Under a transform, noise that is constant still gives the target an sd that follows its mean.
     noise = "noise" if layout.law.is_affine else f"noise of {layout.subject}"
+    noise = "scatter beyond the stated errors" if layout.spec.errors else noise
     sd = "its sd" if layout.law.is_affine else f"the sd of {layout.spec.target}"
     odds = f"probability {_spelled(probability)}{_caveat(fit)}"
     odds += ", with skew and heavy tails allowed for" if freer else ""
@@ -92,7 +96,8 @@ def _with_terms_of_mean(layout: Layout) -> Layout:
     """The design with the default noise, which has the terms of the mean."""
     spec = layout.spec
     priors = {name: prior for name, prior in spec.priors.items() if not name.startswith(("noise.", "sigma"))}
-    spec = replace(spec, noise=without_group_slopes(right_side(spec.formula)), priors=priors)
+    terms = " + ".join([default_noise(right_side(spec.formula)), *offsets_in(spec.noise)])
+    spec = replace(spec, noise=terms, priors=priors)
     built = build_layout(spec, Training(layout.columns, layout.table))
     keeps_mean = (
         layout.law.held
@@ -113,7 +118,9 @@ def _with_freest_shape(layout: Layout) -> Layout:
 def _range(layout: Layout, posterior: Posterior) -> str:
     """Of the noise's sd, in the units of the target."""
     table = layout.table.take(sample_of(len(layout), _ROWS))
-    variance = Prediction(layout, posterior, table).noise_quantile(0.5)
+    variance = Prediction(
+        replace(layout, spec=replace(layout.spec, errors=None)), posterior, table
+    ).noise_quantile(0.5)
     lo, hi = np.sqrt(np.quantile(variance, [0.05, 0.95], weights=table.weights, method="inverted_cdf"))
     if not np.isfinite(hi):
         return "is infinite, because its tails are so heavy"

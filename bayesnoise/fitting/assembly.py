@@ -1,6 +1,6 @@
 """From a design to the arrays and priors that the engines take."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -48,19 +48,33 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
         w_prior, u_prior = _carried_prior(carried.w), _carried_prior(carried.u)
     else:
         w_prior, u_prior = _prior(layout, layout.mean), _with_law(layout, _prior(layout, layout.noise))
+    psi = matrix(layout.noise, table)
     return Problem(
         phi=matrix(layout.mean, table),
-        psi=matrix(layout.noise, table),
-        target=layout.target,
+        psi=psi,
+        readings=layout.readings,
         counts=table.weights,
-        censored=layout.censored,
         floor=layout.floor,
         law=layout.law,
         w_prior=w_prior,
         u_prior=u_prior,
         past=layout.past(table, matrix),
         mean_first=bool(layout.mean.processes) or layout.has_detail,
+        stated=layout.stated_variance(table),
+        xi=_skew_matrix(layout.noise, table, psi),
     )
+
+
+def _skew_matrix(noise: Side, table: Table, psi: Matrix) -> Matrix | None:
+    """Return Ξ. Its rows are in the same levels as those of Ψ, and have no effects there."""
+
+    def own(rows: slice) -> tuple[np.ndarray, np.ndarray]:
+        assert psi.own
+        level, values = psi.own(rows)
+        return level, 0 * values
+
+    xi = replace(psi, dense=lambda rows: noise.skew_matrix(table.take(rows)), own=psi.own and own)
+    return xi if noise.skew else None
 
 
 def _looked_up(side: Side, table: Table) -> Callable[[slice], tuple[np.ndarray, np.ndarray]]:
@@ -101,7 +115,7 @@ def sd_priors(side: Side) -> list[tuple[str, float]]:
 
 
 def _prior(layout: Layout, side: Side) -> Prior:
-    priors, learnt = layout.spec.priors, learnt_blocks(side)
+    priors, learnt = layout.priors, learnt_blocks(side)
     mean, sd, group = np.empty(side.width), np.empty(side.width), np.full(side.width, -1)
     for block in side.all_blocks:
         mean[block.columns], sd[block.columns] = block.mean, block.sd or 1.0
@@ -154,8 +168,10 @@ def _carried_prior(earlier: Gaussian) -> Prior:
 
 def custom_priors(layout: Layout) -> tuple[Custom, ...]:
     """The priors that are PyMC distributions, placed among the engines' coefficients and scales."""
-    if not (given := layout.spec.pymc_priors):
-        return ()
+    return placed_priors(layout, layout.spec.pymc_priors)
+
+
+def placed_priors(layout: Layout, given: Mapping[str, Any]) -> tuple[Custom, ...]:
     if any(isinstance(prior, Described) for prior in given.values()):
         raise ValueError("A saved fit can't hold its PyMC priors; make the Model again and fit that.")
     found = (_custom(layout, name, distribution) for name, distribution in sorted(given.items()))
@@ -179,7 +195,7 @@ def _custom(layout: Layout, name: str, distribution: Any) -> Custom:
                 power,
                 parameter.bounded,
             )
-    side: Any = name.partition(".")[0]
+    side: Any = "mean" if name.startswith("mean.") else "noise"
     for block in layout.side(side).blocks:
         if block.name == name:
             columns = np.arange(block.columns.start, block.columns.stop)

@@ -12,6 +12,7 @@ from bayesnoise.design.layout.layout import Layout
 from bayesnoise.inference.mode.optimise import Mode
 from bayesnoise.inference.posterior.base import Posterior
 from bayesnoise.inference.posterior.convergence import rhat_and_ess, tail_ess
+from bayesnoise.inference.rows.likelihood import with_errors
 
 from .registry import method_of
 
@@ -113,7 +114,7 @@ def collapse(layout: Layout, posterior: Posterior) -> list[Finding]:
     """Say where the noise has sunk to its floor, because the mean passes through the rows there."""
     table = layout.table.take(slice(None, None, len(layout) // _ROWS_CHECKED + 1))
     _, u, law = posterior.centre
-    log_precision = layout.noise.times(table, u)
+    log_precision = with_errors(layout.noise.times(table, u), layout.stated_variance(table))[0]
     z, log_slope = law.target_map.forward(table.values[layout.spec.target])
     least = 2 * layout.floor.at(log_slope) + _NO_NOISE * Distribution.of(z, None).bulk.sd ** 2
     collapsed = log_precision > -np.log(np.maximum(least, 1e-300))
@@ -129,7 +130,7 @@ def collapse(layout: Layout, posterior: Posterior) -> list[Finding]:
     text = (
         f"The noise collapsed to its floor {where}: the mean fits {layout.spec.target!r} there exactly, "
         "or to within its rounding. Intervals there are only as wide as that floor; if the target is "
-        "capped or has a detection limit, mark those rows with censored=."
+        "capped, set bounds=, and if it has a detection limit, mark those rows with censored=."
     )
     return [Finding("collapse", "warning", text)]
 

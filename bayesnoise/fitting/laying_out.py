@@ -18,7 +18,8 @@ def lay_out(spec: Spec, training: Training) -> Layout:
     """The layout that is fitted. It drops any columns that were read only for a search to choose from."""
     used = spec.kinds
     columns = {name: column for name, column in training.columns.items() if name in used}
-    table = replace(training.table, values={name: training.table.values[name] for name in columns})
+    gaps = {name: training.table.gaps[name] for name in spec.filled}
+    table = replace(training.table, values={name: training.table.values[name] for name in columns}, gaps=gaps)
     with one_blas_thread():
         layout = with_lengths(pooled(build_layout(spec, replace(training, columns=columns, table=table))))
         detailed = learn_detail(layout, hosts(layout))

@@ -101,8 +101,8 @@ def infer(
         problem = problem_of(condensed(layout), carried)
         if options.optimizer == "scg" and not problem.is_gaussian:
             raise ValueError(
-                "optimizer='scg' is the paper's, for Gaussian noise with no learnt transform and no "
-                "censoring; use optimizer='newton'."
+                "optimizer='scg' is the paper's, for Gaussian noise with no learnt transform, no "
+                "censoring and no rows at a bound; use optimizer='newton'."
             )
         engine = pkgutil.resolve_name(METHODS[method].engine)
         posterior, faults = engine(Job(layout, problem, options, carried, progress))

@@ -54,8 +54,7 @@ def _pools(layout: Layout) -> list[list[Block]]:
     if not (layout.spec.standardize and is_crowded(layout.mean.terms, layout.table.total_weight)):
         return []
     slopes, wiggles = list[Block](), list[Block]()
-    owners = (term for term in layout.mean.terms for _ in term.parts)
-    for term, block in zip(owners, layout.mean.blocks[1:], strict=True):
+    for term, _, block in layout.mean.placed_parts:
         if has_own_scales(term) and block.sd is None and f"{block.name}.sd" not in layout.priors:
             is_product = term.spec.kind == "product"
             if len(block.labels) <= (_WIDEST_SLOPE if is_product else 1):

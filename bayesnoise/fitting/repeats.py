@@ -14,7 +14,8 @@ def condensed(layout: Layout) -> Layout:
     Gaussian noise sees only the count, mean and variance of a site's targets. Two rows of half the weight,
     one sd either side of the mean, have the same three.
     """
-    if not (layout.has_process and layout.law.is_plain and layout.censored is None):
+    is_gaussian = layout.law.is_normal and layout.law.is_linear and layout.readings.are_exact
+    if not (layout.has_process and is_gaussian) or layout.table.gaps:
         return layout
     table, weights, target = layout.table, layout.weights, layout.target
     sites = Sites.of(

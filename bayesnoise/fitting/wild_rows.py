@@ -83,8 +83,9 @@ def _is_bent(layout: Layout, posterior: Posterior, values: np.ndarray, others: n
     table, (w, u, law) = layout.table.take(others), posterior.centre
     residual = law.target_map.forward(layout.target[others])[0] - layout.mean.times(table, w)
     residual *= np.exp(layout.noise.times(table, u) / 2)
-    if layout.censored is not None:  # a bound stands for the mean of a Gaussian beyond it
-        side = layout.censored[others]
+    if (
+        side := layout.readings.take(others).sides
+    ).any():  # a bound stands for the mean of a Gaussian beyond it
         beyond = side * np.sqrt(2 / np.pi) / special.erfcx(side * residual / np.sqrt(2))
         residual = np.where(side == 0, residual, beyond)
     curves = np.vander(stats.rankdata(values[others]) / len(others), 3)

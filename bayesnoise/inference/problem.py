@@ -16,12 +16,15 @@ from .linalg.bordered import GroupedRows, Partition, RowMatrix
 from .priors import scale_prior
 from .priors.prior import Prior
 from .priors.scale_prior import ScalePrior
+from .reals import Reals
+from .rows.floor import Floor
 from .rows.law import Law
-from .rows.likelihood import Floor, Observations
+from .rows.likelihood import Observations, of_rows
+from .rows.readings import Readings
 from .rows.series import Past
 
 _CELLS_A_CHUNK = 400_000
-_STILL_SD = 1e-3
+STILL_SD = 1e-3  # of a term of the noise that is held near zero
 _NO_GROUPS = Partition(0, 0)
 
 
@@ -71,18 +74,23 @@ class Matrix:
 class Problem:
     phi: Matrix
     psi: Matrix
-    target: np.ndarray  # in its own units
+    readings: Readings  # in the units of the target
     counts: np.ndarray | None  # None is 1 for every row
-    censored: np.ndarray | None  # as in `Observations`; None where no row is
     floor: Floor
     law: Law  # with the values that a search starts from
     w_prior: Prior
     u_prior: Prior
     past: Past | None = None  # in a series, with a `Matrix` on each side
     mean_first: bool = False  # a search starts from the fit under constant noise
+    stated: Reals = 0.0  # as in `Observations`
+    xi: Matrix | None = None  # Ξ, where each row adds Ξu to the skew
 
     def __len__(self) -> int:
-        return len(self.target)
+        return len(self.readings)
+
+    @property
+    def target(self) -> np.ndarray:
+        return self.readings.values
 
     @cached_property
     def total(self) -> float:
@@ -91,7 +99,7 @@ class Problem:
     @property
     def is_gaussian(self) -> bool:
         """Whether w is exactly Gaussian given u."""
-        return self.law.is_normal and not self.law.learns_map and self.censored is None
+        return self.law.is_normal and not self.law.learns_map and self.readings.are_exact
 
     @property
     def is_bordered(self) -> bool:
@@ -108,8 +116,7 @@ class Problem:
 
     def observations(self, rows: slice) -> Observations:
         counts = np.ones(rows.stop - rows.start) if self.counts is None else self.counts[rows]
-        censored = None if self.censored is None else self.censored[rows]
-        return Observations(self.target[rows], counts, censored, self.floor)
+        return Observations(self.readings.take(rows), counts, self.floor, of_rows(self.stated, rows))
 
     def whole(self) -> tuple[RowMatrix, RowMatrix, Observations]:
         """Φ, Ψ and the targets."""
@@ -126,15 +133,23 @@ class Problem:
 
     def with_still_noise(self) -> "Problem":
         """With the noise's learnt scales held near zero."""
-        hyper = scale_prior.stacked([ScalePrior.normal(_STILL_SD, _STILL_SD / 10)] * len(self.u_prior.hyper))
+        hyper = scale_prior.stacked([ScalePrior.normal(STILL_SD, STILL_SD / 10)] * len(self.u_prior.hyper))
         return replace(self, u_prior=replace(self.u_prior, hyper=hyper), mean_first=False)
 
     def every(self, step: int) -> "Problem":
-        rows = {name: getattr(self, name) for name in ("target", "counts", "censored")}
-        fewer = {name: each[::step].copy() for name, each in rows.items() if each is not None}
+        rows = np.arange(0, len(self), step)
         past = self.past and Past(
             self.past.phi.every(step),
             self.past.psi.every(step),
             *(each[::step] for each in (self.past.target, self.past.gap, self.past.position)),
         )
-        return replace(self, phi=self.phi.every(step), psi=self.psi.every(step), past=past, **fewer)
+        return replace(
+            self,
+            phi=self.phi.every(step),
+            psi=self.psi.every(step),
+            xi=self.xi and self.xi.every(step),
+            past=past,
+            readings=self.readings.take(rows),
+            counts=None if self.counts is None else self.counts[rows],
+            stated=of_rows(self.stated, rows),
+        )

@@ -48,7 +48,7 @@ def readings(layout: Layout, run: Run, noise: str) -> Iterator[tuple[Layout, Law
 def _with_stated_errors(layout: Layout, run: Run) -> Layout | None:
     """With the errors that the run states, as a column of its own."""
     errors = run.constant_data.get("errors")
-    if errors is None or errors.size != len(layout):
+    if errors is None or layout.spec.errors or errors.size != len(layout):
         return None
     name = str(errors["error_column"].item()) if "error_column" in errors.coords else "error"
     values, table = errors.to_numpy().astype(float).ravel(), layout.table
@@ -56,7 +56,7 @@ def _with_stated_errors(layout: Layout, run: Run) -> Layout | None:
         raise ValueError(f"The stated errors are called {name!r}, as is another column; rename them.")
     return replace(
         layout,
-        errors=name,
-        columns={**layout.columns, name: Column(name, "number")},
+        spec=replace(layout.spec, errors=name),
+        columns={name: Column(name, "error", is_optional=True), **layout.columns},
         table=replace(table, values={**table.values, name: values}),
     )

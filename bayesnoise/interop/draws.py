@@ -69,7 +69,7 @@ def from_draws(design: Design, trace: Any, *, model: Any = None) -> Fit:
             if run.is_mcmc
             else [Finding("convergence", "warning", _APPROXIMATION)]
         )
-        findings = (*faults, *([] if layout.errors else health.collapse(layout, posterior)))
+        findings = (*faults, *health.collapse(layout, posterior))
     warn(texts(findings))
     chains, draws, _ = posterior.u.shape
     tune = int(run.posterior.attrs.get("tuning_steps", 0))
@@ -93,7 +93,7 @@ def _verified(layout: Layout, run: Run, model: Any) -> tuple[Layout, SampledPost
 
 def _collapsed(layout: Layout, run: Run) -> tuple[Layout, SampledPosterior]:
     layout = with_raw_target(layout)
-    if layout.censored is not None or layout.history or (w := collapsed.draw_w(layout, run)) is None:
+    if not layout.readings.are_exact or layout.history or (w := collapsed.draw_w(layout, run)) is None:
         raise _unconfirmed(layout, None)
     return _with_scales(layout, run.as_posterior(layout, w), run)
 
@@ -109,10 +109,9 @@ def _unconfirmed(layout: Layout, noise: str | None) -> ValueError:
         f"is {_NONE_OF_OURS}" if noise is None else f"is not that of {noise} noise, as its model declares."
     )
     problem = f"On this design's rows and weights, the run's log likelihood {found}"
-    if layout.censored is not None:
-        problem += (
-            f" The rows that {layout.spec.censored!r} marks must count as censored, as in models.shaped."
-        )
+    if not layout.readings.are_exact:
+        marker = layout.spec.censored or layout.spec.upper or "bounds"
+        problem += f" The rows that {marker!r} marks must count as censored, as in models.shaped."
     if layout.history:
         problem += " Each row must be taken given the one before it, as in models.series."
     return ValueError(f"{problem} {_SAME_DESIGN} {_OTHERWISE}")

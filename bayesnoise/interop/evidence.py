@@ -41,7 +41,7 @@ class Evidence(NamedTuple):
     def confirms(self, layout: Layout, posterior: SampledPosterior) -> bool:
         """A run may be written in the units of the data or in those of `design.t`."""
         ours, walls = log_likelihood_and_walls(layout, posterior.every(self.step))
-        exact = 1.0 if layout.censored is None else layout.censored == 0
+        exact = layout.readings.is_exact
         shifts = (0.0, np.log(layout.scale)) if posterior.law.is_affine else (0.0,)
         return any(self._equals(ours + exact * shift, walls, layout) for shift in shifts)
 

@@ -8,6 +8,7 @@ from .checks import calibration, residuals
 from .curves import noise, predictive
 from .overview import diagnostics
 from .parameters import approximation, prior_posterior
+from .precision import precision_profile
 from .ranking import scores
 from .reference import centiles, worm
 from .style import METHOD_COLOURS
@@ -16,5 +17,5 @@ from .terms import effects
 
 __all__ = [
     "METHOD_COLOURS", "approximation", "calibration", "centiles", "diagnostics", "effects", "noise",
-    "predictive", "prior_posterior", "residuals", "scores", "surface", "worm",
+    "precision_profile", "predictive", "prior_posterior", "residuals", "scores", "surface", "worm",
 ]  # fmt: skip

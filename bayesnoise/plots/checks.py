@@ -131,8 +131,12 @@ def residual_panel(fit: Fitted, loo: LeaveOneOut, x: Any = None) -> Panel:
     # Thinning must not hide the rows that fit worst.
     shown = np.union1d(thin(len(loo.positions)), np.argsort(-np.abs(loo.residual))[:20])
     track, places = _places_of_rows(fit, loo.positions[shown], x)
-    sides = None if fit.layout.censored is None else fit.layout.censored[loo.positions[shown]]
-    on_bounds = "" if sides is None else "A censored row's residual is drawn at random from beyond its bound."
+    sides = fit.layout.readings.sides[loo.positions[shown]]
+    on_bounds = (
+        ""
+        if fit.layout.readings.are_exact
+        else "A censored row's residual is drawn at random from beyond its bound."
+    )
 
     def draw(ax: Axes) -> None:
         edge = special.ndtri((1 + CHANCE_LEVEL) / 2)

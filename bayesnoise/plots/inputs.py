@@ -72,7 +72,7 @@ class PlotInput:
         is_logged = any(each.column == name and each.wrapper == "log" for each in layout.spec.inputs)
         log = is_logged and min(ends) > 0  # with lo=, a log takes any number
         median = np.quantile(sample, 0.5, weights=table.weights, method="inverted_cdf")
-        own = [each.spec for each in layout.mean.terms + layout.noise.terms if each.spec.period]
+        own = [each.spec for each in layout.terms if each.spec.period]
         periods = [each.period or np.inf for each in own if each.inputs[0] == Input(name)]
         sharp = np.unique(layout.table.values[name][rows_in_detail(layout)])
         found = cls(column, sample, median, (min(ends), max(ends)), log=log, period=min([np.inf, *periods]))
@@ -326,7 +326,7 @@ def _stored(each: Input, value: float) -> float:
 
 
 def _levels(layout: Layout, column: Column) -> dict[float, str]:
-    for term in layout.mean.terms + layout.noise.terms:
+    for term in layout.terms:
         for basis in term.bases:
             if isinstance(basis, Levels) and basis.column == column.name:
                 return dict(zip(basis.values, basis.labels, strict=True))

@@ -33,7 +33,7 @@ _MOST_ROWS = 400  # each costs a search for two quantiles of a mixture
 class Dots:
     x: np.ndarray
     y: np.ndarray
-    sides: np.ndarray | None  # of censored rows, whose y is a bound
+    sides: np.ndarray  # of censored rows, whose y is a bound
     note: str
 
     def draw(self, ax: Axes, colour: str = style.INK) -> style.Legend:
@@ -83,21 +83,23 @@ class Cut:
             layout = layout.on(layout.table.take(inside))
         shown = layout.on(layout.table.take(thin(len(layout))))
         x, y = self.varied.read(layout.columns[name].decode(shown.table.values[name])), shown.target
-        note = thinning_note(len(shown), len(layout))
+        note = thinning_note(len(shown), len(layout)) + " An interval is drawn at its middle." * bool(
+            layout.spec.upper
+        )
         if len(layout.inputs) > 1 + bool(within):
             # A new level's band holds the spread between levels, so the rows keep their own.
             new = [
                 key for key, each in self.variables.items() if each.levels and each.typical not in each.levels
             ]
             kept = {key: shown.table.values[key] for key in new if key in layout.columns}
-            target_map = fit.posterior.centre.law.target_map
+            law = fit.posterior.centre.law
             tables = shown.table, self._table(fit, x).having(kept)
             (own, own_scale), (held, held_scale) = (
                 fit.map_rows(each, _centre_and_scale, 2) for each in tables
             )
-            y = target_map.inverse(held + (target_map.forward(y)[0] - own) * held_scale / own_scale)
+            y = law.target(held + (law.target_map.forward(y)[0] - own) * held_scale / own_scale)
             note = f"Rows are adjusted to match. {note}"
-        return Dots(track.place(x, self.grid), y, shown.censored, note)
+        return Dots(track.place(x, self.grid), y, shown.recorded.sides, note)
 
     def _table(self, fit: Fitted, values: np.ndarray) -> Table:
         table, layout = held_table(self.variables, {self.varied.name: values}), fit.layout.without_history()
@@ -132,7 +134,7 @@ class RowsInOrder:
 
     def dots(self, fit: Fitted, track: Track) -> Dots:
         shown = fit.layout.on(self._table(fit))
-        return Dots(track.places, shown.target, shown.censored, "")
+        return Dots(track.places, shown.target, shown.recorded.sides, "")
 
     def _table(self, fit: Fitted) -> Table:
         if len(fit.layout) != self.rows:

@@ -156,11 +156,9 @@ def dots(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str = INK) -> Any:
     return ax.plot(x, y, "o", ms=size, mew=0, color=colour, alpha=alpha, rasterized=len(x) > 500)[0]
 
 
-def rows(
-    ax: Axes, x: np.ndarray, y: np.ndarray, sides: np.ndarray | None, colour: str = INK, **look: Any
-) -> Legend:
+def rows(ax: Axes, x: np.ndarray, y: np.ndarray, sides: np.ndarray, colour: str = INK, **look: Any) -> Legend:
     """Rows as dots, and censored ones as triangles that point to where the truth lies."""
-    sides, entries = np.zeros(len(x)) if sides is None else sides, {}
+    entries = {}
     dots(ax, x[sides == 0], y[sides == 0], colour).set(**look)
     for side, marker, name in ((-1, "v", "at most"), (1, "^", "at least")):
         if (chosen := sides == side).any():

@@ -169,6 +169,11 @@ def _over_levels(values: np.ndarray, levels: Levels) -> np.ndarray:
     return np.tile(values.reshape(len(values), levels.width, -1).mean(axis=1), levels.width)
 
 
+def _is_drawn(term: Term) -> bool:
+    """A patch is drawn with its smooth. An offset is not learnt, and missing() has no axis to run along."""
+    return not term.is_detail and term.spec.kind not in ("offset", "missing")
+
+
 def effects_of(fit: Fitted, sides: tuple[str, ...] = SIDES) -> list[DrawnEffect]:
     """In the formulas' order, with a term's effect on the noise after its effect on the mean."""
     layout, found = fit.layout, []
@@ -179,7 +184,7 @@ def effects_of(fit: Fitted, sides: tuple[str, ...] = SIDES) -> list[DrawnEffect]
     for name in sides:
         side, coefficients = scaled[name]
         coefficients = side.by_term(coefficients)
-        for label, term in {each.spec.label: each for each in side.terms if not each.is_detail}.items():
+        for label, term in {each.spec.label: each for each in side.terms if _is_drawn(each)}.items():
             columns, matrix = side.columns_of(label), _own_columns(side, label, table)
             average = np.average(matrix, axis=0, weights=table.weights) * (not term.factors)
             size = float(np.std(matrix @ coefficients[columns]))

@@ -89,8 +89,11 @@ def _chosen_code(model: Model, name: str, weights: list[str]) -> str:
     if not plan.sides:
         return f"{_model_code(spec_of(model), name)}  # its shape was chosen again on each fold"
     start = plan.start
-    is_open = {"family": plan.family, "transform": plan.transform, "censored": not start.censored}
-    given = {key: getattr(start, key) for key in is_open if not is_open[key]}
+    given = {key: getattr(start, key) for key in ("family", "transform") if not getattr(plan, key)}
+    given |= {
+        key: each for key, each in start.options.items() if key in ("censored", "errors", "upper", "bounds")
+    }
+    given |= {} if plan.effort == 1 else {"effort": plan.effort}
     return _call(f"{name} = bn.Model.auto", ["data", repr(start.target), *weights], given)
 
 
@@ -113,12 +116,7 @@ def _model_code(spec: Spec, name: str = "model") -> str:
         parts.append(
             f"priors={{{', '.join(f'{name!r}: {_prior_code(p)}' for name, p in spec.priors.items())}}}"
         )
-    parts += [f"precision={spec.precision}"] if spec.precision else []
-    parts += [] if spec.standardize else ["standardize=False"]
-    parts += [] if spec.family == "normal" else [f"family={spec.family!r}"]
-    parts += [f"transform={spec.transform!r}"] if spec.transform else []
-    parts += [f"censored={spec.censored!r}"] if spec.censored else []
-    parts += [f"correlation=bn.{spec.correlation!r}"] if spec.correlation else []
+    parts += [f"{key}={'bn.' * (key == 'correlation')}{value!r}" for key, value in spec.options.items()]
     return _call(f"{name} = bn.Model", parts, {})
 
 

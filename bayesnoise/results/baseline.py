@@ -18,11 +18,7 @@ def read_baseline(layout: Layout, given: Mapping[str, Any] | None) -> Baseline:
         return {}
     if not isinstance(given, Mapping):
         raise TypeError(f"baseline is {given!r}; give a level for each factor, such as {{'sex': 'M'}}.")
-    factors = {
-        each: levels
-        for term in (*layout.mean.terms, *layout.noise.terms)
-        for each, levels in term.factors.items()
-    }
+    factors = {each: levels for term in layout.terms for each, levels in term.factors.items()}
     by_name = {name: levels for each, levels in factors.items() for name in (each.label, each.column)}
     found = {}
     for name, level in given.items():

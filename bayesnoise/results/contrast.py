@@ -42,6 +42,9 @@ def _given(layout: Layout, data: Any, name: str) -> Table:
         data = {key: each if np.ndim(each) else [each] * rows for key, each in data.items()}
     names = Source(data).names
     table = read_table(data, [column for column in layout.inputs if column.name in names])
+    table = table.having(
+        {name: np.where(gaps, np.nan, table.values[name]) for name, gaps in table.gaps.items()}
+    )
     if not (table.values and len(table)):
         raise ValueError(f"{name} needs a value of at least one of the model's inputs: {listing(inputs)}.")
     return table

@@ -23,9 +23,16 @@ def describe_law(fit: Fitted) -> str:
     for name, (mean, _, lower, upper) in law_rows(fit, tails_of(_LEVEL)).items():
         interval = "" if np.isnan(lower) else f" ({_LEVEL:.0%}: {lower:.3g} to {upper:.3g})"
         parts.append(f"{name} {mean:.3g}{' (fixed)' if law.held else interval}")
-    for side, name in () if layout.censored is None else ((-1, "left"), (1, "right")):
-        if count := layout.weights[layout.censored == side].sum():
-            parts.append(f"{count:,.10g} {name}-censored")
+    recorded, spec = layout.recorded, layout.spec
+    parts += [f"skew ~ {spec.skew}"] if spec.skew else []
+    parts += [f"stated errors in {spec.errors!r}"] if spec.errors else []
+    counted = {
+        "left-censored": recorded.sides < 0,
+        "right-censored": recorded.sides > 0,
+        "within intervals": ~recorded.is_exact & (recorded.sides == 0),
+    }
+    counted |= {f"at the bound {end:g}": layout.target == end for end in law.bounds}
+    parts += [f"{layout.weights[rows].sum():,.10g} {name}" for name, rows in counted.items() if rows.any()]
     return ", ".join(parts)
 
 

@@ -106,6 +106,28 @@ class Fit:
         """
         return contrast(self._fitted.unconditional, a, b, level)
 
+    def invert(
+        self, t: Any, *, x: str | None = None, at: Mapping[str, Any] | None = None, level: float = 0.9
+    ) -> pd.DataFrame:
+        """Find the input behind each new target, such as the concentration behind an assay's reading.
+
+        The answer is the input's posterior under a flat prior across its training range, or across its log
+        if the formula takes that. So it allows for the varying noise, and for the doubt about the curve.
+
+        Args:
+            t: One reading or several.
+            x: The input to find. By default, the only number that `at` leaves.
+            at: The other inputs, each with one value or one a reading. A group that is left out is a new one.
+            level: The probability that the intervals hold.
+
+        Returns:
+            A row for each reading, with the input's `median`, `lower` and `upper`. `ambiguous` is True where
+                two separate values fit, or where the input may lie beyond the training range.
+        """
+        from .inversion import invert
+
+        return invert(self._fitted, t, x, at, level)
+
     def to_arviz(
         self, *, log_likelihood: bool | None = None, predictive: bool = False, prior: bool = False
     ) -> Any:

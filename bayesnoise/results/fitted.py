@@ -102,7 +102,8 @@ class Fitted:
         layout, found = self.layout.on(table), self.predict(table)
         with np.errstate(invalid="ignore"):  # a Student-t's variance can be infinite
             model_share = found.model_variance / found.variance
-        return changed_process(layout, found.cdf(layout.target), model_share, self.rows)
+        ends = self.map_rows(table, lambda rows: rows.mixture.places(rows.layout.readings), 2)
+        return changed_process(layout, ends, model_share, self.rows)
 
     def check_own(self, action: str) -> None:
         if self.method not in METHODS:
@@ -113,5 +114,5 @@ def fit_layout(
     layout: Layout, options: Options, carried: Carried | None = None, progress: bool | None = False
 ) -> Fitted:
     layout = layout.with_own_history()
-    layout = layout if carried else layout.with_level_sites()
+    layout = layout if carried else layout.with_level_sites().with_donors()
     return Fitted(layout, *infer(layout, options, carried, progress), options, carried)

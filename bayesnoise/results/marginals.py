@@ -41,7 +41,7 @@ def approximate_rows(fit: Fitted, tails: np.ndarray, baseline: Baseline) -> dict
     rows = {name: Row.of_draws(draws, tails) for name, draws in scale_draws(fit, posterior).items()}
     for side in (layout.mean, layout.noise):
         rows |= _coefficient_rows(side, posterior, tails, baseline)
-    if layout.noise.width == 1:
+    if layout.noise.is_constant:
         rows["sigma"] = _sigma_row(rows[layout.noise.labels[0]])
     return rows | law_rows(fit, tails)
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesnoise.design.data.times import DURATION
 from bayesnoise.design.layout.layout import Layout
+from bayesnoise.design.terms.crowding import has_own_scales
 from bayesnoise.design.terms.level_effects import Baseline
 from bayesnoise.fitting.registry import OWN_DRAWS
 from bayesnoise.inference.posterior.base import Posterior
@@ -30,7 +31,8 @@ def scale_names(fit: Fitted) -> list[str]:
 def shared_scales(fit: Fitted) -> dict[str, float]:
     """Name the sds that the many inputs of a crowded mean have in common. A user's own model has its own."""
     layout = fit.layout
-    blocks = () if layout.spec.precision or fit.carried or fit.method == OWN_DRAWS else layout.mean.blocks[1:]
+    is_given = layout.spec.precision or fit.carried or fit.method == OWN_DRAWS
+    blocks = [block for term, _, block in layout.mean.placed_parts if has_own_scales(term) and not is_given]
     return {f"{each.name}.sd": each.sd for each in blocks if each.sd and each.name not in layout.priors}
 
 
@@ -64,7 +66,7 @@ def named_draws(fit: Fitted, posterior: Posterior, baseline: Baseline | None = N
     for side, coefficients in ((layout.mean, w), (layout.noise, u)):
         values = side.in_user_units(coefficients, baseline=baseline)
         draws |= dict(zip(side.labels, np.moveaxis(values, -1, 0), strict=True))
-    if layout.noise.width == 1:
+    if layout.noise.is_constant:
         draws["sigma"] = sigma_of(draws[layout.noise.labels[0]])
     names = measures(replace(fit, posterior=posterior))
     return {name: np.broadcast_to(draws[name], w.shape[:2]) for name in names}
@@ -82,9 +84,15 @@ def measures(fit: Fitted) -> dict[str, str]:
     found = dict.fromkeys(layout.mean.labels, f"{centre} of {layout.subject}")
     of_subject = "" if law.is_affine else f" of {layout.subject}"
     found |= dict.fromkeys(layout.noise.labels, f"log precision{of_subject}")
+    found |= dict.fromkeys(layout.noise.labels[layout.noise.skew_columns], "skew, less its average")
+    for name, side in ("mean", layout.mean), ("noise", layout.noise):
+        for term in side.offsets:
+            del found[f"{name}.{term.spec.label}"]
     found |= dict.fromkeys(scale_names(fit), "prior sd")
-    if layout.noise.width == 1:
-        found["sigma"] = f"noise scale of {layout.subject}"
+    if layout.noise.is_constant:
+        found["sigma"] = f"noise scale of {layout.subject}" + ", beyond the stated errors" * bool(
+            layout.spec.errors
+        )
     found |= {each.name: each.measures + " (fixed)" * law.held for each in law.parameters}
     if layout.history:
         found[RHO.name] += f", {median_gap(layout)}"

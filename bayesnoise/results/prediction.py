@@ -15,12 +15,14 @@ from bayesnoise._util.seeds import Seed, generator
 from bayesnoise._util.threads import slices
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.data.censoring import read_sides
+from bayesnoise.design.data.intervals import between, value_and_reach
 from bayesnoise.design.data.table import Table
 from bayesnoise.design.layout.layout import Layout
-from bayesnoise.inference.posterior.base import Posterior
+from bayesnoise.inference.posterior.base import Posterior, scattered
 from bayesnoise.inference.posterior.crps import crps
 from bayesnoise.inference.posterior.mixture import Mixture
 from bayesnoise.inference.rows.law import Law
+from bayesnoise.inference.rows.readings import Readings
 from bayesnoise.inference.rows.series import joined
 
 from .new_levels import new_level_draws
@@ -118,12 +120,22 @@ class Prediction:
         """The interval that holds the noise's variance with probability `level`."""
         return Interval(*self.noise_quantile(tails_of(level)))
 
-    def log_density(self, t: ArrayLike, *, censored: ArrayLike | None = None) -> np.ndarray:
+    def log_density(
+        self, t: ArrayLike, *, censored: ArrayLike | None = None, upper: ArrayLike | None = None
+    ) -> np.ndarray:
         """The log predictive density of `t`, which is one value a row or one for all.
 
         Where `censored` is "left" or "right", or −1 or 1, a row gets the log probability below or above `t`.
+        With `upper` it gets that between `t` and `upper`, and at one of the model's bounds that of the bound.
         """
-        found, rough = self._scored(Mixture.log_density, t, censored, 2)
+        readings, bounds = self._readings(t, censored, upper), self._layout.law.bounds
+        if count := int(np.sum((readings.values < bounds.lower) | (readings.values > bounds.upper))):
+            warn(
+                [
+                    f"{count:,} of {len(self):,} targets lie beyond the model's bounds, and are scored as at them."
+                ]
+            )
+        found, rough = self._map(lambda rows: rows.mixture.log_density(readings.take(rows.positions)), 2)
         if count := int(np.nansum(rough)):
             warn(
                 [
@@ -139,7 +151,9 @@ class Prediction:
         It is ∫ (cdf(x) − [x ≥ t])² dx. Where `censored` marks `t` as a bound, as in `log_density`, the
         integral runs only over the side of `t` where the truth is known not to be.
         """
-        return self._scored(crps, t, censored)
+        readings = self._readings(t, censored)
+        values, sides = readings.values, readings.sides
+        return self._map(lambda rows: crps(rows.mixture, values[rows.positions], sides[rows.positions]))
 
     def cdf(self, t: ArrayLike) -> np.ndarray:
         """The probability that a new target is at most `t`."""
@@ -147,7 +161,10 @@ class Prediction:
         return self._map(lambda rows: rows.mixture.cdf(values[rows.positions]))
 
     def z_score(self, t: ArrayLike) -> np.ndarray:
-        """The standard normal quantile of `cdf(t)`, as on a growth chart. It is accurate in far tails."""
+        """The standard normal quantile of `cdf(t)`, as on a growth chart. It is accurate in far tails.
+
+        At a bound it is the score at which the heap there begins.
+        """
         values = self._layout.table.numbers(t, "t")
         return self._map(lambda rows: rows.mixture.z_score(values[rows.positions]))
 
@@ -164,9 +181,11 @@ class Prediction:
 
         def work(rows: Rows) -> list[np.ndarray]:
             mixture = mixture_of(rows)
-            return [mixture.means.T, np.sqrt(mixture.noise.T)]
+            skews = [mixture.law.values["skew"].T] if self._layout.noise.skew else []
+            return [mixture.means.T, np.sqrt(mixture.noise.T), *skews]
 
-        y, scale = self._map(work, 2, n)
+        y, scale, *skews = self._map(work, 2 + bool(self._layout.noise.skew), n)
+        law = law.with_values(dict(zip(["skew"], skews, strict=False)))
         inputs = (self._layout.table.values[column.name] for column in self._layout.inputs)
         own = np.random.default_rng(
             [int(rng.integers(2**63)), *(zlib.crc32(each.tobytes()) for each in inputs)]
@@ -174,7 +193,7 @@ class Prediction:
         noise = law.shape.draw(own, y.shape)
         if history := self._layout.history:
             noise = joined(noise, law, history.links(self._layout.table))
-        return law.target_map.inverse(y + scale * noise)
+        return law.target(y + scale * noise)
 
     def draws(self, n: int, *, seed: Seed = 0) -> Curves:
         """Draw n whole curves of the mean and of the noise's variance."""
@@ -212,6 +231,8 @@ class Prediction:
         def mixture_of(rows: Rows) -> Mixture:
             table, added = rows.layout.table, new_level_draws(rows.layout, scales, n, seed)
             predictors, history = rows.layout.predictors(table), rows.layout.history
+            for side, (name, variance) in enumerate(zip(("y", "eta"), rows.filled[1:], strict=True)):
+                added[side] = scattered(added[side], variance, name)
             to_past: list[Any] = [0.0, 0.0]
             for each in remainders:
                 added[each.side] += each.at(table)
@@ -224,17 +245,22 @@ class Prediction:
     def _map(self, work: Callable[[Rows], Any], *shape: int, lean: bool = False) -> np.ndarray:
         return map_rows(self._layout, self._posterior, work, *shape, lean=lean)
 
-    def _scored(
-        self, rule: Callable[..., Any], t: ArrayLike, censored: ArrayLike | None, *shape: int
-    ) -> np.ndarray:
-        """`rule` takes a mixture, its targets and their sides."""
-        values, sides = self._layout.table.numbers(t, "t"), np.zeros(len(self))
-        if censored is not None:
-            sides = read_sides(self._layout.table.by_row(censored, "censored"))
-            values, sides = np.where(np.isnan(sides), np.nan, values), np.nan_to_num(sides)
-        return self._map(
-            lambda rows: rule(rows.mixture, values[rows.positions], sides[rows.positions]), *shape
-        )
+    def _readings(self, t: ArrayLike, censored: ArrayLike | None, upper: ArrayLike | None = None) -> Readings:
+        table = self._layout.table
+        values = table.numbers(t, "t")
+        if upper is not None:
+            if censored is not None:
+                raise ValueError("Give censored= or upper=, and not both.")
+            ends = values, table.numbers(upper, "upper")
+            named = (
+                pd.Series(each, table.index, name=name)
+                for each, name in zip(ends, ("t", "upper"), strict=True)
+            )
+            return between(*value_and_reach(*named))
+        if censored is None:
+            return Readings.exact(values)
+        sides = read_sides(table.by_row(censored, "censored"))
+        return Readings.marked(np.where(np.isnan(sides), np.nan, values), np.nan_to_num(sides))
 
     def _quantiles(self, q: ArrayLike, work: Callable[[Rows, float], np.ndarray]) -> np.ndarray:
         levels = [checks.probability("q", each) for each in np.ravel(q)]

@@ -1,7 +1,7 @@
 """Work on many rows under a posterior, a chunk at a time. Memory is bounded, whatever the draws."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from functools import cached_property, reduce
 from typing import Any
 
@@ -13,6 +13,7 @@ from bayesnoise.design.layout.layout import Layout
 from bayesnoise.inference.posterior.base import Posterior, Predictors
 from bayesnoise.inference.posterior.mixture import Mixture
 
+from .gaps import filled
 from .new_levels import new_level_variances
 from .remainders import with_remainders
 
@@ -21,31 +22,34 @@ _FEW_ROWS, _MOST_CELLS = 250, 1_000_000  # laying out fewer rows than these take
 
 
 class Rows:
-    """A chunk of rows with no missing input."""
+    """A chunk of rows, in which any missing input has been filled."""
 
     def __init__(self, layout: Layout, posterior: Posterior, positions: np.ndarray) -> None:
-        self.layout = layout.on(layout.table.take(positions))
+        self.filled = filled(layout, posterior, layout.table.take(positions))
+        self.layout = layout.on(self.filled.table)
         self.posterior, self.positions = posterior, positions
 
     @cached_property
     def predictors(self) -> Predictors:
-        """With the variance of what no coefficient holds: the remainders of gp(), and new levels."""
+        """With the variance of what no coefficient holds: the remainders of gp(), new levels and gaps."""
         w_sd, u_sd = (
             each.reshape(math.prod(each.shape[:-1]), each.shape[-1])
             for each in (self.posterior.w_sd, self.posterior.u_sd)
         )
         rows = with_remainders(self.layout.predictors(self.layout.table), self.layout, self.posterior)
-        return rows.widened(*new_level_variances(self.layout, (w_sd, u_sd)))
+        return rows.widened(*new_level_variances(self.layout, (w_sd, u_sd))).widened(*self.filled[1:])
 
     @cached_property
     def mixture(self) -> Mixture:
         return self.posterior.mixture(self.predictors)
 
 
-def complete_positions(layout: Layout, rows: slice) -> np.ndarray:
-    """Those of the rows that have all their inputs."""
+def complete_positions(layout: Layout, rows: slice, spared: Container[str] = ()) -> np.ndarray:
+    """Return those of the rows that have all their inputs, but for the `spared` ones."""
     masks = layout.table.take(rows).missing()
-    lacking = [masks[column.name] for column in layout.inputs if column.name in masks]
+    lacking = [
+        masks[column.name] for column in layout.inputs if column.name in masks and column.name not in spared
+    ]
     return rows.start + np.flatnonzero(
         ~np.logical_or.reduce([np.zeros(rows.stop - rows.start, bool), *lacking])
     )
@@ -63,7 +67,7 @@ def map_rows(
     size = max(_CELLS_A_CHUNK // cells, min(_FEW_ROWS, _MOST_CELLS // cells) * lean)
 
     def fill(rows: slice) -> int:
-        if len(positions := complete_positions(layout, rows)):
+        if len(positions := complete_positions(layout, rows, layout.donors.values if layout.donors else ())):
             out[..., positions] = work(Rows(layout, posterior, positions))
         return rows.stop - rows.start
 

@@ -8,7 +8,8 @@ import pytest
 from scipy import stats
 
 import bayesnoise as bn
-from bayesnoise.auto import additive_spec
+from bayesnoise.auto.additive import additive_spec
+from bayesnoise.design.formula.spec import Spec
 
 
 def simulate(mean, sd=lambda d: 0.3, n=600, seed=0):
@@ -134,14 +135,14 @@ def test_a_large_search_keeps_whole_groups(monkeypatch):
     ],
 )
 def test_dates_and_numbers_in_text_are_not_called_identifiers(cells, advice):
-    (note,) = additive_spec({"when": list(cells), "y": np.arange(len(cells))}, "y", None)[1]
+    (note,) = additive_spec({"when": list(cells), "y": np.arange(len(cells))}, Spec("y ~ 1", "1"), None)[1]
     assert advice in note
 
 
 def test_a_run_that_repeats_is_a_unit():
     repeated = np.arange(60) // 6
     data = {"run": repeated, "home_run": repeated, "y": np.arange(60)}
-    assert additive_spec(data, "y", None)[0].formula == "y ~ s(home_run) + (1 | run)"
+    assert additive_spec(data, Spec("y ~ 1", "1"), None)[0].formula == "y ~ s(home_run) + (1 | run)"
 
 
 @pytest.mark.parametrize("seed", range(3))

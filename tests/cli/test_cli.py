@@ -128,7 +128,7 @@ def test_the_bounds_of_a_target_alone_are_no_input(run, assay):
     assert run("fit cells.csv --target y --family normal --transform log --out fit.nc").status == 0
     layout = bn.load("fit.nc")._fitted.layout
     assert [column.name for column in layout.inputs] == ["x"]
-    assert_allclose(layout.censored, assay["censored"])
+    assert_allclose(layout.recorded.sides, assay["censored"])
 
 
 def test_a_bound_that_its_mark_contradicts_is_refused(run):
@@ -358,7 +358,8 @@ def test_flags_settle_an_ambiguous_file(run):
         assert flag.split()[0] in refused.err
         command.append(flag)
     assert run(*command).status == 0
-    first = bn.load("fit.nc")._fitted.layout.data().iloc[0]
+    layout = bn.load("fit.nc")._fitted.layout
+    first = {name: each.decode(layout.table.values[name])[0] for name, each in layout.columns.items()}
     assert (first["день"], first["y"]) == (pd.Timestamp("2024-02-01"), 3.1)
 
 

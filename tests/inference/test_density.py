@@ -98,7 +98,19 @@ def assert_equals_the_graph(model, weights=None):
         assert_allclose(gradient, np.concatenate(graph.gradient(point)), atol=1e-8, rtol=1e-8)
 
 
-@pytest.mark.parametrize("name", ["sigma", "skewed", "uneven series", "series across groups", "everything"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "sigma",
+        "skewed",
+        "uneven series",
+        "series across groups",
+        "everything",
+        "logit",
+        "changing skew",
+        "measured",
+    ],
+)
 def test_the_density_and_its_gradient_are_the_graphs(name):
     assert_equals_the_graph(
         model_called(name), None if "series" in name or name == "everything" else 1 + DATA.index % 2
@@ -113,7 +125,22 @@ def test_so_they_are_in_every_combination(family, transform, rows, terms):
 
 @pytest.mark.parametrize("name", PYMC_PRIORS)
 def test_with_pymc_priors_the_density_is_the_graphs_times_its_jacobian(name):
-    design = model_called(name, priors=PYMC_PRIORS[name]).design(DATA)
+    assert_is_the_graph_times_its_jacobian(model_called(name, priors=PYMC_PRIORS[name]).design(DATA))
+
+
+@pytest.mark.parametrize(("family", "transform", "rows", "terms"), sampled(COMBINATIONS, 18))
+def test_so_it_is_with_pymc_priors_in_every_combination(family, transform, rows, terms):
+    noise, options = (
+        "x" if terms == "x" else "x + (1 | g)",
+        {"family": family, "transform": transform, **ROWS[rows]},
+    )
+    names = bn.Model(f"y ~ {terms}", noise, **options).parameters
+    priors = {name: prior for name, prior in PYMC_PRIORS["everything"].items() if name in names}
+    design = bn.Model(f"y ~ {terms}", noise, priors=priors, **options).design(DATA)
+    assert_is_the_graph_times_its_jacobian(design)
+
+
+def assert_is_the_graph_times_its_jacobian(design):
     density, gaps = nuts.density_of(mode_of(design), custom_priors(design._layout)), []
     with interpreted():
         graph = LogDensity(shaped.build(design), design)

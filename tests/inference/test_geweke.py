@@ -11,7 +11,8 @@ import bayesnoise as bn
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.prior_draws import draw_prior
 from bayesnoise.inference.mode import optimise
-from bayesnoise.inference.rows.likelihood import Floor
+from bayesnoise.inference.rows.floor import Floor
+from bayesnoise.inference.rows.readings import Readings
 from bayesnoise.inference.sampling import gibbs, targets
 from bayesnoise.inference.sampling.kernels.sweep import advance
 from bayesnoise.inference.sampling.setup import Setup
@@ -28,24 +29,32 @@ def tame_priors(model):
         "mean.intercept": bn.Normal(4.0 if model.transform != "log" else 1.4, 0.5),
         "noise.intercept": bn.Normal(0, 0.5),
     }
+    if model.errors:
+        del priors["noise.intercept"]  # so that the default prior of the scatter is tested
     return priors | {
         name: bn.Normal(0.3, 0.3)
         for name in model.parameters
-        if name.startswith("noise") and name.endswith(".sd")
+        if name.startswith(("noise", "skew.")) and name.endswith(".sd")
     }
 
 
 def fresh_rows(problem, sides, phi, psi, w, extended, rng):
     u, law = problem.split(extended)
+    law = (
+        law.tilted(problem.xi.dense(problem.everything) @ u[: problem.xi.shared_width]) if problem.xi else law
+    )
     e = law.shape.draw(rng, (len(problem),)) - law.shape.mean
     for n, (before, gap) in (
         enumerate(zip(problem.past.position, problem.past.gap, strict=True)) if problem.past else ()
     ):
         r = 0 if np.isinf(gap) else law.rho**gap
         e[n] = r * e[before] + np.sqrt(1 - r * r) * e[n]
-    t = law.target_map.inverse(phi @ w + np.exp(-psi @ u / 2) * (e + law.shape.mean))
+    t = law.target_map.inverse(phi @ w + np.sqrt(np.exp(-psi @ u) + problem.stated) * (e + law.shape.mean))
     cut = sides * (sides * (t - problem.target) > 0)
-    return replace(problem, target=np.where(cut, problem.target, t), censored=cut)
+    readings = Readings.marked(np.where(cut, problem.target, t), cut)
+    if np.isfinite((problem.readings.upper - problem.readings.lower)[problem.readings.censored]).any():
+        readings = Readings(np.floor(t) + 0.5, np.floor(t), np.floor(t) + 1)
+    return replace(problem, readings=readings.within(law.bounds))
 
 
 def geweke_scores(name, sweeps, spoil=lambda target: target):
@@ -89,6 +98,8 @@ def geweke_scores(name, sweeps, spoil=lambda target: target):
         "grouped series",
         "series across groups",
         "everything",
+        "errors",
+        "measured",
     ],
 )
 def test_gibbs_passes(name):

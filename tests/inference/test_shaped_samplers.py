@@ -50,8 +50,7 @@ def exact_moments(problem, centre, sd):
     piece = stats.t(2 + np.exp(theta["nu"])) if "nu" in theta else stats.norm
     upper, target_map = np.exp(theta.get("skew", 0.0)), law.with_values(theta).target_map
     observed = problem.observations(problem.everything)
-    sides = np.zeros(len(problem)) if observed.censored is None else observed.censored
-    for t, count, side in zip(observed.values, observed.counts, sides, strict=True):
+    for t, count, side in zip(problem.target, observed.counts, problem.readings.sides, strict=True):
         z, log_slope = target_map.forward(np.array(t))
         e = (z - w) * np.exp(u / 2)
         scale, share = np.where(e < 0, 1 / upper, upper), 2 / (upper + 1 / upper)

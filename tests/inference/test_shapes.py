@@ -7,8 +7,11 @@ from numpy.testing import assert_allclose
 from scipy import integrate, special, stats
 
 from bayesnoise.inference.posterior.mixture import Mixture
+from bayesnoise.inference.rows.floor import Floor
 from bayesnoise.inference.rows.law import Law
-from bayesnoise.inference.rows.likelihood import Floor, Observations, ShapedRows
+from bayesnoise.inference.rows.likelihood import Observations
+from bayesnoise.inference.rows.readings import Readings
+from bayesnoise.inference.rows.shaped import ShapedRows
 from bayesnoise.inference.rows.shapes import SHAPES, NormalShape, SkewT, StudentT
 from bayesnoise.inference.rows.target_map import Affine, BoxCox, Log, YeoJohnson
 
@@ -36,7 +39,7 @@ def test_a_shape_is_one_distribution(shape):
 
     e = np.array([-6.0, -0.7, 0.3, 2.5])
     assert_allclose(shape.cdf(e), [integral(density, hi=each) for each in e], atol=1e-8)
-    assert_allclose(shape.survival(e), [integral(density, lo=each) for each in e], atol=1e-8)
+    assert_allclose(shape.tail(e, 1), [integral(density, lo=each) for each in e], atol=1e-8)
     assert_allclose(shape.quantile(shape.cdf(e)), e, rtol=1e-6)
     assert_allclose(shape.mean, integral(lambda e: e * density(e)), atol=1e-7)
     assert_allclose(shape.variance, integral(lambda e: (e - shape.mean) ** 2 * density(e)), rtol=1e-5)
@@ -57,7 +60,7 @@ def test_an_uncertain_mean_widens_a_shape_as_their_convolution_does(shape, varia
         np.exp(shape.log_density(t)), stats.norm.pdf(t[900:-900], scale=variance**0.5), "same"
     )
     one, law = np.ones((len(t), 1)), Law(shape, Affine(0.0, 1.0))
-    found = Mixture(0 * one, variance * one, one, np.ones(1), law).log_density(t).value
+    found = Mixture(0 * one, variance * one, one, np.ones(1), law).log_density(Readings.exact(t)).value
     loss = step**2 * exact @ (np.log(exact * step) - found)
     assert abs(loss) < 0.01
 
@@ -78,12 +81,17 @@ def test_a_target_map_inverts_and_states_its_slope(target_map):
 
 def rows(censored):
     rng = np.random.default_rng(0)
-    sides = np.array([0.0, -1, 1, 0, 0, 1]) if censored else None
-    observed = Observations(rng.uniform(0.6, 8, 6), rng.uniform(0.5, 2, 6), sides, Floor(1e-12, 0.3))
+    t = rng.uniform(0.6, 8, 6)
+    readings = Readings.marked(t, np.array([0.0, -1, 1, 0, 0, 1]) * bool(censored))
+    if censored == "intervals":
+        readings = Readings(
+            t, readings.lower - [0, 0, 0, 0.5, 0.01, 0], readings.upper + np.array([0, 0, 0, 3, 0, 0])
+        )
+    observed = Observations(readings, rng.uniform(0.5, 2, 6), Floor(1e-12, 0.3))
     return observed, rng.normal(size=6), rng.normal(0, 0.5, 6), rng.uniform(0.05, 0.6, 6)
 
 
-@pytest.mark.parametrize("censored", [False, True])
+@pytest.mark.parametrize("censored", [False, True, "intervals"])
 @pytest.mark.parametrize("shape", [NormalShape(), SkewT(4.0, 0.3)], ids=repr)
 def test_the_rows_derivatives_match_finite_differences(shape, censored):
     (observed, y, eta, v), law = rows(censored), Law(shape, MAPS[4])
@@ -101,6 +109,12 @@ def test_the_rows_derivatives_match_finite_differences(shape, censored):
     assert_allclose(noise.law.slopes.sum(axis=1), slope("theta", law.theta), atol=1e-5)
     pulls = oracles.jacobian(lambda x: ShapedRows(observed, law).on_mean(y, x, v).pull, eta)
     assert_allclose(noise.cross, pulls.diagonal(), atol=1e-6)
+    of_law = (
+        ShapedRows(observed, law.at(x)).on_noise(y, eta, v).law
+        for x in law.theta + 1e-3 * np.eye(len(law.theta))
+    )
+    changes = [(each.slopes - noise.law.slopes) / 1e-3 for each in of_law]
+    assert_allclose(noise.law.curvature, changes, atol=0.02, rtol=0.02)
 
 
 def test_the_closed_form_is_the_general_one_under_gaussian_noise():

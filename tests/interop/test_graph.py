@@ -115,7 +115,7 @@ def dense_likelihood(design, w, u, values):
     logs = piece.logpdf(e / stretch) + np.log(2 / mass) - np.log(root.diagonal() * sd[order])
     floor = np.maximum(layout.floor.least, layout.floor.rounding * np.exp(2 * log_slope))
     logs += (log_slope - (floor / sd**2) ** 4 / 8)[order]
-    if layout.censored is not None:
+    if layout.spec.censored:
         outward = 2 * stretch / mass * piece.sf(abs(e) / stretch)
         tail = np.where(np.sign(e) == DATA["flag"], outward, 1 - outward)
         logs = np.where(DATA["flag"], np.log(tail), logs)

@@ -11,9 +11,11 @@ import pandas as pd
 from .cells import BY_HAND, MISSING, NO_VALUE, NUMBER, NUMBERS, Style, fold, mention, refuse, tidy
 
 # A "quantity" is a number or a date. A "number" may be written as a duration, or as TRUE and FALSE.
-Kind = Literal["number", "date", "text", "quantity", "any"]
+# An "end" of an interval is a number that may be infinite.
+Kind = Literal["number", "end", "date", "text", "quantity", "any"]
 _FLAGS = {"true": 1.0, "false": 0.0}
 _ASCII = str.maketrans("０１２３４５６７８９．，－−–’", "0123456789.,---'")
+_INFINITY = r"(?i)^\s*([-+−]?)\s*(?:inf(?:inity)?|∞)\s*$"
 _UNIT = "[$€£¥₹%]"
 _BOUND = r"^\s*(?:[<≤⩽＜>≥⩾＞]=?|=[<>])\s*(?=[-+−$€£¥₹.,]*\d)"
 _DAY_AND_MONTH = r"^(\d\d?)[-/.] ?(\d\d?)[-/.] ?(\d{4}|\d\d)\b"
@@ -36,6 +38,10 @@ _SEVERAL_OFFSETS = (
 
 def convert(cells: pd.Series, kind: Kind, style: Style, levels: Collection[str]) -> pd.Series:
     """Return a column, named and indexed by line, as `kind`. Each distinct cell is parsed once."""
+    if kind == "end":
+        signs = cells.astype(str).str.extract(_INFINITY, expand=False)
+        ends = convert(cells.mask(signs.notna()), "number", style, levels)
+        return ends.mask(signs.notna(), np.where(signs.isin(["-", "−"]), -np.inf, np.inf))
     values = cells
     if cells.dtype != float or kind in ("date", "text"):
         filled = pd.Series(cells.to_numpy(object, na_value=""), cells.index, object, cells.name)

@@ -14,6 +14,7 @@ from bayesnoise.design import limits
 
 from .alignment import aligned, labels_of, order_of, unmasked
 from .censoring import read_sides
+from .intervals import value_and_reach
 from .kinds import (
     advice_on_text,
     doubts_on_kind,
@@ -34,12 +35,14 @@ class Column:
     """How a column is stored: dates as days since 1970, and text as positions in `levels`."""
 
     name: str
-    kind: Literal["number", "date", "text", "matrix", "censoring"]
+    kind: Literal["number", "date", "text", "matrix", "censoring", "error", "reach"]
     levels: tuple[str, ...] = ()
     width: int = 1
     clock: str | None = None  # as in times.py; None where a fit of format 1 did not record it
     is_open: bool = False  # a label that `levels` lacks is no error, and is stored as a number below −1
-    is_optional: bool = False  # data without the column are all of one new level
+    is_optional: bool = False  # data without the column are all of one new level, or have no error
+    ends: tuple[str, str] | None = None  # the two columns that this one is read from, as `intervals` says
+    fill: float | None = None  # takes the place of a missing cell, where such a row is kept
 
     def decode(self, values: np.ndarray) -> Any:
         """Turn stored values back into what a user would pass."""
@@ -129,6 +132,8 @@ class Source:
         series = self.series(name)
         if need == "censoring":
             return Column(name, "censoring"), read_sides(series)
+        if need == "error":
+            return Column(name, "error", is_optional=True), numbers(series)
         kind = "text" if need in ("text", "label", "group") else kind_of(series, numeric=need == "number")
         if kind == "date":
             times = _times(series)
@@ -145,6 +150,12 @@ class Source:
 
     def read(self, column: Column) -> np.ndarray:
         """Read new values of a column that training has defined."""
+        if column.ends:
+            ends = (self.series(name) for name in column.ends)
+            lower, upper = (pd.Series(numbers(each, infinite=True), name=each.name) for each in ends)
+            if len(lower) == len(self.index):
+                lower.index = self.index
+            return value_and_reach(lower, upper.set_axis(lower.index))[column.kind == "reach"]
         if column.kind == "matrix":
             values = self._matrix(column.name)
             if values.shape[1] != column.width:
@@ -154,7 +165,7 @@ class Source:
             return values
         # A name that is all but right is a slip, which `series` points out.
         if column.is_optional and _folded(column.name) not in map(_folded, self.names):
-            return np.full(len(self.index), NEW_LEVEL)
+            return np.full(len(self.index), 0.0 if column.kind == "error" else NEW_LEVEL)
         series = self.series(column.name)
         if column.kind == "censoring":
             return read_sides(series)
@@ -162,7 +173,7 @@ class Source:
             times = _times(series)
             warn(times.doubts(column.clock))
             return times.days(column.clock)
-        if column.kind == "number":
+        if column.kind in ("number", "error"):
             if column.clock == PLAIN and _is_duration(series):
                 advice = "divide it by the training rows' unit, such as pd.Timedelta(hours=1)"
                 warn(
@@ -219,7 +230,8 @@ def drop_unused_levels(column: Column, values: np.ndarray) -> tuple[Column, np.n
             f"{column.name!r} has {len(used):,} levels, and the limit is {limits.MAX_LEVELS:,}; "
             "merge rare levels, or if it is an identifier give it a group term, as in (1 | id)."
         )
-    return replace(column, levels=tuple(column.levels[i] for i in used)), codes.astype(float)
+    fill = column.fill and float(np.searchsorted(used, column.fill) if column.fill in used else NEW_LEVEL)
+    return replace(column, levels=tuple(column.levels[i] for i in used), fill=fill), codes.astype(float)
 
 
 def _folded(name: str) -> str:
@@ -240,7 +252,7 @@ def _bad_cell(series: pd.Series, bad: np.ndarray, problem: str) -> ValueError:
     return ValueError(f"{series.name!r} holds {str(series.iloc[row])!r} in {where}, {problem}.")
 
 
-def numbers(series: pd.Series) -> np.ndarray:
+def numbers(series: pd.Series, *, infinite: bool = False) -> np.ndarray:
     """Floats, with durations in days and NaN for what is missing."""
     series = plain(series)
     if types.is_timedelta64_dtype(series):
@@ -256,7 +268,7 @@ def numbers(series: pd.Series) -> np.ndarray:
         # float() rounds exactly; to_numeric does not.
         parsed = series.astype(object).where(series.notna(), np.nan)
     values = parsed.to_numpy(dtype=float, na_value=np.nan, copy=True)
-    if (bad := np.abs(values) > 1e100).any():
+    if (bad := (np.abs(values) > 1e100) & ~(np.isinf(values) & infinite)).any():
         raise _bad_cell(series, bad, "which is infinite or beyond 1e100; correct it or mark it as missing")
     return values
 

@@ -1,7 +1,7 @@
 """The rows that a model is fitted on or predicts: clean columns, weights and labels."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,14 @@ from bayesnoise.design.formula.syntax import Input, quote
 
 from .alignment import aligned, labels_of, order_of, unmasked
 from .columns import Column, Source, drop_unused_levels, listing, numbers
+from .distribution import Distribution
 
 # What to write for the weights that are no counts.
 _OTHER_WEIGHTS = (
-    "If they are precisions in a column w, such as 1/variance, drop weights= and pass noise='log(w)' with "
-    "priors={'noise.log(w)': bn.Normal(1, sd=1e-9)}. For known standard errors, use models.known_errors."
+    "If they are precisions in a column w, such as 1/variance, drop weights= and pass "
+    "noise='offset(log(w))'. For known standard errors, name their column in errors=."
 )
+_NO_LABEL = "(missing)"  # the level of the rows that lack their group
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,9 @@ class Table:
     labelled: bool = True  # False where the data had no row labels, and `index` holds positions
     excluded: tuple[str, ...] = ()  # the columns whose levels have no effect on these rows
     allows_new: bool = False  # a plain factor's new level is no error
+    gaps: Mapping[str, np.ndarray] = field(
+        default_factory=dict
+    )  # 1 in each cell that was missing, and is filled
 
     def __len__(self) -> int:
         return len(self.index)
@@ -38,7 +43,8 @@ class Table:
     def take(self, rows: slice | np.ndarray) -> "Table":
         weights = None if self.weights is None else self.weights[rows]
         values = {name: each[rows] for name, each in self.values.items()}
-        return replace(self, values=values, index=self.index[rows], weights=weights)
+        gaps = {name: each[rows] for name, each in self.gaps.items()}
+        return replace(self, values=values, index=self.index[rows], weights=weights, gaps=gaps)
 
     def evenly(self, rows: int) -> "Table":
         """So many rows, evenly spaced in sorted order: the order in which they came does not matter."""
@@ -54,7 +60,8 @@ class Table:
         unweighted = self.weights is None and other.weights is None
         labelled = self.labelled and other.labelled
         index = self.index.append(other.index) if labelled else pd.RangeIndex(len(self) + len(other))
-        return Table(values, index, None if unweighted else np.concatenate(weights), labelled)
+        gaps = {name: np.append(each, other.gaps[name]) for name, each in self.gaps.items()}
+        return Table(values, index, None if unweighted else np.concatenate(weights), labelled, gaps=gaps)
 
     def align(self, values: Any, name: str) -> Any:
         """A column of the data, on these rows. It may still hold rows that were dropped from them."""
@@ -103,6 +110,13 @@ class Table:
             )
         return np.log(values)
 
+    def filled(self, columns: Iterable[Column]) -> "Table":
+        """Return the table with a value in each missing cell of the columns that have a `fill`."""
+        fills = {each.name: each.fill for each in columns if each.fill is not None}
+        gaps = {name: np.isnan(self.values[name]).astype(float) for name in fills}
+        values = {name: np.nan_to_num(self.values[name], nan=fill) for name, fill in fills.items()}
+        return replace(self.having(values), gaps=gaps)
+
     def missing(self) -> dict[str, np.ndarray]:
         """For each column that has missing values, the rows that lack one."""
         masks = {
@@ -113,22 +127,33 @@ class Table:
 
 def read_table(data: Any, columns: Iterable[Column], weights: Any = None) -> Table:
     """Read known columns from new data. Missing values stay, as NaN, and a single value serves all rows."""
-    source = Source(data)
+    source, columns = Source(data), list(columns)
     values = {column.name: source.read(column) for column in columns}
     n = max(map(len, values.values()), default=1)
     single = [name for name, each in values.items() if len(each) == 1 < n and source.is_single(name)]
-    return _table(source, values | {name: values[name].repeat(n) for name in single}, weights)
+    return _table(source, values | {name: values[name].repeat(n) for name in single}, weights).filled(columns)
 
 
 def learn_table(
-    data: Any, kinds: Mapping[str, str], weights: Any, missing: str
+    data: Any, kinds: Mapping[str, str], weights: Any, missing: str, filled: Iterable[str] = ()
 ) -> tuple[dict[str, Column], Table, list[str]]:
-    """Read training data: each column's kind, the usable rows, and notes on doubts and dropped rows."""
-    source = Source(data)
+    """Read training data: each column's kind, the usable rows, and notes on doubts and dropped rows.
+
+    A row is not dropped for lacking one of the `filled` columns.
+    """
+    source, by_need = Source(data), {need: name for name, need in kinds.items()}
     columns, values = {}, {}
     for name, need in kinds.items():
-        columns[name], values[name] = source.learn(name, need)
-    table, notes = usable_rows(_table(source, values, weights), missing)
+        if need in ("lower", "upper"):
+            ends = by_need["lower"], by_need["upper"]
+            columns[name] = Column(name, "number" if need == "lower" else "reach", ends=ends)
+            values[name] = source.read(columns[name])
+        else:
+            columns[name], values[name] = source.learn(name, need)
+    table = _table(source, values, weights)
+    table, notes = usable_rows(table, missing, filled)
+    columns |= {name: _with_fill(columns[name], table) for name in filled}
+    table = table.filled(columns.values())
     values = dict(table.values)
     for name, column in columns.items():
         if column.kind == "text":
@@ -136,14 +161,28 @@ def learn_table(
     return columns, replace(table, values=values), source.notes + notes
 
 
-def usable_rows(table: Table, missing: str) -> tuple[Table, list[str]]:
+def _with_fill(column: Column, table: Table) -> Column:
+    """A number is filled with its median, and a factor with its most common level. A grouping gains a level."""
+    if column.kind == "matrix":
+        raise ValueError(f"missing() can't take the matrix {column.name!r}; fill its missing cells first.")
+    if column.is_open:
+        return replace(column, levels=(*column.levels, _NO_LABEL), fill=float(len(column.levels)))
+    if not len(present := table.take(~np.isnan(table.values[column.name]))):
+        raise ValueError(f"{column.name!r} is missing in every row; leave it out.")
+    found = Distribution.of(present.values[column.name], present.weights)
+    return replace(
+        column, fill=float(found.values[found.counts.argmax()] if column.levels else found.quantile(0.5))
+    )
+
+
+def usable_rows(table: Table, missing: str, filled: Iterable[str] = ()) -> tuple[Table, list[str]]:
     """Drop the rows of weight zero, and those with a missing value. Return the rest, and notes."""
     if missing not in ("drop", "raise"):
         raise ValueError(f"missing is {missing!r}; use 'drop' or 'raise'.")
     if table.weights is not None and not table.weights.all():
         table = table.take(table.weights > 0)
     notes = _doubts_on_weights(table)
-    if not (masks := table.missing()):
+    if not (masks := {name: mask for name, mask in table.missing().items() if name not in filled}):
         return table, notes
     lacking = np.logical_or.reduce(list(masks.values()))
     count = f"{lacking.sum():,} of {len(table):,} rows"

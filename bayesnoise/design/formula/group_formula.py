@@ -57,12 +57,17 @@ def parse_groups(terms: str) -> tuple[GroupSpec, ...]:
     return tuple(found.values())
 
 
-def without_group_slopes(terms: str) -> str:
-    """The default noise, in which (1 + x | g) is (1 | g)."""
-    if not parse_groups(terms):
+def default_noise(terms: str) -> str:
+    """Return the mean's terms with no offset, and with (1 | g) in place of (1 + x | g)."""
+    if not (parse_groups(terms) or offsets_in(terms)):
         return terms
-    texts = (f"(1 | {_parts(text)[2].strip()})" if is_group else text for text, is_group in summands(terms))
-    return " + ".join(dict.fromkeys(texts))
+    kept = [(text, is_group) for text, is_group in summands(terms) if text not in offsets_in(terms)]
+    texts = (f"(1 | {_parts(text)[2].strip()})" if is_group else text for text, is_group in kept)
+    return " + ".join(dict.fromkeys(texts)) or "1"
+
+
+def offsets_in(terms: str) -> list[str]:
+    return [text for text, _ in summands(terms) if re.match(r"[(\s]*offset\s*\(", text)]
 
 
 def _parts(text: str) -> tuple[str, ...]:

@@ -14,7 +14,6 @@ _ADVICE = {
     _CALL.format("cc|cp|pbc|cy"): "write a cycle as s({x}, period=24), with your period",
     _CALL.format("bs|ns|cr|cs|pb|ps|lo|rcs|pspline"): "write s({x}), or s({x}, k=20) to set its size",
     _CALL.format("re|random"): "write (1 | {x})",
-    _CALL.format("offset"): "subtract the offset from the target in the data",
     _CALL.format(r"scale|center|standardize|as\.numeric"): "write {x} alone; inputs are scaled inside",
     _CALL.format(r"log10|log2|np\.log"): "write log({x}), the natural log",
     _CALL.format(r"(?:np\.)?(?:sin|cos)"): "write a cycle as s(x, period=24), or make the wave a column",

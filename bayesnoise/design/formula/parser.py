@@ -212,6 +212,8 @@ class _Parser:
             raise self.error(
                 f"{term.kind}() takes " + ("one input" if most == 1 else f"1 to {most} different inputs")
             )
+        if term.kind == "missing" and term.inputs[0].wrapper:
+            raise self.error("missing() takes the bare name of a column")
         if any(each.wrapper == "factor" for each in term.inputs):
             raise self.error(f"{term.kind}() needs numbers; for a curve per level write s(x, by=g)")
         if term.kind == "basis" and term.inputs[0].wrapper:

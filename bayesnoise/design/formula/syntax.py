@@ -89,7 +89,9 @@ class TermSpec:
 
     @property
     def block_labels(self) -> tuple[str, ...]:
-        """A curve's straight line is a block of its own."""
+        """A curve's straight line is a block of its own, and an offset takes no prior."""
+        if self.kind == "offset":
+            return ()
         if self.is_curve and not self.period:
             return f"{self.label}.line", self.label
         return (self.label,)

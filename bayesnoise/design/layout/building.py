@@ -5,8 +5,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from bayesnoise.design import limits
-from bayesnoise.design.data.censoring import check_bounds
 from bayesnoise.design.data.series import History
 from bayesnoise.design.data.table import Table, learn_table
 from bayesnoise.design.formula.spec import SIDES, Spec
@@ -20,11 +21,11 @@ from .mismarking import doubts_on_marks
 from .side import Side
 from .summer_time import doubts_on_cycles
 from .support import find_supports
-from .target import check_targets, scale_target
+from .target import check_informative, check_targets, scale_target
 
 
 def read_training(spec: Spec, data: Any, weights: Any = None, missing: str = "drop") -> Training:
-    training = Training(*learn_table(data, spec.kinds, weights, missing))
+    training = Training(*learn_table(data, spec.kinds, weights, missing, spec.filled))
     if training.columns[spec.target].kind != "number":
         raise ValueError(f"The target {spec.target!r} holds dates; convert it to a number, such as days.")
     check_enough_rows(training.table, training.notes)
@@ -42,18 +43,18 @@ def check_enough_rows(table: Table, notes: Iterable[str] = ()) -> None:
 def build_layout(spec: Spec, training: Training) -> Layout:
     check_enough_rows(training.table)
     check_targets(spec, training.table)
-    if spec.censored:
-        check_bounds(spec.censored, training.table.values[spec.target], training.table.values[spec.censored])
+    check_informative(spec, training.table)
     target = training.distribution(Input(spec.target))
     if target.is_constant:
         raise ValueError(
             f"The target {spec.target!r} is constant, so there is no noise to estimate; check the column."
         )
-    law, floor, raw = scale_target(spec, target, training.table)
+    law, floor, raw = scale_target(spec, training)
     offset, scale = law.target_map.offset, law.target_map.scale
     mean, noise = (
         TermBuilder(training, side, spec.terms[side], spec.standardize, spec.priors).build() for side in SIDES
     )
+    skew = _skew_side(spec, training)
     groups, notes = build_groups(spec, training)
     history = History.of(spec.correlation, training.table, training.columns) if spec.correlation else None
     layout = Layout(
@@ -63,10 +64,21 @@ def build_layout(spec: Spec, training: Training) -> Layout:
         spec,
         training.columns,
         Side.assemble("mean", mean, spec, offset, scale, groups["mean"]),
-        Side.assemble("noise", noise, spec, -2 * math.log(scale), 1.0, groups["noise"]),
-        find_supports(training, spec.inputs, mean + noise),
+        Side.assemble("noise", noise, spec, -2 * math.log(scale), 1.0, groups["noise"], skew),
+        find_supports(training, spec.inputs, mean + noise + (skew.terms if skew else ())),
         training.table,
         (*training.notes, *notes, *doubts_on_cycles(spec, training.columns, training.table)),
         history=history,
     )
     return within_limits(layout)
+
+
+def _skew_side(spec: Spec, training: Training) -> Side | None:
+    """Its columns average zero over the rows, so that the law's own `skew` is the average one."""
+    table, builder = (
+        training.table,
+        TermBuilder(training, "skew", spec.terms["skew"], spec.standardize, spec.priors),
+    )
+    terms = [replace(term, shift=None) for term in builder.build()]
+    centred = tuple(replace(each, shift=np.average(each.matrix(table), 0, table.weights)) for each in terms)
+    return Side.assemble("skew", centred, spec, 0.0, 1.0) if centred else None

@@ -101,7 +101,7 @@ class Design:
     def at(self, data: Any) -> "Design":
         """The same knots, levels and scaling on other rows, which need no target."""
         layout = self._layout
-        inputs, names = layout.inputs, Source(data).names
+        inputs, names = layout.readable.values(), Source(data).names
         table = read_table(
             data, [each for each in layout.columns.values() if each in inputs or each.name in names]
         )

@@ -12,17 +12,20 @@ from bayesnoise._util.warnings import warn
 from bayesnoise.design import limits
 from bayesnoise.design.data.columns import Column, listing
 from bayesnoise.design.data.distribution import Distribution
-from bayesnoise.design.data.series import History
+from bayesnoise.design.data.series import History, kinds_of
 from bayesnoise.design.data.table import Table, read_table
-from bayesnoise.design.formula.spec import SIDES, Spec
+from bayesnoise.design.formula.spec import SIDES, Normal, Spec
 from bayesnoise.design.formula.syntax import Input
 from bayesnoise.design.terms.cells import in_empty_cell
 from bayesnoise.design.terms.groups import largest_last
 from bayesnoise.design.terms.process import Process
-from bayesnoise.design.terms.term import Part
+from bayesnoise.design.terms.term import Part, Term
 from bayesnoise.inference.posterior.base import Predictors
+from bayesnoise.inference.reals import Reals
+from bayesnoise.inference.rows.floor import Floor
 from bayesnoise.inference.rows.law import Law
-from bayesnoise.inference.rows.likelihood import Floor, Observations
+from bayesnoise.inference.rows.likelihood import Observations
+from bayesnoise.inference.rows.readings import Readings
 from bayesnoise.inference.rows.series import Past
 from bayesnoise.inference.rows.target_map import Affine
 
@@ -30,7 +33,9 @@ from .level_sites import LevelSites, find_level_sites
 from .side import INTERCEPT_SD, Block, Side
 from .summer_time import doubts_on_cycles
 from .support import Support, curve_supports
-from .target import LEAST_NOISE
+from .target import LEAST_NOISE, readings_of
+
+_DONORS = 1_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -45,9 +50,9 @@ class Layout:
     supports: tuple[Support, ...]
     table: Table
     notes: tuple[str, ...] = ()
-    errors: str | None = None  # the column of each row's stated error, an sd that adds to the noise
     history: History | None = None  # what the rows of a series are conditioned on
     level_sites: tuple[LevelSites, ...] = ()  # where levels' effects hold what the gp() terms leave out
+    donors: Table | None = None  # training rows that lend their inputs to new rows which lack some
 
     def __len__(self) -> int:
         return len(self.table)
@@ -105,7 +110,20 @@ class Layout:
 
     @property
     def priors(self) -> Mapping[str, Any]:
-        return self.spec.priors
+        """The model's `priors=`, and the default prior of the scatter beyond stated errors.
+
+        Rows can't tell a small scatter from none. The usual prior, which is nearly flat in its log, would put
+        most of its mass there, and make the intervals too narrow. This one is nearly flat in the sd itself.
+        """
+        spec = self.spec
+        if not spec.errors or spec.precision or spec.priors.keys() & {"sigma", "noise.intercept"}:
+            return spec.priors
+        return {**spec.priors, "sigma": Normal(0.0, self.scale)} if spec.standardize else spec.priors
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        """Those of the mean, the noise and the skew."""
+        return self.mean.terms + self.noise.terms + (self.noise.skew.terms if self.noise.skew else ())
 
     def side(self, name: str) -> Side:
         return self.mean if name == "mean" else self.noise
@@ -117,26 +135,44 @@ class Layout:
 
     @property
     def inputs(self) -> list[Column]:
-        outcomes = self.spec.target, self.spec.censored
-        return [column for name, column in self.columns.items() if name not in outcomes]
+        others = ("censoring", "reach", "error")
+        return [
+            each
+            for each in self.columns.values()
+            if each.name != self.spec.target and each.kind not in others
+        ]
 
     @property
-    def censored(self) -> np.ndarray | None:
-        """Each row's side, or None where no row is censored."""
-        sides = self.table.values.get(self.spec.censored or "")
-        return sides if sides is not None and sides.any() else None
+    def readable(self) -> dict[str, Column]:
+        """The columns that a prediction reads: the inputs, and any stated errors."""
+        return {
+            each.name: each
+            for each in (*self.inputs, *(c for c in self.columns.values() if c.kind == "error"))
+        }
+
+    @property
+    def recorded(self) -> Readings:
+        """What the data say of each row's target."""
+        return readings_of(self.spec, self.table)
+
+    @property
+    def readings(self) -> Readings:
+        """The same as the likelihood takes it, for which a row at a bound is censored."""
+        return self.recorded.within(self.law.bounds)
 
     @property
     def observations(self) -> Observations:
-        return Observations(self.target, self.weights, self.censored, self.floor)
+        return Observations(self.readings, self.weights, self.floor)
 
     def predictors(self, table: Table) -> Predictors:
         matrices = self.mean.rows(table), self.noise.rows(table)
-        intercept = self.noise.blocks[0]
+        intercept, past = self.noise.blocks[0], self.past(table, Side.rows)
         is_wide = (intercept.sd or 0) >= INTERCEPT_SD and not self.priors.keys() & {"sigma", intercept.name}
-        conjugate = is_wide and self.noise.width == 1 and self.errors is None
-        stated, past = self.stated_variance(table), self.past(table, Side.rows)
-        return Predictors(*matrices, self.floor.least, stated, conjugate and not past, past=past)
+        conjugate = is_wide and self.noise.width == 1 and not (self.spec.errors or past)
+        stated = np.reshape(self.stated_variance(table), (-1, 1))
+        return Predictors(
+            *matrices, self.floor.least, stated, conjugate, past=past, xi=self.noise.skew_rows(table)
+        )
 
     def past(self, table: Table, columns: Callable[[Side, Table], Any]) -> Past | None:
         """The training row before each of these, with its Φ and Ψ as `columns` makes them."""
@@ -167,6 +203,17 @@ class Layout:
         found = find_level_sites(self.mean, self.table) + find_level_sites(self.noise, self.table)
         return replace(self, level_sites=found)
 
+    def with_donors(self) -> "Layout":
+        """For a fit that takes missing inputs: keep a few of its rows. A series can't do without its columns."""
+        if not (self.spec.fills_gaps or self.spec.filled):
+            return self
+        needed = kinds_of(self.spec.correlation) if self.spec.correlation else {}
+        names = [each.name for each in self.inputs if each.kind != "matrix" and each.name not in needed]
+        table = self.table.evenly(min(len(self), _DONORS))
+        return replace(
+            self, donors=Table({name: table.values[name] for name in names}, pd.RangeIndex(len(table)))
+        )
+
     def without_history(self) -> "Layout":
         """For the trend of a series and its whole noise, which need only the columns of the formulas."""
         if not self.history:
@@ -196,12 +243,13 @@ class Layout:
             old, bases=(process,), parts=(Part.numbered(old.spec.label, process.width, block.rate),)
         )
         terms = tuple(new if term is old else term for term in side.terms)
-        blocks = Side.assemble(name, terms, self.spec, intercept.offset, intercept.unit).blocks
+        blocks = Side.assemble(name, terms, self.spec, intercept.offset, intercept.unit, (), side.skew).blocks
         pairs = zip(blocks, side.blocks, strict=True)
         side = Side(
             terms,
             tuple(replace(each, sd=was.sd, rate=was.rate, usual_rate=was.usual_rate) for each, was in pairs),
             side.groups,
+            side.skew,
         )
         limits.check_width(f"The {name}", side.shared_width)
         return within_limits(replace(self, mean=side) if name == "mean" else replace(self, noise=side))
@@ -228,7 +276,7 @@ class Layout:
         unread = [name for name in excluded if self.columns[name].kind == "text"]
         columns = [
             replace(each, is_open=True) if each.kind == "text" and allows_new else each
-            for each in self.inputs
+            for each in self.readable.values()
             if each.name not in unread
         ]
         table = read_table(data, columns)
@@ -262,27 +310,22 @@ class Layout:
     def on(self, table: Table) -> "Layout":
         return replace(self, table=table, notes=())
 
-    def data(self, rows: slice | np.ndarray = slice(None)) -> pd.DataFrame | dict[str, Any]:
-        """The rows as a user would pass them: a frame, or a mapping where an input is a matrix."""
-        table = self.table.take(rows)
-        data = {name: self.columns[name].decode(values) for name, values in table.values.items()}
-        has_matrix = any(column.kind == "matrix" for column in self.columns.values())
-        return data if has_matrix else pd.DataFrame(data, index=table.index)
-
-    def stated_variance(self, table: Table) -> np.ndarray | float:
-        return 0.0 if self.errors is None else (table.values[self.errors][:, None] / self.scale) ** 2
+    def stated_variance(self, table: Table) -> Reals:
+        """Return that of each row's stated error, in z. It is a bare 0 where the rows state none."""
+        errors = table.values.get(self.spec.errors or "")
+        return 0.0 if errors is None else (np.nan_to_num(errors) / self.scale) ** 2
 
     def outside(self, table: Table) -> np.ndarray:
         outside = np.zeros(len(table), dtype=bool)
         for support in self.supports:
             outside |= support.outside(table)
-        for term in (*self.mean.terms, *self.noise.terms):
+        for term in self.terms:
             outside |= in_empty_cell(term, table)
         return outside
 
     def outside_bases(self, table: Table) -> np.ndarray:
         """The extrapolated rows that a curve can't follow. A line or a polynomial serves anywhere."""
-        curves = curve_supports(self.supports, (*self.mean.terms, *self.noise.terms))
+        curves = curve_supports(self.supports, self.terms)
         return np.any([np.zeros(len(table), bool), *(each.outside(table) for each in curves)], axis=0)
 
 

@@ -20,6 +20,7 @@ from bayesnoise.inference.linalg.bordered import GroupedRows, Partition
 from bayesnoise.inference.priors.scale_prior import MEAN_RATE, NOISE_GROUP_RATE, ScalePrior, noise_rate
 
 INTERCEPT_SD = 5.0  # in standard deviations of the target, or in log precision
+_OFFSET_SD = 1e-9  # of the coefficient of an offset(), about 1
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Block:
 
     Attributes:
         name: The name that `priors=` uses, such as "mean.s(x)".
-        side: "mean" for columns of Φ, "noise" for columns of Ψ.
+        side: "mean" for columns of Φ, "noise" for columns of Ψ. Those of `skew=` are zero columns of Ψ.
         start: The first column.
         labels: A name for each column.
         mean: The prior mean of each coefficient.
@@ -86,11 +87,15 @@ class Side:
     """The columns of the `groups` follow those of the `blocks`.
 
     The last group is eliminated level by level. All the columns before its own are the shared ones.
+
+    The coefficients of `skew=` are entries of u too, so the noise's `blocks` end in those of its `skew`. They
+    have the priors, scales and draws of any others, but Ψ is zero in their columns.
     """
 
     terms: tuple[Term, ...]
     blocks: tuple[Block, ...]
     groups: tuple[Group, ...] = ()
+    skew: "Side | None" = None  # its intercept is not used, since that is a parameter of the law
 
     @classmethod
     def assemble(
@@ -101,13 +106,17 @@ class Side:
         offset: float,
         unit: float,
         groups: tuple[Group, ...] = (),
+        skew: "Side | None" = None,
     ) -> "Side":
         """Give each part its prior. The side's function is `offset + unit *` that of the engines."""
-        fixed = None if spec.precision is None else spec.precision[name == "noise"] ** -0.5
+        fixed = None if spec.precision is None else spec.precision[name != "mean"] ** -0.5
+        parts = [
+            ("", Part(INTERCEPT, ("",))),
+            *((term.spec.kind, part) for term in terms for part in term.parts),
+        ]
+        count = sum(kind not in ("", "offset", "missing") for kind, _ in parts) + sum(g.width for g in groups)
         blocks: list[Block] = []
-        count = sum(len(term.parts) for term in terms) + sum(group.width for group in groups)
-        usual_rate = MEAN_RATE if name == "mean" else noise_rate(count)
-        for part in (Part(INTERCEPT, ("",)), *(part for term in terms for part in term.parts)):
+        for kind, part in parts:
             label, start = f"{name}.{part.label}", blocks[-1].columns.stop if blocks else 0
             scale, shift = unit * part.unit, 0.0 if blocks else offset
             mean, sd = 0.0, fixed if blocks else fixed or INTERCEPT_SD
@@ -117,6 +126,10 @@ class Side:
                 sd = sd or INTERCEPT_SD  # the PyMC prior takes its place, so there is no sd to learn
             elif f"{label}.sd" in spec.priors:
                 sd = None
+            elif kind == "offset":
+                mean, sd = 1 / scale, _OFFSET_SD / scale
+            # Most terms of a long noise formula are idle, but lacking an input nearly always adds noise.
+            usual_rate = MEAN_RATE if name == "mean" or kind == "missing" else noise_rate(count)
             labels = tuple(f"{label}[{each}]" if each else label for each in part.names)
             blocks.append(
                 Block(
@@ -133,7 +146,11 @@ class Side:
                     prior is not None,
                 )
             )
-        return cls(terms, tuple(blocks), groups)
+        last = blocks[-1].columns.stop - 1
+        blocks += (
+            [replace(each, side=name, start=last + each.start) for each in skew.blocks[1:]] if skew else []
+        )
+        return cls(terms, tuple(blocks), groups, skew)
 
     def with_scales_of(self, other: "Side", ratio: float) -> "Side":
         """With any sd that the same terms hold fixed there, times `ratio`, and with their rates."""
@@ -148,6 +165,25 @@ class Side:
     @property
     def unit(self) -> float:
         return self.blocks[0].unit
+
+    @property
+    def placed_parts(self) -> list[tuple[Term, Part, Block]]:
+        """Each part of each term, with its block."""
+        parts = [(term, part) for term in self.terms for part in term.parts]
+        return [(*pair, block) for pair, block in zip(parts, self.blocks[1:], strict=False)]
+
+    @property
+    def offsets(self) -> tuple[Term, ...]:
+        return tuple(term for term in self.terms if term.spec.kind == "offset")
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether nothing but an offset makes the predictor vary."""
+        return self.terms == self.offsets and self.width == self.terms_width
+
+    @property
+    def skew_columns(self) -> slice:
+        return slice(1 + sum(term.width for term in self.terms), self.terms_width)
 
     @property
     def terms_width(self) -> int:
@@ -218,7 +254,7 @@ class Side:
             transform[rows, columns] = np.eye(term.width) if term.transform is None else term.transform
             transform[0, columns] = 0 if term.shift is None else -term.shift
             row, column = rows.stop, columns.stop
-        transform[row:, column:] = np.eye(of_groups)
+        transform[row:, self.terms_width :] = np.eye(of_groups)
         for columns, added in self._added_to_priors:
             transform[:, : self.terms_width] -= transform[:, columns] @ added.T
         return transform
@@ -242,6 +278,20 @@ class Side:
         """All the columns: an array, or `GroupedRows`."""
         return self._with_own(self.matrix(table), table)
 
+    def skew_matrix(self, table: Table) -> np.ndarray:
+        """Return the shared columns of Ξ, which is zero wherever Ψ is not."""
+        matrix = np.zeros((len(table), self.shared_width))
+        if self.skew:
+            matrix[:, self.skew_columns] = self.skew.matrix(table)[:, 1:]
+        return matrix
+
+    def skew_rows(self, table: Table) -> Any:
+        """Return all of Ξ as `rows` does Ψ, or None without `skew=`."""
+        if not self.skew:
+            return None
+        rows = self._with_own(self.skew_matrix(table), table)
+        return replace(rows, own=0 * rows.own) if self.is_bordered else rows
+
     def times(self, table: Table, coefficients: np.ndarray) -> np.ndarray:
         """`rows(table) @ coefficients`, without the matrix."""
         shared, own = np.split(coefficients, [self.shared_width])
@@ -258,10 +308,10 @@ class Side:
 
     @cached_property
     def processes(self) -> list[Placed]:
-        owners = (term for term in self.terms for _ in term.parts)
-        pairs = zip(owners, self.blocks[1:], strict=True)
         return [
-            Placed(term, term.bases[0], block) for term, block in pairs if isinstance(term.bases[0], Process)
+            Placed(term, term.bases[0], block)
+            for term, _, block in self.placed_parts
+            if isinstance(term.bases[0], Process)
         ]
 
     @cached_property
@@ -287,6 +337,9 @@ class Side:
         """
         converted = self._reported(self._of_own_columns(coefficients), baseline)
         converted[..., 0] += offset * self.blocks[0].offset
+        if self.skew:
+            own = np.insert(coefficients[..., self.skew_columns], 0, 0.0, axis=-1)
+            converted[..., self.skew_columns] = self.skew.in_user_units(own, baseline=baseline)[..., 1:]
         return converted
 
     def by_term(self, coefficients: np.ndarray) -> np.ndarray:
@@ -314,7 +367,7 @@ class Side:
         The prior speaks of the reported coefficient, which takes in the average level of higher terms.
         So `transform` takes that average out of those terms' columns. Lower terms come first.
         """
-        given = [block for block in self.blocks if block.has_prior]
+        given = [each for each in self.blocks if each.has_prior and each.start < self.skew_columns.start]
         if not given or not any(term.factors for term in self.terms):
             return []
         orders = [0, *(len(term.spec.all_inputs) for term in self.terms for _ in term.parts)]

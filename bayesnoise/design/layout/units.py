@@ -22,6 +22,8 @@ def units_of(layout: Layout) -> dict[str, str]:
     units = dict(_of_side(layout, layout.mean, target)) | dict(
         _of_side(layout, layout.noise, "log precision")
     )
+    if layout.noise.skew:
+        units |= _of_side(layout, layout.noise.skew, "skew")
     return units | {"sigma": target}
 
 
@@ -41,8 +43,7 @@ def _of_target(layout: Layout) -> str:
 
 def _of_side(layout: Layout, side: Side, outcome: str) -> Iterator[tuple[str, str]]:
     yield side.blocks[0].name, outcome
-    parts = ((term, part) for term in side.terms for part in term.parts)
-    for block, (term, part) in zip(side.blocks[1:], parts, strict=True):
+    for term, part, block in side.placed_parts:
         unit = " per ".join([outcome, *_divisors(layout, term, part)])
         straight = term.spec.kind in ("product", "poly") or part.label != term.spec.label
         centres = "" if term.is_detail else centres_of(layout, side, term, straight=straight)

@@ -20,15 +20,21 @@ def with_raw_target(layout: Layout) -> Layout:
     if layout.law.is_affine:
         return replace(layout, law=law, spec=spec)
     left_out = layout.law.values.keys() - law.values.keys()
-    priors = {name: prior for name, prior in spec.priors.items() if name not in left_out}
+    priors = {name: prior for name, prior in spec.priors.items() if name.partition(".")[0] not in left_out}
     formula = f"{quote(spec.target)} ~ {right_side(spec.formula)}"
-    spec = replace(spec, formula=formula, priors=priors, family="normal", transform=None)
+    spec = replace(spec, formula=formula, priors=priors, family="normal", transform=None, skew=None)
     mean = Side.assemble("mean", layout.mean.terms, spec, raw.offset, raw.scale, layout.mean.groups)
     # The scales that a crowded mean shares keep their size in the target's units, which a log does not have.
     ratio = 1.0 if layout.spec.transform == "log" else layout.scale / raw.scale
     mean = mean.with_scales_of(layout.mean, ratio)
     noise = Side.assemble(
-        "noise", layout.noise.terms, spec, -2 * math.log(raw.scale), 1.0, layout.noise.groups
+        "noise",
+        layout.noise.terms,
+        spec,
+        -2 * math.log(raw.scale),
+        1.0,
+        layout.noise.groups,
+        layout.noise.skew,
     )
     mean, noise = _with_columns_of(mean, layout.mean), _with_columns_of(noise, layout.noise)
     return replace(layout, law=law, floor=layout.raw_floor, spec=spec, mean=mean, noise=noise)

@@ -23,7 +23,7 @@ _SE_OF_LOG_MEDIAN = 1.17  # of that distance, from one row
 
 def beyond_the_terms(layout: Layout, table: Table) -> list[str]:
     """Sentences on new rows that the terms, as they were first fitted, can't describe."""
-    notes, terms = [], (*layout.mean.terms, *layout.noise.terms)
+    notes, terms = [], layout.terms
     if outside := layout.outside_bases(table).sum():
         notes.append(
             f"{outside:,} of the {len(table):,} new rows lie outside the bases, which stay as first "
@@ -51,18 +51,16 @@ def beyond_the_terms(layout: Layout, table: Table) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def changed_process(layout: Layout, cdf: np.ndarray, model_share: np.ndarray, earlier: float) -> list[str]:
+def changed_process(layout: Layout, ends: np.ndarray, model_share: np.ndarray, earlier: float) -> list[str]:
     """A sentence if the new rows, on which `layout` lies, are not as the earlier fit predicted them.
 
     Args:
         layout: The model on the new rows.
-        cdf: Each target's place in the earlier fit's predictive distribution.
+        ends: The places of each target's two ends in the earlier fit's predictive distribution.
         model_share: The share of each row's predictive variance that is the model's, and so is shared.
         earlier: The number of rows behind that fit.
     """
-    if (sides := layout.censored) is not None:  # the truth is anywhere beyond its bound
-        beyond = np.random.default_rng(0).uniform(size=len(cdf))
-        cdf = np.select([sides < 0, sides > 0], [cdf * beyond, cdf + (1 - cdf) * beyond], cdf)
+    cdf = np.random.default_rng(0).uniform(ends[0], np.maximum(*ends))  # a censored truth is anywhere between
     z, weights = special.ndtri(np.clip(cdf, _FAR, 1 - _FAR)), layout.weights
     chance = (weights @ weights) / weights.sum() ** 2 + 1 / earlier
     shared = float(np.average(np.nan_to_num(model_share), weights=weights))

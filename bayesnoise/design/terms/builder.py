@@ -59,7 +59,7 @@ def levels_of(training: Training, each: Input) -> Levels:
 
 
 class TermBuilder:
-    """Fits the terms of one side, "mean" or "noise"."""
+    """Fits the terms of one predictor: "mean", "noise" or "skew"."""
 
     def __init__(
         self,

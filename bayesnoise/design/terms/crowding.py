@@ -12,8 +12,8 @@ _ROWS_AN_INPUT = 10  # with fewer than this, for each input past the free ones, 
 
 
 def has_own_scales(term: Term) -> bool:
-    """The inputs of gp() or basis() share one already."""
-    return term.spec.kind not in ("gp", "basis")
+    """The inputs of gp() or basis() share one already, and the other two have priors of their own."""
+    return term.spec.kind not in ("gp", "basis", "offset", "missing")
 
 
 def crowding(terms: Iterable[Term], rows: float) -> float:

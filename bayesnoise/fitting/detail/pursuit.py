@@ -19,7 +19,7 @@ from bayesnoise.fitting.assembly import learnt_blocks, problem_of
 from bayesnoise.inference.mode import optimise, starts
 from bayesnoise.inference.mode.leftover import Leftover
 from bayesnoise.inference.mode.marginal import Marginal
-from bayesnoise.inference.problem import Problem
+from bayesnoise.inference.problem import STILL_SD, Problem
 
 from .bursts import Rivals
 from .leads import Field, Lead, View, views_of
@@ -41,7 +41,6 @@ _STIFFER = (1.5, 3.5)  # less ln sd, for s()
 _LONGER = (2.5, 6.0)  # times the lengths, for gp()
 _ROUGH_LEAP = 0.7  # more ln sd. Shared noise halves the rest, and a `Leftover` would halve the scales with it
 _NARROW = 0.15  # of an axis
-_STILL_SD = 1e-3
 _TOLERANCE, _STEPS = 1e7, 8  # of a calm fit
 
 
@@ -263,12 +262,13 @@ def _best_lead(views: list[View], leftover: Leftover) -> tuple[View, Lead]:
 def _with_calm_noise(layout: Layout) -> Layout:
     """The noise keeps its lines and its factors, and loses the wiggles that could follow a feature."""
     side = layout.noise
-    owners = (term for term in side.terms for _ in term.parts)
-    blocks = [
-        block if term.spec.kind == "product" or block.name.endswith(".line") else replace(block, sd=_STILL_SD)
-        for term, block in zip(owners, side.blocks[1:], strict=True)
-    ]
-    return replace(layout, noise=replace(side, blocks=(side.blocks[0], *blocks)))
+    still = {
+        block.name
+        for term, _, block in side.placed_parts
+        if term.spec.kind not in ("product", "offset", "missing") and not block.name.endswith(".line")
+    }
+    blocks = tuple(replace(block, sd=STILL_SD) if block.name in still else block for block in side.blocks)
+    return replace(layout, noise=replace(side, blocks=blocks))
 
 
 def _without_lone_wild_rows(layout: Layout, grounds: list[Points]) -> np.ndarray:

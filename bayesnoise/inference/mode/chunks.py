@@ -3,22 +3,18 @@
 The sums here are in the chunk's own columns, and `Passes` translates their totals to the coefficients'.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from bayesnoise.inference.linalg.bordered import Mixing
+from bayesnoise.inference.reals import Reals
+from bayesnoise.inference.rows.floor import log_precision
 from bayesnoise.inference.rows.law import Law
-from bayesnoise.inference.rows.likelihood import (
-    GaussianRows,
-    Observations,
-    OnMean,
-    OnNoise,
-    ShapedRows,
-    log_precision,
-)
+from bayesnoise.inference.rows.likelihood import GaussianRows, Observations, OnMean, OnNoise, with_errors
+from bayesnoise.inference.rows.shaped import ShapedRows, likelihood_of
 
 from .within_levels import PairSums, pair_sums
 
@@ -61,8 +57,9 @@ class Visit:
     psi: Any
     likelihood: GaussianRows | ShapedRows
     y: np.ndarray
-    eta: np.ndarray
+    eta: np.ndarray  # of the whole noise, with any stated error
     variance: Any  # of y, or 0 where w is taken as known
+    scatter_share: Reals = field(default=1.0, kw_only=True)  # the slope of that η in Ψu
 
     @cached_property
     def on_mean(self) -> OnMean:
@@ -70,7 +67,7 @@ class Visit:
 
     @cached_property
     def on_noise(self) -> OnNoise:
-        return self.likelihood.on_noise(self.y, self.eta, self.variance)
+        return self.likelihood.on_noise(self.y, self.eta, self.variance).in_scatter(self.scatter_share)
 
     @property
     def share(self) -> np.ndarray:
@@ -92,7 +89,7 @@ class Visit:
             with_u = np.column_stack([*map(psi.project, rows.law.with_eta)])
             law = LawSums(
                 rows.law.slopes.sum(axis=1),
-                rows.law.curvature,
+                rows.law.curvature.sum(axis=2),
                 rows.law.slopes / counts @ rows.law.slopes.T,
                 with_u,
                 np.zeros(with_u.shape),
@@ -112,13 +109,10 @@ class Chunk:
 
     def visit(self, w: np.ndarray, u: np.ndarray, law: Law, spread: Any) -> Visit:
         """`spread` is w's covariance as the columns take it, or None."""
-        likelihood, variance = (
-            self.gaussian or self.observations.under(law),
-            0.0 if spread is None else self.phi.variance(spread),
-        )
-        return Visit(
-            self.phi, self.psi, likelihood, self.phi.times(w), log_precision(self.psi.times(u)), variance
-        )
+        likelihood = self.gaussian or likelihood_of(self.observations, law)
+        variance = 0.0 if spread is None else self.phi.variance(spread)
+        eta, share = with_errors(log_precision(self.psi.times(u)), self.observations.stated)
+        return Visit(self.phi, self.psi, likelihood, self.phi.times(w), eta, variance, scatter_share=share)
 
 
 def added(a: Any, b: Any) -> Any:

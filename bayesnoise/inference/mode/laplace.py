@@ -70,11 +70,12 @@ def _drift(mode: Mode, factor: NoiseFactor) -> np.ndarray:
     """
     point, gradient = mode.point, np.zeros(mode.marginal.problem.psi.width)
     for at in mode.marginal.passes.dense_visits(point.u, point.w.mean, point.w.factor):
-        sd = np.minimum(np.sqrt(factor.row_variance(at.psi.matrix)), _WIDEST_DRIFT)
+        share = at.scatter_share
+        sd = share * np.minimum(np.sqrt(factor.row_variance(at.psi.matrix)), _WIDEST_DRIFT)
         down, up = (
             at.likelihood.on_noise(at.y, at.eta + d, at.variance * np.exp(-d)).slope for d in (-sd, sd)
         )
-        gradient += at.psi.project((down + up) / 2 - at.on_noise.slope)
+        gradient += at.psi.project(share * (down + up) / 2 - at.on_noise.slope)
     return -factor.solve(gradient)
 
 

@@ -20,6 +20,7 @@ from .columns.grouped import GroupedView
 from .columns.views import DenseView, SparseView
 from .quadratic import Quadratic
 from .series_chunks import SeriesChunk
+from .skew_chunks import SkewChunk
 from .within_levels import pair_curvature
 
 _CACHE_BYTES = 64e6  # rows that take more than this are rebuilt on every pass
@@ -66,7 +67,9 @@ class Passes:
         width = problem.shared_width
         if (len(problem) * width**2 < _SMALL and len(problem) < _LEAST_CHUNK) or len(problem) < 4 * width:
             return cls(problem, sparse=False)
-        if problem.past:  # the rows less a share of the ones before have no fixed pattern of zeros
+        if (
+            problem.past or problem.xi
+        ):  # their chunks add products of two sets of columns, which need all entries
             return cls(problem, sparse=False)
         # Nanoseconds a row, as measured: BLAS multiplies some ten times faster than a scattered sum.
         nonzeros = problem.phi.nonzeros + problem.psi.nonzeros
@@ -185,6 +188,8 @@ class Passes:
             columns = self._view(past.phi).read(rows), self._view(past.psi).read(rows)
             earlier = Past(*columns, past.target[rows], past.gap[rows], past.position[rows])
             return SeriesChunk(phi, psi, observations, None, earlier)
+        if problem.xi:
+            return SkewChunk(phi, psi, observations, None, self._view(problem.xi).read(rows))
         gaussian = observations.as_gaussian(problem.law) if problem.is_gaussian else None
         return Chunk(phi, psi, observations, gaussian)
 

@@ -12,9 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from bayesnoise.inference.rows.floor import log_precision
 from bayesnoise.inference.rows.law import Law
-from bayesnoise.inference.rows.likelihood import log_precision
 from bayesnoise.inference.rows.series import Carry, Earlier, Past, rho_slopes
+from bayesnoise.inference.rows.shaped import likelihood_of
 
 from .chunks import Chunk, ChunkSums, LawSums, LinearRows, Visit
 
@@ -38,7 +39,7 @@ class SeriesChunk(Chunk):
             law.target_map.forward(past.target)[0] - past.phi.times(w),
         )
         rows = replace(self.observations, earlier=Earlier(past.target, carry))
-        likelihood = rows.under(replace(law, rho=None))
+        likelihood = likelihood_of(rows, replace(law, rho=None))
         variance = 0.0 if spread is None else phi.variance(spread)
         return SeriesVisit(
             phi,

@@ -13,8 +13,10 @@ import numpy as np
 from bayesnoise.inference.priors import scale_prior
 from bayesnoise.inference.priors.prior import Prior
 from bayesnoise.inference.problem import Problem
+from bayesnoise.inference.rows.floor import Floor, log_precision
 from bayesnoise.inference.rows.law import Law
-from bayesnoise.inference.rows.likelihood import Floor, log_precision
+from bayesnoise.inference.rows.likelihood import with_errors
+from bayesnoise.inference.rows.readings import Readings
 from bayesnoise.inference.rows.shapes import NormalShape
 from bayesnoise.inference.rows.target_map import Affine
 
@@ -82,9 +84,9 @@ def as_gaussian(problem: Problem, target: np.ndarray | None = None) -> Problem:
         past = past._replace(target=pulled_in(earlier) if target is None else target[past.position])
     return replace(
         problem,
-        target=pulled_in(z) if target is None else target,
+        readings=Readings.exact(pulled_in(z) if target is None else target),
         past=past,
-        censored=None,
+        xi=None,
         floor=Floor(max(float(np.median(problem.floor.at(log_slope))), 1e-6 * np.var(np.clip(z, lo, hi)))),
         law=law,
         u_prior=problem.u_prior.of_entries(gaussian_entries(problem)),
@@ -117,7 +119,7 @@ def without_outliers(problem: Problem, w: np.ndarray, extended: np.ndarray) -> n
     (phi, psi, _), (u, law) = problem.whole(), problem.split(extended)
     z, mean = problem.law.target_map.forward(problem.target)[0], phi @ w
     residual = law.target_map.forward(problem.target)[0] - mean
-    scaled = np.abs(residual) * np.exp(log_precision(psi @ u) / 2)
+    scaled = np.abs(residual) * np.exp(with_errors(log_precision(psi @ u), problem.stated)[0] / 2)
     return np.where(scaled > _OUTLIER, z - residual, z)
 
 

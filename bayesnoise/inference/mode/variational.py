@@ -17,7 +17,7 @@ import numpy as np
 from bayesnoise.inference.linalg.bordered import inner
 from bayesnoise.inference.linalg.bordered_factor import factorise
 from bayesnoise.inference.linalg.factor import IllConditioned
-from bayesnoise.inference.rows.likelihood import ShapedRows
+from bayesnoise.inference.rows.shaped import ShapedRows
 
 from .marginal import Marginal, Point
 from .quadratic import Quadratic, Solution

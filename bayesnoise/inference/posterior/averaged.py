@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from scipy import special
 
 from bayesnoise.inference.linalg.bordered import RowMatrix
 from bayesnoise.inference.linalg.even_points import even_points
@@ -64,15 +65,15 @@ class AveragedPosterior(Posterior):
 
     def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
         """Within one fit, the moment is all but Gaussian on the scale of z, or for a variance of its log."""
-        target_map, size = self.law.target_map, 2 + len(self.law.learnt)
+        law, size = self.law, 2 + len(self.law.learnt)
         points, shares = _STEP * np.eye(size + 1, size, -1), np.full(size + 1, 1 / (size + 1))
         mixture = self._joined(part.mixture_at(own, points, shares) for part, own in self._with_rows(rows))
         values = getattr(replace(mixture, spread=np.zeros((1, 1))).by_component, moment)
-        values = target_map.forward(values)[0] if moment == "mean" else np.log(values)
+        to_line, from_line = _straightening(law) if moment == "mean" else (_log, np.exp)
+        values = to_line(values)
         values = values.reshape(len(values), len(self.parts), size + 1)
         sd = np.linalg.norm(values[..., 1:] - values[..., :1], axis=2) / _STEP
-        found = self._quantile(values[..., 0], sd, q)
-        return target_map.inverse(found) if moment == "mean" else np.exp(found)
+        return from_line(self._quantile(values[..., 0], sd, q))
 
     def linear_quantile(self, side: str, matrix: RowMatrix, q: float) -> np.ndarray:
         centres, sds = self._linear(side, matrix)
@@ -128,8 +129,8 @@ class AveragedPosterior(Posterior):
         each = list(mixtures)
         means, noise = np.hstack([one.means for one in each]), np.hstack([one.noise for one in each])
         spread = np.hstack([np.broadcast_to(one.spread, one.means.shape) for one in each])
-        names = [parameter.name for parameter in self.law.learnt]
-        values = {name: np.concatenate([one.law.values[name] for one in each]) for name in names}
+        names = [name for name, values in each[0].law.values.items() if np.ndim(values)]
+        values = {name: np.concatenate([one.law.values[name] for one in each], axis=-1) for name in names}
         weights = np.outer(self.weights, each[0].weights).ravel()
         return Mixture(means, spread, noise, weights, self.law.with_values(values))
 
@@ -162,6 +163,24 @@ class AveragedPosterior(Posterior):
         own, with_law = np.split(covariance[: len(mean)], [len(mean)], axis=1)
         explained = with_law @ np.linalg.solve(covariance[len(mean) :, len(mean) :], with_law.T)
         return Gaussian(mean, own - given_law * explained)
+
+
+def _straightening(law: Law) -> tuple[Callable[[np.ndarray], np.ndarray], Callable[[np.ndarray], np.ndarray]]:
+    """Return a map of the mean under which it is near Gaussian and has no bound, and the map back."""
+    lower, upper = law.bounds
+    if law.bounds.are_open:
+        return lambda t: law.target_map.forward(t)[0], law.target_map.inverse
+    if np.isfinite(upper - lower):
+        return (
+            lambda t: _log(t - lower) - _log(upper - t),
+            lambda x: lower + (upper - lower) * special.expit(x),
+        )
+    end, sign = (lower, 1) if np.isfinite(lower) else (upper, -1)
+    return lambda t: sign * _log(sign * (t - end)), lambda x: end + sign * np.exp(sign * x)
+
+
+def _log(x: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(x, 1e-300))
 
 
 Approximation = GaussianPosterior | AveragedPosterior  # what an optimiser gives

@@ -8,8 +8,10 @@ import numpy as np
 from scipy import special
 
 from bayesnoise.inference.linalg.bordered import RowMatrix
+from bayesnoise.inference.reals import Reals
+from bayesnoise.inference.rows.floor import log_precision
 from bayesnoise.inference.rows.law import Law
-from bayesnoise.inference.rows.likelihood import LOG_PRECISION_LIMIT, Observations
+from bayesnoise.inference.rows.likelihood import Observations
 from bayesnoise.inference.rows.series import Past
 
 from .components import COMPILE_FROM
@@ -48,23 +50,28 @@ class Predictors(NamedTuple):
     y_variance: np.ndarray = np.zeros((1, 1))
     eta_variance: np.ndarray = np.zeros((1, 1))
     past: Past | None = None  # the rows of a series that these are conditioned on
+    xi: RowMatrix = None  # Ξ, where each row adds Ξu to the skew
+
+    def tilt(self, u: np.ndarray) -> Reals:
+        return 0.0 if self.xi is None else self.xi @ u
 
     def widened(self, y_variance: np.ndarray | float, eta_variance: np.ndarray | float) -> "Predictors":
         return self._replace(
             y_variance=self.y_variance + y_variance, eta_variance=self.eta_variance + eta_variance
         )
 
-    def noise(self, log_precision: np.ndarray, *, compiled: bool = False) -> np.ndarray:
-        """The noise's squared scale."""
+    def noise(self, eta: np.ndarray, *, compiled: bool = False) -> np.ndarray:
+        """Return the squared scale of the noise, with any stated error."""
         if compiled:
             from bayesnoise.inference.linalg.exp_kernels import exp
 
-            work = np.empty(log_precision.shape)
-            exp(log_precision.ravel(), -1.0, work.ravel())
+            work = np.empty(eta.shape)
+            exp(eta.ravel(), -1.0, work.ravel())
         else:
-            work = np.exp(-np.clip(log_precision, -LOG_PRECISION_LIMIT, LOG_PRECISION_LIMIT))
-        np.maximum(work, self.floor, out=work)
-        return work + self.stated if np.any(self.stated) else work
+            work = np.exp(-log_precision(eta))
+        if np.any(self.stated):
+            work += self.stated
+        return np.maximum(work, self.floor, out=work)
 
     def mixture_of(self, draws: Coefficients, added: Any = None, to_past: Any = (0.0, 0.0)) -> Mixture:
         """`added` holds (rows, draws) that add to y, and to η. `to_past` has those of the earlier rows."""
@@ -76,7 +83,9 @@ class Predictors(NamedTuple):
         if self.past:
             y, eta, _ = self.past.condition(y, eta, draws.w.T, draws.u.T, draws.law, to_past)
         noise = self.noise(eta, compiled=eta.size >= COMPILE_FROM)
-        return Mixture(y, self.y_variance, noise, weights, draws.law, True, self.conjugate)
+        return Mixture(
+            y, self.y_variance, noise, weights, draws.law.tilted(self.tilt(draws.u.T)), True, self.conjugate
+        )
 
 
 def scattered(draws: np.ndarray, variance: np.ndarray, predictor: str) -> np.ndarray:

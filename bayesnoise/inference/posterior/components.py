@@ -1,5 +1,6 @@
 """The components of a mixture, each a shape with a location and a scale in z, and their joint quantiles."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,8 @@ from scipy import special
 
 from bayesnoise.inference.reals import Reals
 from bayesnoise.inference.rows.law import Law
+from bayesnoise.inference.rows.readings import Readings
+from bayesnoise.inference.rows.shapes import NormalShape, SkewT, StudentT
 
 _SECANT_STEPS = 7
 COMPILE_FROM = 100_000  # rows × draws; a few rows never pay for loading numba
@@ -30,13 +33,14 @@ class Components:
         z, log_slope = self.law.target_map.forward(t[:, None])
         return (z - self.location) / self.scale, log_slope
 
-    def log_likelihood(self, t: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
-        """The log density, or where `censored` is −1 or 1 the log probability below or above t."""
-        e, log_slope = self.standardised(t)
+    def log_likelihood(self, readings: Readings) -> np.ndarray:
+        """Return the log density, or for a censored row the log of the probability between its ends."""
+        e, log_slope = self.standardised(readings.values)
         logs = self.law.shape.log_density(e) - np.log(self.scale) + log_slope
-        for side in () if censored is None else (-1, 1):
-            if len(rows := np.flatnonzero(censored == side)):
-                logs[rows] = self.take(rows).law.shape.log_tail(e[rows], side)
+        if len(rows := readings.censored):
+            some = self.take(rows)
+            ends = (some.standardised(each[rows])[0] for each in (readings.lower, readings.upper))
+            logs[rows] = some.law.shape.log_between(*ends)
         return logs
 
     def cdf(self, t: np.ndarray) -> np.ndarray:
@@ -48,8 +52,12 @@ class Components:
         if len(weights) == 1:
             return target_map.inverse(self._own_quantiles(q))[:, 0]
         is_bulk = self.location.size >= COMPILE_FROM and not np.ptp(weights) and abs(score) <= _MOST_SCORE
-        if not (is_bulk and self.law.is_normal and not target_map.parameters):
+        if not is_bulk or not self._has_polynomials:
             return self._by_secants(q, weights)
+        if not self.law.is_normal or target_map.parameters:
+            from .many_shapes import NearQuantile
+
+            return self._by_secants(q, weights, NearQuantile(self.location, self.scale, self.law, q))
         from .many_gaussians import quantiles
 
         found = target_map.inverse(quantiles(self.location, self.scale, score))
@@ -57,21 +65,40 @@ class Components:
             found[rows] = self.take(rows)._by_secants(q, weights)
         return found
 
-    def _by_secants(self, q: float, weights: np.ndarray) -> np.ndarray:
-        """In normal scores the cdf is nearly straight, so secant steps settle most rows."""
+    @property
+    def _has_polynomials(self) -> bool:
+        """Whether the compiled code knows the shape, and each draw has the same one in all the rows."""
+        values = self.law.values
+        is_known = type(self.law.shape) in (NormalShape, StudentT, SkewT) and np.min(values.get("nu", 2)) >= 2
+        return is_known and max(map(np.ndim, values.values()), default=0) < 2
+
+    def _by_secants(
+        self, q: float, weights: np.ndarray, cdf: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
+    ) -> np.ndarray:
+        """In normal scores the cdf is nearly straight, so secant steps settle most rows.
+
+        `cdf` is a quicker way to the probability below x in each of some rows, where x is z under the median law.
+        """
         typical = self.law.arranged(lambda values: np.median(values, axis=-1))
         central, score, count = typical.target_map, special.ndtri(q), len(self.location)
 
+        def probability(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+            if cdf:
+                return cdf(x, rows)
+            some = self if len(rows) == count else self.take(rows)
+            z = (
+                self.law.target_map.forward(central.inverse(x)[:, None])[0]
+                if central.parameters
+                else x[:, None]
+            )
+            return some.law.shape.cdf((z - some.location) / some.scale) @ weights
+
         def excess(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
-            some = self if len(rows) == count else self.take(rows.astype(int))
-            if self.law.target_map.parameters:
-                probability = some.cdf(central.inverse(x))
-            else:
-                probability = some.law.shape.cdf((x[:, None] - some.location) / some.scale)
-            return special.ndtri(np.clip(probability @ weights, 1e-300, 1 - 1e-16)) - score
+            return special.ndtri(np.clip(probability(x, rows.astype(int)), 1e-300, 1 - 1e-16)) - score
 
         centre = self.location @ weights
-        spread = np.sqrt((self.location - centre[:, None]) ** 2 @ weights + (self.scale @ weights) ** 2)
+        offsets = self.location - centre[:, None]
+        spread = np.sqrt(np.square(offsets, out=offsets) @ weights + (self.scale @ weights) ** 2)
         rows, x = np.arange(count), centre + spread * typical.shape.quantile(q)
         last = excess(x, rows)
         step = -last * spread

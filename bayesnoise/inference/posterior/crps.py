@@ -11,6 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
+from bayesnoise.inference.rows.readings import Bounds
+
 from .base import scattered
 from .mixture import Mixture
 
@@ -30,6 +32,8 @@ class Parts(NamedTuple):
 
 def crps(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
     """Where `censored` is −1 or 1 the truth is below or above t."""
+    if not mixture.law.bounds.are_open:
+        return _of_clipped(mixture, t, censored)
     finite, sides = np.where(np.isinf(t), 0, t), np.zeros(len(t)) if censored is None else censored
     if (count := mixture.means.shape[1]) > _MANY:
         parts = _by_points(mixture, finite)
@@ -38,6 +42,18 @@ def crps(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None = None) ->
     else:
         parts = _by_quadrature(_pruned(mixture), finite)
     return np.where(np.isinf(t), np.inf, parts.below * (sides >= 0) + parts.above * (sides <= 0))
+
+
+def _of_clipped(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None) -> np.ndarray:
+    """Return the integral between the bounds. Beyond them the cdf is 0 or 1, so a target there adds its gap."""
+    bounds, unclipped = mixture.law.bounds, mixture.within(Bounds())
+    sides, inside = np.zeros(len(t)) if censored is None else censored, bounds.clip(t)
+    found = crps(unclipped, inside, sides) + np.abs(t - inside) * (sides * (t - inside) >= 0)
+    for end, inward in zip(bounds, (1, -1), strict=True):
+        if np.isfinite(unclipped.law.target_map.forward(np.array([end]))[0]).all():
+            beyond = crps(unclipped, np.full(len(t), end), np.full(len(t), inward))
+            found -= beyond * (sides != -inward)
+    return np.maximum(found, 0)
 
 
 def _pruned(mixture: Mixture) -> Mixture:

@@ -5,10 +5,12 @@ constant noise under a wide prior the posterior is near a Normal–Gamma, so one
 draws of y and β, and its predictive Student-t takes over. Any other such row is marked as rough.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from bayesnoise.inference.rows.readings import Readings
 from bayesnoise.inference.rows.shapes import StudentT
 
 from .components import Components
@@ -25,35 +27,26 @@ class Estimate(NamedTuple):
 
 
 def beyond_the_draws(
-    draws: Components,
-    t: np.ndarray,
-    censored: np.ndarray | None,
-    shares: np.ndarray,
-    value: np.ndarray,
-    *,
-    conjugate: bool,
+    draws: Components, readings: Readings, shares: np.ndarray, value: np.ndarray, *, conjugate: bool
 ) -> Estimate:
     """`value` is the log of the average of the draws' likelihoods, and `shares` are proportional to them."""
     with np.errstate(invalid="ignore"):
         effective = shares.sum(axis=1) ** 2 / np.einsum("ij,ij->i", shares, shares)
-    rough, rows = np.zeros(len(t), bool), np.flatnonzero(effective < min(_ENOUGH, shares.shape[1] / 10))
+    rough, rows = np.zeros(len(value), bool), np.flatnonzero(effective < min(_ENOUGH, shares.shape[1] / 10))
     if not len(rows):
         return Estimate(value, rough)
-    draws = draws.take(rows)
-    e, log_slope = draws.standardised(t[rows])
-    residuals, beta = e * draws.scale, draws.scale**-2
+    draws, readings = draws.take(rows), readings.take(rows)
+    residuals, beta = draws.standardised(readings.values)[0] * draws.scale, draws.scale**-2
     residual = np.average(residuals, axis=1, weights=beta)
     scale = np.sqrt((1 + np.mean(beta * (residuals - residual[:, None]) ** 2, axis=1)) / beta.mean(axis=1))
     far = np.abs(residual) > _FAR * scale
     if not (conjugate and draws.law.is_normal and shares.shape[1] >= _LEAST_DRAWS):
         rough[rows] = far & (effective[rows] < _FEW)
     else:
-        tail = StudentT(1 + 2 / np.maximum(np.var(np.log(beta), axis=1), 2 / _MOST_FREEDOM))
-        fitted = (
-            tail.log_density(residual / scale) - np.log(scale) + np.broadcast_to(log_slope, e.shape).mean(1)
-        )
-        if censored is not None:
-            fitted = np.where(censored[rows] == 0, fitted, tail.log_tail(residual / scale, censored[rows]))
+        tail = StudentT(1 + 2 / np.maximum(np.var(np.log(beta), axis=1, keepdims=True), 2 / _MOST_FREEDOM))
+        location = draws.law.target_map.forward(readings.values[:, None])[0] - residual[:, None]
+        fitted = Components(location, scale[:, None], replace(draws.law, shape=tail)).log_likelihood(readings)
+        fitted = fitted.mean(axis=1)
         share = np.clip(np.log(_ENOUGH / effective[rows]) / np.log(_ENOUGH / _FEW), 0, 1)
         value[rows] += far * share * np.maximum(fitted - value[rows], 0)
     return Estimate(value, rough)

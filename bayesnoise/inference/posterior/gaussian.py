@@ -11,6 +11,7 @@ from bayesnoise.inference.linalg.bordered import RowMatrix, less
 from bayesnoise.inference.linalg.factor import Factor
 from bayesnoise.inference.rows.law import Law
 from bayesnoise.inference.rows.likelihood import Observations
+from bayesnoise.inference.rows.shaped import likelihood_of
 
 from .base import Coefficients, Gaussian, LeftOut, Moment, Posterior, Predictors, times_leading
 from .mixture import Mixture
@@ -19,6 +20,7 @@ from .scale_spread import ScaleSpread
 from .tether import Tether
 
 _ETA_NODES = (25, 15, 7, 5)  # by the number of learnt parameters, each of which takes two nodes more
+_STEP = 1e-4  # of a central difference in the skew
 
 
 class LawSpread(NamedTuple):
@@ -85,14 +87,21 @@ class GaussianPosterior(Posterior):
         """A row's ln β is one Gaussian variable, so quadrature averages over u with no Monte Carlo error."""
         if not self.averages_u and not rows.eta_variance.any():
             at = self._loadings(rows)
-            return Mixture(at.y, at.of_y[:, :1] ** 2, rows.noise(at.eta), np.ones(1), self.law)
+            return Mixture(
+                at.y,
+                at.of_y[:, :1] ** 2,
+                rows.noise(at.eta),
+                np.ones(1),
+                self.law.tilted(rows.tilt(self.u[:, None])),
+            )
         return self.mixture_at(rows, *_nodes(len(self.law.learnt)))
 
     def mixture_at(self, rows: Predictors, points: np.ndarray, weights: np.ndarray) -> Mixture:
         """Return the mixture that has a component at each of these points ξ of `_Loadings`."""
         at = self._loadings(rows)
         y, eta = at.y + at.of_y @ points.T, at.eta + at.of_eta @ points.T
-        return Mixture(y, at.of_y[:, :1] ** 2, rows.noise(eta), weights, self._law_at(points[:, 2:]))
+        law = self._law_at(points[:, 2:]).tilted(rows.tilt(np.tile(self.u[:, None], len(points))))
+        return Mixture(y, at.of_y[:, :1] ** 2, rows.noise(eta), weights, law)
 
     def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
         """The moment where ξ lies at that quantile along the moment's gradient.
@@ -104,13 +113,14 @@ class GaussianPosterior(Posterior):
 
         def value(points: np.ndarray) -> np.ndarray:
             y, eta = (np.einsum("nd,ncd->nc", each, points) for each in (at.of_y, at.of_eta))
-            weights, law = np.full(y.shape[1], 1 / y.shape[1]), self._law_at(points[..., 2:])
+            weights = np.full(y.shape[1], 1 / y.shape[1])
+            law = self._law_at(points[..., 2:]).tilted(rows.tilt(self.u[:, None]))
             mixture = Mixture(at.y + y, np.zeros((1, 1)), rows.noise(at.eta + eta), weights, law)
             return getattr(mixture.by_component, moment)
 
         if np.isnan(score):
             return np.full(len(at.y), np.nan)
-        if self.law.is_plain or not (score or self.averages_u):
+        if (self.law.is_normal and self.law.is_linear) or not (score or self.averages_u):
             direction = _unit(at.of_y if moment == "mean" else -at.of_eta)
             return value(score * direction[:, None])[:, 0]
         axes = np.eye(at.of_y.shape[1])[None]
@@ -166,11 +176,11 @@ class GaussianPosterior(Posterior):
     def influence(self, rows: Predictors, observed: Observations) -> RowInfluence:
         """Return what each of these training rows did to its own prediction. Leverages are the mode's."""
         rows, y, eta = self._differenced(rows)
-        eta, drift = -np.log(rows.noise(eta)[:, 0]), 0.0 if self.drift is None else rows.psi @ self.drift
-        variances = self.w_factor.row_variance(rows.phi), self.u_factor.row_variance(rows.psi)
-        found = RowInfluence.of(
-            observed.under(replace(self.law, held=True)), y[:, 0], eta - drift, *variances
-        )
+        noise, drift = rows.noise(eta), 0.0 if self.drift is None else rows.psi @ self.drift
+        eta, share = -np.log(noise[:, 0]), np.maximum(1 - rows.stated / noise, 1e-9)[:, 0]
+        variances = self.w_factor.row_variance(rows.phi), share**2 * self.u_factor.row_variance(rows.psi)
+        likelihood = likelihood_of(replace(observed, tilt=rows.tilt(self.u)), replace(self.law, held=True))
+        found = RowInfluence.of(likelihood, y[:, 0], eta - share * drift, *variances)
         return found._replace(eta=eta[:, None])
 
     def _differenced(self, rows: Predictors) -> tuple[Predictors, np.ndarray, np.ndarray]:
@@ -215,12 +225,22 @@ class GaussianPosterior(Posterior):
             of_eta[:, 1] = np.sqrt(rows.eta_variance[:, 0])
         else:
             variance, y_loading, eta_loading = self._through_u(phi, psi)
+            of_y[:, 2:], of_eta[:, 2:] = phi @ self.law_spread.w, psi @ self.law_spread.u
+            if rows.xi is not None:  # a row's skew is held, and what its doubt does to the mean goes to y
+                lever = self._mean_by_skew(rows)
+                y_loading = y_loading + lever * self.u_factor.loadings(rows.xi)
+                of_y[:, 2:] += lever * rows.tilt(self.law_spread.u)
             of_eta[:, 1] = np.sqrt(_products(eta_loading, eta_loading) + rows.eta_variance[:, 0])
             of_y[:, 1] = _products(y_loading, eta_loading) / of_eta[:, 1]
             variance += np.maximum(_products(y_loading, y_loading) - of_y[:, 1] ** 2, 0)
-            of_y[:, 2:], of_eta[:, 2:] = phi @ self.law_spread.w, psi @ self.law_spread.u
         of_y[:, 0] = np.sqrt(variance + rows.y_variance[:, 0])
         return _Loadings((phi @ self.w)[:, None], (psi @ self.u)[:, None], of_y, of_eta)
+
+    def _mean_by_skew(self, rows: Predictors) -> np.ndarray:
+        """Return the slope of each row's mean z in its skew, as a column."""
+        u = self.u[:, None]
+        up, down = (self.law.shape.tilted(rows.tilt(u) + step).mean for step in (_STEP, -_STEP))
+        return np.sqrt(rows.noise(rows.psi @ u)) * (up - down) / (2 * _STEP)
 
     def _shifts(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws of w and u about their centres, given the law."""

@@ -2,25 +2,20 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayesnoise.inference.rows.law import Law
+from bayesnoise.inference.rows.readings import Bounds, Readings
 
 from .components import Components
 from .far_tail import Estimate, beyond_the_draws
+from .moments import Moments, by_quadrature, matched
 
-_MOMENT_DRAWS = 500  # under a transform, each costs a quadrature
-_Y_NODES, _Y_WEIGHTS = np.polynomial.hermite_e.hermegauss(4)
+# Under a transform or bounds, the moments of each draw cost a quadrature. So many draws give way to a few.
+_MANY_DRAWS, _MATCHED_DRAWS = 1_000, 64
 _REACH = 5.0  # scales of the noise, up to which moments follow the transform exactly
-
-
-class Moments(NamedTuple):
-    mean: np.ndarray  # E[t]
-    noise_variance: np.ndarray  # E[Var(t | parameters)]
-    model_variance: np.ndarray  # Var[E(t | parameters)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,43 +37,58 @@ class Mixture:
 
     @cached_property
     def moments(self) -> Moments:
-        if (fewer := self.affordable) is not self:
-            return fewer.moments
-        if self.drawn and self.law.is_plain:  # the same, in a third of the passes over the draws
-            target_map, mean = self.law.target_map, self.average(self.means)
-            offsets = self.means - mean[:, None]
+        law = self.law
+        if self.drawn and law.is_linear:  # the same as below, in a third of the passes over the draws
+            means = (
+                self.means + np.sqrt(self.noise) * law.shape.mean if np.any(law.shape.mean) else self.means
+            )
+            mean, unit = self.average(means), law.target_map.scale**2
+            offsets, noise = (
+                means - mean[:, None],
+                self.noise if law.is_normal else self.noise * law.shape.variance,
+            )
             model = np.vecdot(offsets, offsets) / len(self.weights) + self.spread.mean(axis=1)
-            unit = target_map.scale**2
-            return Moments(target_map.inverse(mean), self.average(self.noise) * unit, model * unit)
+            return Moments(law.target(mean), self.average(noise) * unit, model * unit)
+        if self.drawn and len(self.weights) >= _MANY_DRAWS:
+            return self._matched().moments
         means, noise, within = self.by_component
         mean = self.average(means)
         return Moments(mean, self.average(noise), self.average((means - mean[:, None]) ** 2 + within))
 
-    @property
-    def affordable(self) -> "Mixture":
-        """With few enough components for `by_component`."""
-        if self.law.is_affine or not self.drawn or (step := len(self.weights) // _MOMENT_DRAWS) < 2:
-            return self
-        means, spread, noise = (each[:, ::step] for each in (self.means, self.spread, self.noise))
-        weights, law = np.full(means.shape[1], 1 / means.shape[1]), self.law.arranged(lambda x: x[::step])
-        return replace(self, means=means, spread=spread, noise=noise, weights=weights, law=law)
+    def _matched(self) -> "Mixture":
+        """Return a few of the draws, moved so that each row keeps the means and covariances of them all."""
+        picks = np.linspace(0, len(self.weights) - 1, _MATCHED_DRAWS).astype(int)
+        varying = [each for each in self.law.parameters if np.ndim(self.law.values[each.name])]
+        thetas = [np.asarray(each.theta(self.law.values[each.name])) for each in varying]
+        *thetas, means, log_noise = matched([*thetas, self.means, np.log(self.noise)], picks)
+        law = self.law.with_values(
+            {each.name: each.value(x) for each, x in zip(varying, thetas, strict=True)}
+        )
+        spread, weights = self.spread, np.full(len(picks), 1 / len(picks))
+        if spread.shape[1] > 1:
+            spread = (
+                spread[:, picks] * (spread.mean(axis=1) / (spread[:, picks].mean(axis=1) + 1e-300))[:, None]
+            )
+        return replace(self, means=means, spread=spread, noise=np.exp(log_noise), weights=weights, law=law)
 
     @property
     def by_component(self) -> Moments:
-        shape, target_map, scale = self.law.shape, self.law.target_map, np.sqrt(self.noise)
-        if self.law.is_affine:
-            unit, mean = target_map.scale**2, target_map.inverse(self.means + scale * shape.mean)
-            return Moments(mean, self.noise * shape.variance * unit, self.spread * unit)
-        nodes, shares = (_Y_NODES, _Y_WEIGHTS / _Y_WEIGHTS.sum()) if self.spread.any() else (np.zeros(1), [1])
-        y = self.means + np.sqrt(self.spread) * nodes[:, None, None]
-        reach = self.reach(y)
-        origin, first, second = target_map.inverse(y), np.zeros(y.shape), np.zeros(y.shape)
-        for e, weight in zip(*shape.quadrature(2), strict=True):
-            excess = target_map.tame_inverse(y + scale * e, reach) - origin
-            first += weight * excess
-            second += weight * excess**2
-        mean, noise = (np.tensordot(shares, each, 1) for each in (origin + first, second - first**2))
-        return Moments(mean, noise, np.tensordot(shares, (origin + first - mean) ** 2, 1))
+        law, scale, reach = self.law, np.sqrt(self.noise), self.reach(np.zeros((1, 1)))
+        if law.is_linear:
+            unit, mean = law.target_map.scale**2, law.target(self.means + scale * law.shape.mean)
+            return Moments(mean, self.noise * law.shape.variance * unit, self.spread * unit)
+        found = by_quadrature(law, self.means, self.spread, scale, reach)
+        if law.bounds.are_open or not self.spread.any():
+            return found
+        # A few nodes of y can't follow the kink at a bound, so they only share out the whole variance.
+        whole = self.components
+        mean, variance, _ = by_quadrature(whole.law, whole.location, np.zeros(1), whole.scale, reach)
+        ratio = variance / np.maximum(found.noise_variance + found.model_variance, 1e-300)
+        return Moments(mean, ratio * found.noise_variance, ratio * found.model_variance)
+
+    def within(self, bounds: Bounds) -> "Mixture":
+        """Return the mixture with these bounds in place of its own."""
+        return self if bounds == self.law.bounds else replace(self, law=replace(self.law, bounds=bounds))
 
     def reach(self, y: np.ndarray) -> np.ndarray:
         """The z up to which `tame_inverse` must be exact, for noise around y."""
@@ -97,26 +107,36 @@ class Mixture:
         return Components(location, scale, replace(self.law, shape=wider))
 
     def cdf(self, t: np.ndarray) -> np.ndarray:
-        return np.minimum(self.average(self.components.cdf(t)), 1)
+        lower, upper = self.law.bounds
+        return np.select(
+            [t < lower, t >= upper], [0.0, 1.0], np.minimum(self.average(self.components.cdf(t)), 1)
+        )
 
-    def log_tail(self, t: np.ndarray, sides: np.ndarray) -> np.ndarray:
-        return np.minimum(self.log_density(t, sides).value, 0)
+    def places(self, readings: Readings) -> list[np.ndarray]:
+        """Return the probability below the lower end of each reading, and below its upper end."""
+        readings = readings.within(self.law.bounds)
+        lower = self.average(self.components.cdf(readings.lower))
+        return [lower, lower if readings.are_exact else self.average(self.components.cdf(readings.upper))]
 
     def z_score(self, t: np.ndarray) -> np.ndarray:
-        """From the nearer tail, where the probability does not round to 1."""
+        """Return the normal score of t before any clipping, from the tail in which it does not round to 1."""
         sides = np.where(self.average(self.components.standardised(t)[0]) > 0, 1.0, -1.0)
-        return -sides * special.ndtri_exp(self.log_tail(t, sides))
+        log_tail = self._log_likelihood(Readings.marked(t, sides)).value
+        return -sides * special.ndtri_exp(np.minimum(log_tail, 0))
 
     def quantile(self, q: float) -> np.ndarray:
-        return self.components.quantile(q, self.weights)
+        return self.law.bounds.clip(self.components.quantile(q, self.weights))
 
-    def log_density(self, t: np.ndarray, censored: np.ndarray | None = None) -> Estimate:
-        """A censored row has the log of its probability."""
-        logs = self.components.log_likelihood(t, censored)
+    def log_density(self, readings: Readings) -> Estimate:
+        """A row that is censored, or at a bound, has the log of its probability."""
+        return self._log_likelihood(readings.within(self.law.bounds))
+
+    def _log_likelihood(self, readings: Readings) -> Estimate:
+        logs = self.components.log_likelihood(readings)
         top = np.nan_to_num(logs.max(axis=1), neginf=0)
         shares = np.exp(logs - top[:, None])
         with np.errstate(divide="ignore"):  # scipy's logsumexp takes four times as long
             value = top + np.log(self.average(shares))
         if self.drawn:
-            return beyond_the_draws(self.components, t, censored, shares, value, conjugate=self.conjugate)
-        return Estimate(value, np.zeros(len(t), bool))
+            return beyond_the_draws(self.components, readings, shares, value, conjugate=self.conjugate)
+        return Estimate(value, np.zeros(len(value), bool))

@@ -12,7 +12,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from bayesnoise.inference.rows.likelihood import GaussianRows, ShapedRows
+from bayesnoise.inference.rows.likelihood import GaussianRows
+from bayesnoise.inference.rows.shaped import ShapedRows
 
 from .base import Predictors
 from .mixture import Mixture
@@ -26,7 +27,7 @@ class RowInfluence(NamedTuple):
     pulled: np.ndarray  # how far the row moved y
     variance: np.ndarray  # of y, with the row in
     rest: np.ndarray  # 1 − h
-    eta: np.ndarray
+    eta: np.ndarray  # of the whole noise, with any stated error
     shift: np.ndarray  # of η, without the row
     widening: np.ndarray  # of the sd of η
 
@@ -55,6 +56,8 @@ class RowInfluence(NamedTuple):
         return cls(*(each[:, None] for each in found))
 
     def removed_from(self, full: Mixture, rows: Predictors) -> Mixture:
-        noise = rows.noise(self.eta + self.shift - self.widening * (self.eta + np.log(full.noise)))
+        noise = rows._replace(stated=0.0).noise(
+            self.eta + self.shift - self.widening * (self.eta + np.log(full.noise))
+        )
         spread = np.maximum(full.spread + self.variance * (np.exp(-self.shift) / self.rest - 1), 0)
         return replace(full, means=full.means - self.pulled, spread=spread, noise=noise)

@@ -6,12 +6,15 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from bayesnoise.inference.linalg.bordered import RowMatrix
+from bayesnoise.inference.rows.floor import wall
 from bayesnoise.inference.rows.law import Law
-from bayesnoise.inference.rows.likelihood import Observations, wall
+from bayesnoise.inference.rows.likelihood import Observations
 
 from . import psis
 from .base import Coefficients, Gaussian, LeftOut, Moment, Posterior, Predictors, scattered, times_leading
 from .mixture import Mixture
+
+_QUADRATURES = 500  # draws whose moments are worked out, where each needs a quadrature
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,7 +65,11 @@ class SampledPosterior(Posterior):
         return rows.mixture_of(self.flat)
 
     def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
-        mixture = self.mixture(rows).affordable
+        step = 1 if self.law.is_linear else max(self.components // _QUADRATURES, 1)
+        w, u, law = self.flat
+        y, eta = (each[:, ::step] for each in (rows.y_variance, rows.eta_variance))
+        fewer = Coefficients(w[::step], u[::step], law.arranged(lambda values: values[::step]))
+        mixture = rows._replace(y_variance=y, eta_variance=eta).mixture_of(fewer)
         mixture = replace(
             mixture, means=scattered(mixture.means, mixture.spread, "y"), spread=np.zeros((1, 1))
         )
@@ -105,7 +112,7 @@ class SampledPosterior(Posterior):
 
     def left_out(self, rows: Predictors, observed: Observations) -> LeftOut:
         full = self.mixture(rows)
-        own = full.components.log_likelihood(observed.values, observed.censored)
+        own = full.components.log_likelihood(observed.readings)
         own -= wall(1 / full.noise, rows.floor)  # the floor's cost leaves with its row
         by_chain = (observed.counts[:, None] * own).reshape(len(own), self.chains, -1)
         log_weights, khat = psis.leave_one_out(by_chain)

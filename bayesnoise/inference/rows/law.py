@@ -6,7 +6,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from bayesnoise.inference.reals import Reals
+
 from .parameter import Parameter
+from .readings import Bounds
 from .series import RHO
 from .shapes import NormalShape, Shape
 from .target_map import Affine, TargetMap
@@ -23,6 +26,7 @@ class Law:
     held: bool = False  # the parameters are given, and not learnt
     rho: Any = None  # in a series; None where the rows are independent
     least_rho: float = 0.0  # −1 where the series moves in whole steps, so that its sign can alternate
+    bounds: Bounds = Bounds()  # noqa: RUF009  (a tuple is immutable)
 
     @property
     def parameters(self) -> tuple[Parameter, ...]:
@@ -53,6 +57,11 @@ class Law:
         return isinstance(self.target_map, Affine)
 
     @property
+    def is_linear(self) -> bool:
+        """Whether the target is a straight function of z, with neither a transform nor a bound."""
+        return self.is_affine and self.bounds.are_open
+
+    @property
     def is_plain(self) -> bool:
         """Gaussian noise on the target as it is."""
         return self.is_normal and self.is_affine
@@ -68,6 +77,14 @@ class Law:
         """The learnt parameters as the engines have them, on a last axis."""
         found = [each.theta(self.values[each.name]) for each in self.learnt]
         return np.stack(found, axis=-1) if found else np.empty(0)
+
+    def target(self, z: np.ndarray) -> np.ndarray:
+        """Return the target that z stands for, clipped to the bounds."""
+        return self.bounds.clip(self.target_map.inverse(z))
+
+    def tilted(self, tilt: Reals) -> "Law":
+        """Return the law with this added to its skew."""
+        return replace(self, shape=self.shape.tilted(tilt))
 
     def at(self, theta: np.ndarray) -> "Law":
         return self.with_values({each.name: each.value(theta[..., i]) for i, each in enumerate(self.learnt)})
@@ -85,7 +102,7 @@ class Law:
             return replace(part, **own) if own else part
 
         rho = values.get(RHO.name, self.rho) if self.is_series else None
-        return Law(changed(self.shape), changed(self.target_map), self.held, rho, self.least_rho)
+        return Law(changed(self.shape), changed(self.target_map), self.held, rho, self.least_rho, self.bounds)
 
     def arranged(self, change: Callable[[np.ndarray], Any]) -> "Law":
         """Reshape, index or average each array of values."""

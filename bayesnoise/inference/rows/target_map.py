@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from scipy import special
 
 from bayesnoise.inference.reals import Reals
 
@@ -73,6 +74,30 @@ class Log(TargetMap):
 
     def describe(self, target: str) -> str:
         return f"log({target})"
+
+
+@dataclass(frozen=True, eq=False)
+class Logit(TargetMap):
+    """g is ln(t − lo) − ln(hi − t)."""
+
+    name = "logit"
+
+    lo: float
+    hi: float
+
+    def forward(self, t: np.ndarray) -> tuple[np.ndarray, Reals]:
+        with np.errstate(divide="ignore"):
+            above, below = (
+                np.log(np.clip(each, 0, self.hi - self.lo)) for each in (t - self.lo, self.hi - t)
+            )
+        log_slope = np.log((self.hi - self.lo) / self.scale) - above - below
+        return (above - below - self.offset) / self.scale, np.where(log_slope == np.inf, -np.inf, log_slope)
+
+    def inverse(self, z: np.ndarray) -> np.ndarray:
+        return self.lo + (self.hi - self.lo) * special.expit(self.offset + self.scale * z)
+
+    def describe(self, target: str) -> str:
+        return f"logit({target})"
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,7 +11,7 @@ import numpy as np
 from bayesnoise._util.jit import specialised
 from bayesnoise.inference.mode.optimise import Mode
 from bayesnoise.inference.rows.law import Law
-from bayesnoise.inference.rows.likelihood import censored_cost
+from bayesnoise.inference.rows.local import BetweenEnds
 
 from .kernels.density import FROM_THE_SHAPE, UP_TO_THE_SHAPE, WHOLE, Tape, evaluate
 from .setup import NOT_PINNED, Setup, zeros_like
@@ -101,18 +101,18 @@ class Density:
 
     def _shape_cost(self) -> tuple[float, float]:
         """Do the work of the kernel `shape_cost` for any shape."""
-        problem, rows = self.setup.problem, self.state.rows
-        observed, law = problem.observations(problem.everything), problem.law.at(rows.theta)
+        problem, rows, observed = self.setup.problem, self.state.rows, self.setup.target.observed
+        law, cuts = problem.law.at(rows.theta), observed.cuts
 
-        def costs(law: Law) -> tuple[float, np.ndarray]:
-            e = (rows.e + law.shape.mean * rows.centring if problem.past else rows.e)[None]
-            cost, slope = law.shape.cost_and_slope(e)
-            if observed.censored is not None:
-                cut = observed.censored != 0
-                cost[:, cut], slope[:, cut] = censored_cost(law.shape, e[:, cut], observed.censored[cut])
-            return float(observed.counts @ cost[0]), observed.counts * slope[0]
+        def costs(law: Law) -> tuple[float, np.ndarray, np.ndarray]:
+            cost, slope = law.shape.cost_and_slope(
+                rows.e + law.shape.mean * rows.centring if problem.past else rows.e
+            )
+            ends = BetweenEnds(law.shape, rows.ends_e.reshape(2, -1), cuts.signs.reshape(2, -1))
+            value = float(observed.exact @ cost + cuts.counts @ ends.cost)
+            return value, observed.exact * slope, np.ravel(cuts.counts * ends.by_end)
 
-        value, rows.by_e[:] = costs(law)
+        value, rows.by_e[:], rows.by_ends[:] = costs(law)
         for i, step in enumerate(_STEP * np.eye(len(law.shape.parameters) * (not law.held), len(rows.theta))):
             rows.by_theta[i] = (costs(law.nudged(step))[0] - costs(law.nudged(-step))[0]) / (2 * _STEP)
         return value, float(law.shape.mean)

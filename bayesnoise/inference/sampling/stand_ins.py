@@ -6,6 +6,7 @@ from bayesnoise.inference.linalg.bordered import Symmetric, plus_diagonal, with_
 from bayesnoise.inference.mode.chunks import Visit
 from bayesnoise.inference.mode.optimise import Mode
 from bayesnoise.inference.mode.tethered import columns_of_covariance
+from bayesnoise.inference.rows.shaped import ShapedRows
 
 _BLUR = 0.25  # of the noise's squared scale: a row's weight is an average over residuals this far apart
 _LEAST_WEIGHT = 1e-12
@@ -20,11 +21,11 @@ def working_weights(mode: Mode, at: Visit) -> np.ndarray:
     rows, shape, beta = at.likelihood, mode.law.shape, np.exp(at.eta)
     if mode.marginal.problem.is_gaussian:
         return rows.counts
-    variance, censored = at.variance + _BLUR / beta, mode.marginal.problem.censored
+    variance, exact = at.variance + _BLUR / beta, mode.marginal.problem.readings.is_exact
     e = np.sqrt(beta) * (rows.z - at.y + np.sqrt(variance) * [[1], [-1]])
     e[e == 0] = _LEAST_WEIGHT
-    weight = np.mean(shape.slope(e) / e, axis=0)
-    exact = np.full(len(beta), True) if censored is None else censored == 0
+    tilt = rows.rows.tilt if isinstance(rows, ShapedRows) else 0.0
+    weight = np.mean(shape.tilted(tilt).slope(e) / e, axis=0)
     if exact.any():
         weight *= shape.information[0] / np.average(weight, weights=rows.counts * exact)
     weight = np.where(exact, rows.counts * weight, rows.on_mean(at.y, at.eta, variance).weight / beta)

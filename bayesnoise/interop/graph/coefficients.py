@@ -88,6 +88,8 @@ def pymc_prior(design: Design, name: str, *, prior: Any = None) -> tuple[Any, An
     those of `pymc_coefficients`, but every prior on a coefficient must be a Normal.
     """
     own = GraphSide(_followed(design, name, shaped=False), name)
+    if own.layout.spec.errors:
+        raise ValueError("This model would ignore the stated errors; use models.heteroscedastic.")
     if own.groups:
         raise ValueError("The effects of group terms can't be integrated out; use models.hierarchical.")
     if not _is_normal(prior := _checked(own, prior)):
@@ -102,10 +104,11 @@ def pymc_prior(design: Design, name: str, *, prior: Any = None) -> tuple[Any, An
 
 
 def refuse_censoring(layout: Layout) -> None:
-    if layout.censored is not None:
+    if count := len(layout.readings.censored):
+        marker = layout.spec.censored or layout.spec.upper
+        why = f"that {marker!r} marks as censored" if marker else "at the bounds"
         raise ValueError(
-            f"This model would take the {np.count_nonzero(layout.censored):,} rows that "
-            f"{layout.spec.censored!r} marks as censored for exact. Use models.shaped, or a copy of it."
+            f"This model would take the {count:,} rows {why} for exact. Use models.shaped, or a copy of it."
         )
 
 
@@ -151,6 +154,11 @@ def _checked(own: GraphSide, prior: Any) -> Any:
     """Return `prior` as None, a function or a distribution of the terms' width, if it loses no other."""
     if prior is None:
         return None
+    if own.side.offsets:
+        raise ValueError(
+            f"{own.letter}_prior would free the coefficient of {own.side.offsets[0].spec.label}; give the other "
+            "terms their priors in Model(priors=)."
+        )
     if isinstance(prior, Normal):
         prior = pm.Normal.dist(np.float64(prior.mean), np.float64(prior.sd))
     if not callable(prior):
@@ -164,7 +172,7 @@ def _checked(own: GraphSide, prior: Any) -> Any:
     lost = [f"{block.name}.sd" for block in own.side.blocks]
     if not _is_normal(prior):
         lost += [block.name for block in own.side.blocks] + [each.name for each in own.stated_coefficients]
-    if name := next((name for name in own.layout.priors if name in lost), None):
+    if name := next((name for name in own.layout.spec.priors if name in lost), None):
         raise ValueError(
             f"This model would ignore the prior for {name!r}, since {own.letter}_prior takes its place. "
             "Keep one of the two."

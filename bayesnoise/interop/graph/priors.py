@@ -12,7 +12,7 @@ from pymc.distributions.transforms import Interval, Transform
 
 from bayesnoise.design.formula.spec import Normal
 from bayesnoise.design.layout.layout import Layout
-from bayesnoise.fitting.assembly import custom_priors
+from bayesnoise.fitting.assembly import placed_priors
 from bayesnoise.inference.priors.custom import Custom
 from bayesnoise.inference.rows.parameter import Parameter
 from bayesnoise.inference.sampling.pymc_priors import prior_draws
@@ -22,7 +22,7 @@ def with_priors(layout: Layout, priors: Mapping[str, Any]) -> Layout:
     """Return the layout with further priors on its sds or on its law."""
     if twice := [name for name in priors if name in layout.priors]:
         raise ValueError(f"The Model already has a prior for {twice[0]!r}; keep one of the two.")
-    return replace(layout, spec=replace(layout.spec, priors={**layout.priors, **priors}))
+    return replace(layout, spec=replace(layout.spec, priors={**layout.spec.priors, **priors}))
 
 
 def stated_priors(layout: Layout) -> tuple[Custom, ...]:
@@ -35,7 +35,9 @@ def stated_priors(layout: Layout) -> tuple[Custom, ...]:
         name: _cut_off(layout, name, prior) if isinstance(prior, Normal) and name not in blocks else prior
         for name, prior in layout.priors.items()
     }
-    return custom_priors(replace(layout, spec=replace(layout.spec, priors=priors)))
+    return placed_priors(
+        layout, {name: each for name, each in priors.items() if not isinstance(each, Normal)}
+    )
 
 
 def variable_name(stated: Custom) -> str:

@@ -12,7 +12,9 @@ from bayesnoise.fitting.assembly import custom_priors, problem_of
 from bayesnoise.inference.linalg.bordered import GroupedRows
 from bayesnoise.inference.mode import optimise
 from bayesnoise.inference.rows.law import Law
+from bayesnoise.inference.rows.likelihood import with_errors
 from bayesnoise.inference.rows.series import Carry
+from bayesnoise.inference.rows.shaped import likelihood_of
 from bayesnoise.inference.sampling.pymc_priors import with_stand_ins
 
 from .side import GraphSide
@@ -20,6 +22,7 @@ from .side import GraphSide
 _TOLERANCE = 1e5  # times that of a fit
 _MAX_LOG_PRECISION = 18.0  # relative to the target's; a collapsed noise would break the Cholesky factor
 _NOISE_INFORMATION = 0.5  # what one Gaussian row says of its log precision
+_SKEW_COLUMN = 0.6  # a row says about as much of its skew as of a log precision with this column
 
 
 class Rough(NamedTuple):
@@ -38,11 +41,14 @@ def rough_likelihood(own: GraphSide) -> Rough:
         problem = with_stand_ins(problem_of(layout), stated)
         mode = optimise.type2(problem, tolerance=_TOLERANCE)
         w, (u, law) = mode.point.w.mean, problem.split(mode.point.u)
-        y, eta = layout.mean.times(layout.table, w), layout.noise.times(layout.table, u)
+        y, (eta, share) = (
+            layout.mean.times(layout.table, w),
+            with_errors(layout.noise.times(layout.table, u), problem.stated),
+        )
         columns, weights = _columns(own), layout.weights * _uncensored_share(layout, law, y, eta)
         if own.name == "noise":
             centre, prior, log_scales = mode.point.u, problem.u_prior, mode.u_log_sd
-            weights = weights * _NOISE_INFORMATION
+            weights = weights * _NOISE_INFORMATION * share**2
         else:
             centre, prior, log_scales = w, problem.w_prior, mode.point.w.log_sd
             z = law.target_map.forward(layout.target)[0]
@@ -61,7 +67,8 @@ def rough_likelihood(own: GraphSide) -> Rough:
 def _columns(own: GraphSide) -> list[Any]:
     """Return the terms' columns as an array, and then each grouping's as a sparse matrix."""
     table = own.layout.table
-    found = [replace(own.side, groups=()).matrix(table)]
+    terms = replace(own.side, groups=())
+    found = [terms.matrix(table) + _SKEW_COLUMN * terms.skew_matrix(table)]
     for group, population in own.groups:
         level, values = group.rows(table)
         found.append(GroupedRows(np.empty((len(table), 0)), level, values.T, population.levels).by_level())
@@ -70,10 +77,12 @@ def _columns(own: GraphSide) -> list[Any]:
 
 def _uncensored_share(layout: Layout, law: Law, y: np.ndarray, eta: np.ndarray) -> Any:
     """Return how much each row says, as a share of what an exact one would."""
-    if layout.censored is None:
+    if layout.readings.are_exact:
         return 1.0
-    curvature = layout.observations.under(law).on_mean(y, eta, 0.0).weight / (layout.weights * np.exp(eta))
-    return np.where(layout.censored, np.clip(np.nan_to_num(curvature), 0, 1), 1.0)
+    curvature = likelihood_of(layout.observations, law).on_mean(y, eta, 0.0).weight / (
+        layout.weights * np.exp(eta)
+    )
+    return np.where(layout.readings.is_exact, 1.0, np.clip(np.nan_to_num(curvature), 0, 1))
 
 
 def _carry(own: GraphSide, law: Law, eta: np.ndarray) -> tuple[np.ndarray, Carry]:

@@ -8,6 +8,7 @@ import pytensor.tensor as pt
 
 from bayesnoise.design.layout.layout import Layout
 from bayesnoise.inference.rows.series import RHO
+from bayesnoise.inference.rows.shaped import finite_ends
 
 from . import symbolic
 from .symbolic import Values
@@ -81,7 +82,9 @@ class TargetDistribution:
         values = dict(zip(self.names, given, strict=True))
         mean = self._mean(values)
         e = mean + self.operator.residuals(values, self.noise.draw(values, size) - mean)
-        return symbolic.inverse(self.layout.law.target_map, values, location + scale * e)
+        law = self.layout.law
+        t = symbolic.inverse(law.target_map, values, location + scale * e)
+        return t if law.bounds.are_open else pt.clip(t, *map(np.float64, law.bounds))
 
     def logp(self, t: Any, *arguments: Any) -> Any:
         each, walls = self.log_likelihood(t, *arguments)
@@ -90,7 +93,7 @@ class TargetDistribution:
     def log_likelihood(self, t: Any, location: Any, scale: Any, *given: Any) -> tuple[Any, Any]:
         """Return the log likelihood of one copy of each row, and the cost of its floor, (βδ²)⁴/8."""
         values = dict(zip(self.names, given, strict=True))
-        floor, sides = self.layout.floor, self.layout.censored
+        floor, readings = self.layout.floor, self.layout.readings
         z, log_slope = symbolic.forward(self.layout.law.target_map, values, t)
         mean = self._mean(values)
         e, log_gain = self.operator.innovations(values, (z - location) / scale - mean)
@@ -98,10 +101,28 @@ class TargetDistribution:
         each = self.noise.log_density(values, e) + log_gain - pt.log(scale) + log_slope
         least, rounding = np.float64(floor.least), np.float64(floor.rounding)
         walls = (pt.maximum(least, rounding * pt.exp(2 * log_slope)) / scale**2) ** 4 / 8
-        if sides is None:
+        if readings.are_exact:
             return each, walls
-        cut = np.flatnonzero(sides)
-        return each[cut].set(self.noise.log_tail(values, e[cut], sides[cut])), walls * (sides == 0)
+        return each[readings.censored].set(
+            self._of_censored(values, location, scale)
+        ), walls * readings.is_exact
+
+    def _of_censored(self, values: Values, location: Any, scale: Any) -> Any:
+        """Return the log probability of each censored row."""
+        layout, rows = self.layout, self.layout.readings.censored
+        ends, signs = finite_ends(layout.observations.take(rows), layout.law)
+        sides, found = signs.sum(axis=0), pt.zeros(len(rows))
+
+        def at(some: np.ndarray, t: np.ndarray) -> tuple[Values, Any]:
+            own = {name: each[rows[some]] if each.ndim else each for name, each in values.items()}
+            z = symbolic.forward(layout.law.target_map, own, pt.as_tensor(t[some]))[0]
+            return own, (z - location[rows[some]]) / scale[rows[some]]
+
+        if len(some := np.flatnonzero(sides)):
+            found = found[some].set(self.noise.log_tail(*at(some, np.where(signs[0], *ends)), sides[some]))
+        if len(some := np.flatnonzero(signs.all(axis=0))):
+            found = found[some].set(self.noise.log_between(*at(some, ends[0]), at(some, ends[1])[1]))
+        return found
 
     def _mean(self, values: Values) -> Any:
         """Return the noise's mean, about which a series is correlated. Independent rows don't need it."""

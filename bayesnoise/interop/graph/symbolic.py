@@ -12,7 +12,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from bayesnoise.inference.rows.shapes import Shape
-from bayesnoise.inference.rows.target_map import Affine, BoxCox, Log, Power, TargetMap
+from bayesnoise.inference.rows.target_map import Affine, BoxCox, Log, Logit, Power, TargetMap
 
 Values = Mapping[str, Any]  # the law's parameters, by name
 
@@ -36,6 +36,15 @@ class Noise:
     def log_tail(self, values: Values, e: Any, sides: np.ndarray) -> Any:
         """ln of the probability below e where `sides` is −1, and above it where 1, if it is symmetric."""
         return pm.logcdf(Noise.draw(self, values, None), -sides * e)
+
+    def log_between(self, values: Values, lower: Any, upper: Any) -> Any:
+        """Return ln of the probability between two finite ends, from the nearer tail."""
+        side = pt.where(lower + upper > 0, np.float64(1), np.float64(-1))
+        near, far = (
+            self.log_tail(values, pt.where(side > 0, *ends), side)
+            for ends in ((lower, upper), (upper, lower))
+        )
+        return near + pt.log1mexp(far - near)
 
 
 class GaussianNoise(Noise):
@@ -94,6 +103,11 @@ def forward(target_map: TargetMap, values: Values, t: Any) -> tuple[Any, Any]:
         return (t - offset) / scale, -np.log(scale)
     if isinstance(target_map, Log):
         return (pt.log(t) - offset) / scale, -pt.log(t * scale)
+    if isinstance(target_map, Logit):
+        above, below = pt.log(t - np.float64(target_map.lo)), pt.log(np.float64(target_map.hi) - t)
+        return (above - below - offset) / scale, np.log(
+            (target_map.hi - target_map.lo) / scale
+        ) - above - below
     assert isinstance(target_map, Power)
     inside = pt.clip(t, np.float64(target_map.lo), np.float64(target_map.hi))
     bent, log_slope = _bend(target_map, values["exponent"], inside)
@@ -102,6 +116,8 @@ def forward(target_map: TargetMap, values: Values, t: Any) -> tuple[Any, Any]:
 
 def inverse(target_map: TargetMap, values: Values, z: Any) -> Any:
     offset, scale = target_map.offset, target_map.scale
+    if isinstance(target_map, Logit):
+        return target_map.lo + (target_map.hi - target_map.lo) * pt.sigmoid(offset + scale * z)
     if not isinstance(target_map, Power):
         return pt.exp(offset + scale * z) if isinstance(target_map, Log) else offset + scale * z
     exponent, bent = values["exponent"], scale * z

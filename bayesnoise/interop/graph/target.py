@@ -44,7 +44,7 @@ def pymc_target(
 ) -> Any:
     """Add the observed `t`, in the units of the data, to the PyMC model whose `with` block is open.
 
-    Each row counts by its weight, and pays for noise below the design's floor. Under `AR1` each row is taken
+    Each row counts by its weight, pays for noise below the design's floor, and has any stated error. Under `AR1` each row is taken
     given the one before it, the innovations have the noise's shape, and `rho` is added. The model also gets
     a record of its likelihood, for `from_draws`.
 
@@ -80,6 +80,12 @@ def pymc_target(
     pm.Data("declaration", np.ones(1), dims=declaration.DIMENSION)
     if "row" not in model.coords:
         model.add_coord("row", range(len(layout)))
+    if layout.spec.errors:
+        errors = pm.Data("errors", layout.table.values[layout.spec.errors], dims="row")
+        scale = pt.sqrt(scale**2 + (errors / np.float64(layout.scale)) ** 2)
+    if declared == declaration.OWN and (noise_side := layout.noise).skew:
+        columns = noise_side.skew_columns
+        values["skew"] += pt.dot(noise_side.skew_matrix(layout.table)[:, columns], model["u"][columns])
     rows = TargetDistribution(layout, operator_of(layout), shape, tuple(values))
     arguments = *pt.broadcast_arrays(location, scale), *values.values()
     each = rows.log_likelihood(pt.as_tensor(layout.target), *arguments)[0]

@@ -12,7 +12,7 @@ from bayesnoise.inference.posterior.averaged import Approximation
 from bayesnoise.inference.posterior.base import Coefficients, Posterior
 from bayesnoise.inference.posterior.gaussian import GaussianPosterior
 from bayesnoise.inference.posterior.sampled import SampledPosterior
-from bayesnoise.inference.rows.likelihood import wall
+from bayesnoise.inference.rows.floor import wall
 from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.rows import Rows, sum_rows
 
@@ -60,8 +60,7 @@ def log_likelihood_and_walls(layout: Layout, drawn: SampledPosterior) -> tuple[n
     components = drawn.mixture(rows).components
     variance = rows.noise(rows.psi @ drawn.flat.u.T) if layout.history else components.scale**2
     walls = wall(1 / variance, layout.floor.at(components.standardised(layout.target)[1])).T
-    exact = 1.0 if layout.censored is None else layout.censored == 0
-    return components.log_likelihood(layout.target, layout.censored).T, exact * walls
+    return components.log_likelihood(layout.readings).T, layout.readings.is_exact * walls
 
 
 def pointwise_log_likelihood(rows: Rows, drawn: SampledPosterior) -> np.ndarray:

@@ -37,7 +37,9 @@ def groups(
         layout = _repeated(layout, _MAX_CELLS // max(draws, fit.options.draws))
     labels = {"row": _labels(layout.index)}
     found = {"observed_data": xr.Dataset({"t": ("row", layout.target)}, labels)}
-    facts = {"weight": layout.table.weights, "censored": layout.censored}
+    recorded = layout.recorded
+    facts = {"weight": layout.table.weights, "censored": recorded.sides if recorded.sides.any() else None}
+    facts |= {"lower": recorded.lower, "upper": recorded.upper} if layout.spec.upper else {}
     if given := {name: ("row", each) for name, each in facts.items() if each is not None}:
         found["constant_data"] = xr.Dataset(given, labels)
 
@@ -76,9 +78,9 @@ def _cautions(layout: Layout, log_likelihood: bool, predictive: bool) -> list[st
             "drops a row's whole weight at once, and its predictive checks count each row once. "
             "bn.compare_fits and bn.diagnose allow for weights."
         )
-    if layout.censored is not None and predictive:
+    if not layout.recorded.are_exact and predictive:
         found.append(
-            f"{np.count_nonzero(layout.censored):,} observed targets are only bounds, as constant_data "
+            f"{len(layout.recorded.censored):,} observed targets are only bounds, as constant_data "
             "marks, while the predictive draws are never censored. ArviZ's predictive checks take bounds for "
             "exact; bn.diagnose allows for them."
         )
@@ -99,9 +101,7 @@ def _log_likelihood(layout: Layout, drawn: SampledPosterior) -> np.ndarray:
 def _new_targets(layout: Layout, drawn: SampledPosterior, seed: int) -> np.ndarray:
     def work(rows: Rows) -> np.ndarray:
         own, rng = rows.mixture.components, np.random.default_rng([seed, rows.positions[0]])
-        return own.law.target_map.inverse(
-            own.location + own.scale * own.law.shape.draw(rng, own.location.shape)
-        ).T
+        return own.law.target(own.location + own.scale * own.law.shape.draw(rng, own.location.shape)).T
 
     return map_rows(layout, drawn, work, drawn.components)
 

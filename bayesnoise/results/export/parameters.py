@@ -92,7 +92,7 @@ def _variables(fit: Fitted, drawn: SampledPosterior) -> dict[str, Variable]:
     values |= {name: Variable(np.full(drawn.w.shape[:2], each)) for name, each in drawn.law.values.items()}
     labels = layout.mean.labels + layout.noise.labels
     values["coefficient"] = Variable(np.concatenate([of_w, of_u], axis=2), "parameter", labels)
-    if layout.noise.width == 1:
+    if layout.noise.is_constant:
         values["sigma"] = Variable(sigma_of(of_u[..., 0]))
     for name, (group, effects) in effects_by_level(fit, drawn.w, drawn.u).items():
         values[name] = Variable(effects, ":".join(group.by), list(group.labels), is_grouping=True)

@@ -42,8 +42,9 @@ from bayesnoise.inference.posterior.sampled import SampledPosterior
 from bayesnoise.inference.posterior.scale_spread import ScaleSpread
 from bayesnoise.inference.posterior.tether import Tether
 from bayesnoise.inference.rows import target_map
+from bayesnoise.inference.rows.floor import Floor
 from bayesnoise.inference.rows.law import Law
-from bayesnoise.inference.rows.likelihood import Floor
+from bayesnoise.inference.rows.readings import Bounds
 from bayesnoise.inference.rows.shapes import SHAPES
 from bayesnoise.results.fitted import Fitted
 
@@ -74,26 +75,32 @@ _KINDS: dict[str, tuple[type, str]] = {
     "BorderedFactor": (BorderedFactor, "root own_roots slopes tail"),
     "JointFactor": (JointFactor, "both w_shared w_effects w_half_log_det"),
     # The target and its noise
-    "Law": (Law, "shape target_map held rho least_rho"),
+    "Law": (Law, "shape target_map held rho least_rho bounds"),
+    "Bounds": (Bounds, "lower upper"),
     "Floor": (Floor, "least rounding"),
     "Affine": (target_map.Affine, "offset scale"),
     "Log": (target_map.Log, "offset scale ceiling"),
+    "Logit": (target_map.Logit, "offset scale lo hi"),
     "BoxCox": (target_map.BoxCox, "offset scale lo hi exponent"),
     "YeoJohnson": (target_map.YeoJohnson, "offset scale lo hi exponent"),
     # The model and its rows
     "Design": (
         Layout,
-        "law floor raw spec columns mean noise supports table notes errors history level_sites",
+        "law floor raw spec columns mean noise supports table notes history level_sites donors",
     ),
-    "Spec": (Spec, "formula noise precision standardize priors family transform censored correlation"),
+    "Spec": (
+        Spec,
+        "formula noise precision standardize priors family transform censored correlation "
+        "errors bounds upper skew fills_gaps",
+    ),
     "AR1": (AR1, "time by"),
     "History": (History, "correlation table step"),
     "Normal": (Normal, "mean sd"),
     "Described": (Described, "text"),
-    "Column": (Column, "name kind levels width clock is_open is_optional"),
-    "Table": (Table, "values index weights labelled excluded allows_new"),
+    "Column": (Column, "name kind levels width clock is_open is_optional ends fill"),
+    "Table": (Table, "values index weights labelled excluded allows_new gaps"),
     # Terms
-    "Side": (Side, "terms blocks groups"),
+    "Side": (Side, "terms blocks groups skew"),
     "Group": (Group, "by keys labels effects pairs"),
     "Effect": (Effect, "label name lines cells"),
     "Block": (Block, "name side start labels mean sd rate unit offset usual_rate has_prior"),

@@ -51,10 +51,11 @@ def _without_underscores(node: Node) -> Node:
 
 
 def _from_format_2(fit: Node) -> Node:
-    """Under heavy tails, `Design.t` had other units than the coefficients. New fields have defaults."""
+    """Under heavy tails, `Design.t` had other units than the coefficients. Stated errors were not in the spec."""
     design = fit["design"]
+    design = design.without("errors").having(spec=design["spec"].having(errors=design.fields.get("errors")))
     target_map = design["law"]["target_map"]
-    return fit.having(design=design.having(raw=target_map)) if target_map.kind == "Affine" else fit
+    return fit.having(design=design.having(raw=target_map) if target_map.kind == "Affine" else design)
 
 
 _STEPS = {1: _from_format_1, 2: _from_format_2}

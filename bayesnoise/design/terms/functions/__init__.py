@@ -44,5 +44,7 @@ FUNCTIONS = {
         Function("rbf(x)", ("k", "lo", "hi"), (2, limits.MAX_K)),
         Function("poly(x, 2)", ("degree",), (1, limits.MAX_DEGREE)),
         Function("basis(m)", needs_all_inputs=False),
+        Function("offset(z)", needs_all_inputs=False),
+        Function("missing(x)", needs_all_inputs=False),
     )
 }

@@ -9,11 +9,11 @@ from bayesnoise.design.terms.bases import Axis, Cycle, Levels, Line, Spline
 from bayesnoise.design.terms.builder import TermBuilder, levels_of
 from bayesnoise.design.terms.term import Part, Term
 
-# Default basis sizes, for the mean and for the noise.
-_LONE_CURVE = {"mean": 25, "noise": 20}
-_ONE_OF_SEVERAL = {"mean": 12, "noise": 6}
-_PER_LEVEL = {"mean": 8, "noise": 5}
-_SURFACE = {"mean": 30, "noise": 10}  # for each input after the first
+# Default basis sizes, for each predictor.
+_LONE_CURVE = {"mean": 25, "noise": 20, "skew": 10}
+_ONE_OF_SEVERAL = {"mean": 12, "noise": 6, "skew": 5}
+_PER_LEVEL = {"mean": 8, "noise": 5, "skew": 4}
+_SURFACE = {"mean": 30, "noise": 10, "skew": 6}  # for each input after the first
 _PER_LEVEL_COLUMNS = 600  # the default per-level curves get simpler to stay near this
 
 

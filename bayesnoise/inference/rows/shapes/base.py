@@ -1,6 +1,7 @@
 """What a shape of the noise must answer, and what follows from those answers."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar
@@ -10,10 +11,15 @@ import numpy as np
 from bayesnoise.inference.reals import Reals
 from bayesnoise.inference.rows.parameter import Parameter
 
-# Doubly exponential spacing: 0.2 apart in the middle, and out to ±10,000 for a tail that falls as a power.
-_STEPS = np.linspace(-4.6, 4.6, 47)
-_NODES = np.sinh(2 * np.sinh(_STEPS / 2))
-_WIDTHS = np.cosh(2 * np.sinh(_STEPS / 2)) * np.cosh(_STEPS / 2)
+
+def _spread_out(steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return nodes that part doubly exponentially, as a tail that falls as a power needs, and their slope."""
+    inner = 2 * np.sinh(steps / 2)
+    return np.sinh(inner), np.cosh(inner) * np.cosh(steps / 2)
+
+
+_NODES, _WIDTHS = _spread_out(np.linspace(-4.6, 4.6, 47))  # 0.2 apart in the middle, and out to ±10,000
+_LEGENDRE = np.polynomial.legendre.leggauss(16)  # for each side of the mode, between two bounds
 _NEGLIGIBLE = 1e-14
 _LEAST_PROBABILITY = 1e-290
 
@@ -28,6 +34,7 @@ class Shape(ABC):
 
     name: ClassVar[str]
     parameters: ClassVar[tuple[Parameter, ...]] = ()
+    furthest: ClassVar[float] = _NODES[-1]  # no e beyond this adds anything to an average
 
     @abstractmethod
     def log_density(self, e: np.ndarray) -> np.ndarray: ...
@@ -52,15 +59,20 @@ class Shape(ABC):
 
     @property
     def mean(self) -> Reals:
-        """A skewed shape overrides this and `survival`."""
+        """A skewed shape overrides this and `tail`."""
         return 0.0
 
     def cost_and_slope(self, e: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """−log_density and `slope`. A shape may override this to share their work."""
         return -self.log_density(e), self.slope(e)
 
-    def survival(self, e: np.ndarray) -> np.ndarray:
-        return self.cdf(-e)
+    def tail(self, e: np.ndarray, side: Reals) -> np.ndarray:
+        """Return the probability below e where `side` is −1, and above e where it is 1."""
+        return self.cdf(-side * e)
+
+    def tilted(self, tilt: Reals) -> "Shape":
+        """Return the shape with this added to its skew, if it has one."""
+        return self
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return np.asarray(self.quantile(rng.random(size)))
@@ -70,16 +82,40 @@ class Shape(ABC):
         return self
 
     def log_tail(self, e: np.ndarray, side: Reals) -> np.ndarray:
-        """ln of the probability below e where `side` is −1, and above e where it is 1, however small."""
-        if np.ndim(side):
-            tail = np.where(side < 0, self.cdf(e), self.survival(e))
-        else:
-            tail = self.cdf(e) if side < 0 else self.survival(e)
+        """Return the log of `tail`, however small."""
+        tail = self.tail(e, side)
         if not (lost := (tail < _LEAST_PROBABILITY) & np.isfinite(e)).any():
             with np.errstate(divide="ignore"):
                 return np.log(tail)
         with np.errstate(all="ignore"):  # that far out, a tail is the density over its rate of decay
             return np.where(lost, self.log_density(e) - np.log(np.abs(self.slope(e))), np.log(tail))
+
+    def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
+        """Return the log of the probability between two ends, from the nearer tail. Either may be infinite."""
+        is_above = lower > -upper
+        side, near, far = (
+            2.0 * is_above - 1,
+            np.where(is_above, lower, upper),
+            np.where(is_above, upper, lower),
+        )
+        beyond_near = self.log_tail(near, side)
+        if not np.isfinite(far).any():
+            return beyond_near
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return beyond_near + np.log(-np.expm1(np.fmin(self.log_tail(far, side) - beyond_near, 0)))
+
+    def clipped_quadrature(
+        self, lower: np.ndarray, upper: np.ndarray
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield nodes and weights for averages over e that is clipped at these ends, which may be infinite."""
+        for end, side in (lower, -1), (upper, 1):
+            if np.isfinite(end).any():
+                yield np.clip(end, -self.furthest, self.furthest), self.tail(end, side)
+        for lo, hi in (-self.furthest, 0), (0, self.furthest):  # a skewed shape has a kink at its mode
+            start, stop = (2 * np.arcsinh(np.arcsinh(np.clip(each, lo, hi)) / 2) for each in (lower, upper))
+            for node, weight in zip(*_LEGENDRE, strict=True):
+                e, slope = _spread_out((start + stop + node * (stop - start)) / 2)
+                yield e, weight * (stop - start) / 2 * slope * np.exp(self.log_density(e))
 
     def quadrature(self, ndim: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """Nodes and weights for averages over e, on a first axis before `ndim` more.

@@ -14,12 +14,13 @@ from .base import Shape
 class NormalShape(Shape):
     name = "normal"
     information = 1.0, 0.5
+    furthest = 9.0
 
     def log_density(self, e: np.ndarray) -> np.ndarray:
         return -0.5 * (e * e + np.log(2 * np.pi))
 
     def slope(self, e: np.ndarray) -> np.ndarray:
-        return e.copy()  # a censored row's slope is written over it
+        return e
 
     def curvature(self, e: np.ndarray) -> np.ndarray:
         return np.ones(e.shape)

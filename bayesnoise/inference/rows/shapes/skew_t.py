@@ -1,6 +1,7 @@
 """Skew and heavy tails."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,16 @@ class SkewT(Shape):
         tail = self._piece.cdf(-np.abs(e * shrink)) / (shrink * np.cosh(self.skew))
         return np.where(e < 0, tail, 1 - tail)
 
-    def survival(self, e: np.ndarray) -> np.ndarray:
-        return SkewT(self.nu, -self.skew).cdf(-e)
+    def tail(self, e: np.ndarray, side: Any) -> np.ndarray:
+        return SkewT(self.nu, -side * self.skew).cdf(-side * e)
+
+    def tilted(self, tilt: Any) -> "SkewT":
+        return replace(self, skew=self.skew + tilt) if np.ndim(tilt) else self
+
+    @cached_property
+    def information(self) -> tuple[float, float]:
+        """The skew changes neither number."""
+        return self._piece.information
 
     def quantile(self, q: Any) -> Any:
         side = np.where(q < special.expit(-2 * self.skew), -1.0, 1.0)

@@ -1,6 +1,7 @@
 """Heavy tails."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -47,6 +48,11 @@ class StudentT(Shape):
         """Infinite for ν ≤ 2, which a user's own draws may hold."""
         with np.errstate(divide="ignore"):
             return self.nu / np.maximum(self.nu - 2, 0)
+
+    @cached_property
+    def information(self) -> tuple[float, float]:
+        nu = float(self.nu)
+        return (nu + 1) / (nu + 3), nu / (2 * (nu + 3))
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> np.ndarray:
         return rng.standard_t(self.nu, size)

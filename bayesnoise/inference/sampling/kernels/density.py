@@ -49,7 +49,7 @@ def evaluate(
         value += _place(target.w_prior, gram, state.w_moment, x, w)
         sides.times(target.phi, w.v, rows.y)
     if stage == UP_TO_THE_SHAPE:
-        innovate(target.observed.before, rows)
+        innovate(target.observed, rows)
         return value
     value += (
         rows_cost(target.observed, rows) if stage == WHOLE else pull_back(target.observed, rows, shape_mean)

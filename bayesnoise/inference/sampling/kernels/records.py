@@ -86,13 +86,23 @@ class Bend(NamedTuple):
     rounding: float
 
 
+class Cuts(NamedTuple):
+    """The censored rows. An array of their ends has all the lower ends, and then all the upper ones."""
+
+    rows: Array
+    counts: Array
+    signs: Array  # 1 at a lower end, −1 at an upper one, and 0 at one that is open
+    bend: Bend  # of the ends
+
+
 class Observed(NamedTuple):
     """The targets, and what of their law is learnt."""
 
     exact: Array  # each row's count, or 0 if it is censored
-    cut: Array  # which rows are censored, and then the side and the count of each of those
-    cut_side: Array
-    cut_count: Array
+    cuts: Cuts
+    stated: Array  # the variance of each row's stated error; empty where there are none
+    tilt_centre: Array  # each row adds `tilt_centre + tilt_rows.T @ v` to the skew; empty where none does
+    tilt_rows: Array
     before: Array  # in a series, each row's position of the one before it, and then its gap; else empty
     gap: Array
     bend: Bend  # with no rows unless the exponent is learnt
@@ -173,6 +183,14 @@ class RowState(NamedTuple):
     y: Array
     eta: Array
     root: Array  # √β
+    scatter_share: Array  # with stated errors, the slope of η in Ψu
+    tilt: Array  # what the row adds to the skew, and then the factor that this puts on its innovation
+    shrink: Array
+    by_tilt: Array
+    ends_z: Array  # for each end of a censored row, as are the next three
+    ends_z_slope: Array
+    ends_e: Array
+    by_ends: Array
     scaled: Array  # (z − y)√β
     r: Array  # in a series, the correlation with the row before; then its slope in ρ, and 1/√(1 − r²)
     r_slope: Array

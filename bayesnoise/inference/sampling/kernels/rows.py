@@ -9,6 +9,7 @@ import numpy as np
 
 from bayesnoise._util.jit import inner_kernel
 from bayesnoise.inference.linalg.exp_kernels import exp
+from bayesnoise.inference.rows.floor import WALL_LIMIT
 from bayesnoise.inference.rows.parameter import LOG_LIMIT
 
 from .dense import combine, dot
@@ -16,7 +17,6 @@ from .records import EXPONENT, NU, RHO, Array, Bend, Columns, Observed, RowState
 from .shapes import shape_cost
 from .sides import gather, times
 
-_WALL_LIMIT = 1e30
 _NEAR_LOG = 1e-2  # a power's logarithm below which 1 can't be taken from it
 _HALF_LOG_2PI = 0.5 * np.log(2 * np.pi)
 
@@ -26,6 +26,11 @@ def set_noise(psi: Columns, observed: Observed, v: Array, rows: RowState) -> Non
     """Work out all that follows from the noise's coordinates v, whatever y is."""
     times(psi, v, rows.eta)
     exp(rows.eta, 0.5, rows.root)
+    for n in range(len(observed.stated)):
+        rows.scatter_share[n] = share = 1 / (1 + observed.stated[n] * rows.root[n] ** 2)
+        rows.eta[n], rows.root[n] = rows.eta[n] + np.log(share), rows.root[n] * np.sqrt(share)
+    if len(rows.tilt):
+        combine(observed.tilt_centre, observed.tilt_rows, v, rows.tilt)
     if len(rows.theta) == 0:
         return
     combine(observed.theta_centre, observed.theta_rows, v, rows.theta)
@@ -35,7 +40,10 @@ def set_noise(psi: Columns, observed: Observed, v: Array, rows: RowState) -> Non
     if observed.place[NU] >= 0:
         rows.law[NU] = observed.least_nu + np.exp(min(max(rows.law[NU], -LOG_LIMIT), LOG_LIMIT))
     if observed.place[EXPONENT] >= 0:
-        _bend(observed.bend, rows.law[EXPONENT], rows)
+        _bend(observed.bend, rows.law[EXPONENT], rows.z, rows.z_slope, rows.log_slope, rows.floor)
+        _bend(
+            observed.cuts.bend, rows.law[EXPONENT], rows.ends_z, rows.ends_z_slope, rows.ends_e, rows.by_ends
+        )
     if observed.place[RHO] >= 0:
         share = 1 / (1 + np.exp(-min(max(rows.law[RHO], -LOG_LIMIT), LOG_LIMIT)))
         rows.law[RHO] = observed.least_rho + (1 - observed.least_rho) * share
@@ -43,12 +51,12 @@ def set_noise(psi: Columns, observed: Observed, v: Array, rows: RowState) -> Non
 
 
 @inner_kernel
-def _bend(bend: Bend, exponent: float, rows: RowState) -> None:
+def _bend(bend: Bend, exponent: float, z: Array, z_slope: Array, log_slope: Array, floor: Array) -> None:
     """Set z, its slope in the exponent, the log Jacobian and the floor."""
-    slopes, rounding = rows.floor, bend.rounding * np.exp(-2 * bend.log_scale)
+    slopes, rounding = floor, bend.rounding * np.exp(-2 * bend.log_scale)
     for n in range(len(slopes)):
-        rows.log_slope[n] = bend.side[n] * (exponent - 1) * bend.log_base[n]
-    exp(rows.log_slope, 1.0, slopes)
+        log_slope[n] = bend.side[n] * (exponent - 1) * bend.log_base[n]
+    exp(log_slope, 1.0, slopes)
     for n in range(len(slopes)):
         power, log, slope = 1 + bend.side[n] * (exponent - 1), bend.log_base[n], slopes[n]
         s = power * log
@@ -58,10 +66,10 @@ def _bend(bend: Bend, exponent: float, rows: RowState) -> None:
         else:
             raised = (slope * bend.base[n] - 1) / power
             by_power = (log * slope * bend.base[n] - raised) / power
-        rows.z[n] = bend.size[n] * raised + bend.beyond[n] * slope
-        rows.z_slope[n] = bend.side[n] * (bend.size[n] * by_power + bend.beyond[n] * slope * log)
-        rows.log_slope[n] -= bend.log_scale
-        rows.floor[n] = max(bend.least, rounding * slope * slope)
+        z[n] = bend.size[n] * raised + bend.beyond[n] * slope
+        z_slope[n] = bend.side[n] * (bend.size[n] * by_power + bend.beyond[n] * slope * log)
+        log_slope[n] -= bend.log_scale
+        floor[n] = max(bend.least, rounding * slope * slope)
 
 
 @inner_kernel
@@ -81,9 +89,9 @@ def _correlate(gaps: Array, rho: float, rows: RowState) -> None:
 @inner_kernel
 def rows_cost(observed: Observed, rows: RowState) -> float:
     """Return the rows' cost at `rows.y`, after `set_noise`. Fill in `by_y`, `by_eta` and `by_theta`."""
-    if len(rows.theta) == 0 and len(observed.cut) == 0 and rows.law[NU] == np.inf:
+    if len(rows.theta) == 0 and len(rows.ends_e) == 0 and rows.law[NU] == np.inf:
         return _plain_cost(observed.exact, rows)
-    innovate(observed.before, rows)
+    innovate(observed, rows)
     value, shape_mean = shape_cost(observed, rows)
     return value + pull_back(observed, rows, shape_mean)
 
@@ -103,8 +111,12 @@ def _plain_cost(counts: Array, rows: RowState) -> float:
 
 
 @inner_kernel
-def innovate(before: Array, rows: RowState) -> None:
-    """Set each row's innovation e."""
+def innovate(observed: Observed, rows: RowState) -> None:
+    """Set each row's innovation e, and that at each end of a censored row."""
+    before, cut = observed.before, observed.cuts.rows
+    for end in range(len(rows.ends_e)):
+        n = cut[end if end < len(cut) else end - len(cut)]
+        rows.ends_e[end] = rows.root[n] * (rows.ends_z[end] - rows.y[n])
     for n in range(len(rows.y)):
         rows.scaled[n] = rows.root[n] * (rows.z[n] - rows.y[n])
     for n in range(len(before)):
@@ -126,7 +138,21 @@ def pull_back(observed: Observed, rows: RowState, shape_mean: float) -> float:
             by_log_slope = 8 * _wall(rows.root[n], rows.floor[n]) * (rows.floor[n] > bend.least) - 1
             total += observed.exact[n] * by_log_slope * bend.side[n] * bend.log_base[n]
         rows.by_theta[observed.place[EXPONENT]] = total
+    _through_ends(observed, rows)
     return value
+
+
+@inner_kernel
+def _through_ends(observed: Observed, rows: RowState) -> None:
+    """Add what passes from the ends of the censored rows to y, η and the exponent."""
+    cut, by_exponent = observed.cuts.rows, 0.0
+    for end in range(len(rows.ends_e)):
+        n = cut[end if end < len(cut) else end - len(cut)]
+        rows.by_y[n] -= rows.by_ends[end] * rows.root[n]
+        rows.by_eta[n] += 0.5 * rows.by_ends[end] * rows.ends_e[end]
+        by_exponent += rows.by_ends[end] * rows.root[n] * rows.ends_z_slope[end]
+    if observed.place[EXPONENT] >= 0:
+        rows.by_theta[observed.place[EXPONENT]] += by_exponent
 
 
 @inner_kernel
@@ -152,12 +178,16 @@ def _through_series(observed: Observed, rows: RowState, shape_mean: float) -> fl
 
 @inner_kernel
 def noise_slope(psi: Columns, observed: Observed, rows: RowState, out: Array) -> None:
-    """Fill `out` with the gradient in the noise's coordinates, from `by_eta` and `by_theta`."""
+    """Fill `out` with the gradient in the noise's coordinates, from `by_eta`, `by_tilt` and `by_theta`."""
+    for n in range(len(rows.scatter_share)):
+        rows.by_eta[n] *= rows.scatter_share[n]
     gather(psi, rows.by_eta, out)
+    for i in range(len(observed.tilt_rows)):
+        out[i] += dot(observed.tilt_rows[i], rows.by_tilt)
     for i in range(len(observed.theta_rows) if len(rows.theta) else 0):
         out[i] += dot(observed.theta_rows[i], rows.by_theta)
 
 
 @inner_kernel
 def _wall(root: float, floor: float) -> float:
-    return min(root * root * floor, _WALL_LIMIT) ** 4 / 8
+    return min(root * root * floor, WALL_LIMIT) ** 4 / 8

@@ -27,6 +27,9 @@ def shape_cost(observed: Observed, rows: RowState) -> tuple[float, float]:
     for n in range(len(xs)):
         e = rows.e[n] + mean * rows.centring[n] if mean else rows.e[n]
         xs[n] = e * (below if e < 0 else above)
+    for n in range(len(rows.tilt)):
+        rows.shrink[n] = np.exp(rows.tilt[n] if xs[n] < 0 else -rows.tilt[n])
+        xs[n] *= rows.shrink[n]
     for n in range(len(xs)):
         falls[n] = _fall(nu, xs[n])
     value = total = by_nu = by_skew = 0.0
@@ -38,6 +41,13 @@ def shape_cost(observed: Observed, rows: RowState) -> tuple[float, float]:
         by_nu += count * (falls[n] / (nu + 1) - 0.5 * slope * x * inverse)
         by_skew -= count * slope * abs(x)
         total += count
+    log_cosh, tanh = np.log(np.cosh(skew)), np.tanh(skew)
+    for n in range(len(rows.tilt)):
+        count, own_tanh = observed.exact[n], np.tanh(skew + rows.tilt[n])
+        rows.by_e[n] *= rows.shrink[n]
+        rows.by_tilt[n] = count * own_tanh - rows.by_e[n] * abs(rows.e[n])
+        value += count * (np.log(np.cosh(skew + rows.tilt[n])) - log_cosh)
+        by_skew += count * (own_tanh - tanh)
     of_cut, cut_by_nu, cut_by_skew = _censored_cost(observed, rows)
     by_mean = 0.0
     for n in range(len(rows.centring)):
@@ -48,40 +58,66 @@ def shape_cost(observed: Observed, rows: RowState) -> tuple[float, float]:
         by_nu += cut_by_nu + (change - total * (_log_peak(up) - _log_peak(down))) / (up - down)
         rows.by_theta[observed.place[NU]] = by_nu * (nu - observed.least_nu)
     if observed.place[SKEW] >= 0:
-        by_skew += cut_by_skew + total * np.tanh(skew) + 2 * np.cosh(skew) * mean_size * by_mean
+        by_skew += cut_by_skew + total * tanh + 2 * np.cosh(skew) * mean_size * by_mean
         rows.by_theta[observed.place[SKEW]] = by_skew
-    return value + of_cut + total * (np.log(np.cosh(skew)) - _log_peak(nu)), mean
+    return value + of_cut + total * (log_cosh - _log_peak(nu)), mean
 
 
 @inner_kernel
 def _censored_cost(observed: Observed, rows: RowState) -> tuple[float, float, float]:
-    """Return the cost of the censored rows, and its slopes in ν and in the skew. Fill in their `by_e`."""
-    if len(observed.cut) == 0:
+    """Return the cost of the censored rows, and its slopes in ν and in the skew. Fill in `by_ends`.
+
+    Each end has the log of the mass that lies further from the mode than it does, which is called `outer`.
+    """
+    cuts, nu, size = observed.cuts, rows.law[NU], len(observed.cuts.rows)
+    if size == 0:
         return 0.0, 0.0, 0.0
-    nu, skew = rows.law[NU], rows.law[SKEW]
     up, down = nu * (1 + _NU_STEP), nu * (1 - _NU_STEP)
     peak, up_peak, down_peak = _log_peak(nu), _log_peak(up), _log_peak(down)
-    below, above, log_cosh, tanh = np.exp(skew), np.exp(-skew), np.log(np.cosh(skew)), np.tanh(skew)
     value = by_nu = by_skew = 0.0
-    for i, n in enumerate(observed.cut):
-        count, x, log_density = observed.cut_count[i], rows.work[n], peak - rows.other_work[n]
-        sign = -1.0 if x < 0 else 1.0
-        of_piece = log_tail(nu, abs(x), log_density)
-        outer = of_piece + sign * skew - log_cosh  # the log of the mass further from the mode than x
-        if sign == observed.cut_side[i]:
-            value, by_outer = value - count * outer, -count
-        else:
-            mass = np.exp(outer)
-            value, by_outer = value - count * np.log1p(-mass), count * mass / (1 - mass)
-        by_x = -by_outer * sign * np.exp(log_density - of_piece)
-        rows.by_e[n] = by_x * (below if x < 0 else above)
-        by_skew += by_outer * (sign - tanh) - by_x * abs(x)
-        if observed.place[NU] >= 0:
-            change = log_tail(up, abs(x), up_peak - _fall(up, x)) - log_tail(
-                down, abs(x), down_peak - _fall(down, x)
-            )
-            by_nu += by_outer * change / (up - down)
+    skew, below, log_cosh, tanh = 0.0, 1.0, 0.0, 0.0
+    for i in range(size):
+        n = cuts.rows[i]
+        own = rows.law[SKEW] + rows.tilt[n] if len(rows.tilt) else rows.law[SKEW]
+        if own != skew:
+            skew, below, log_cosh, tanh = own, np.exp(own), np.log(np.cosh(own)), np.tanh(own)
+        for end in (i, i + size):  # `by_ends` first holds each `outer`
+            e, rows.by_ends[end] = rows.ends_e[end], -np.inf
+            if cuts.signs[end]:
+                x = e * below if e < 0 else e / below
+                rows.by_ends[end] = (
+                    log_tail(nu, abs(x), peak - _fall(nu, x)) + (-skew if e < 0 else skew) - log_cosh
+                )
+        straddles = not (cuts.signs[i] and rows.ends_e[i] >= 0) and not (
+            cuts.signs[i + size] and rows.ends_e[i + size] < 0
+        )
+        log_mass = _log_mass(rows.by_ends[i], rows.by_ends[i + size], straddles)
+        value, of_row = value - cuts.counts[i] * log_mass, 0.0
+        for end in (i, i + size):
+            e, outer, rows.by_ends[end] = rows.ends_e[end], rows.by_ends[end], 0.0
+            if not cuts.signs[end]:
+                continue
+            sign, shrink = (-1.0, below) if e < 0 else (1.0, 1 / below)
+            x, by_outer = e * shrink, -cuts.counts[i] * cuts.signs[end] * sign * np.exp(outer - log_mass)
+            by_x = -by_outer * sign * np.exp(peak - _fall(nu, x) - (outer - sign * skew + log_cosh))
+            rows.by_ends[end], of_row = by_x * shrink, of_row + by_outer * (sign - tanh) - by_x * abs(x)
+            if observed.place[NU] >= 0:
+                higher = log_tail(up, abs(x), up_peak - _fall(up, x))
+                by_nu += (
+                    by_outer * (higher - log_tail(down, abs(x), down_peak - _fall(down, x))) / (up - down)
+                )
+        by_skew += of_row
+        if len(rows.tilt):
+            rows.by_tilt[n] = of_row
     return value, by_nu, by_skew
+
+
+@inner_kernel
+def _log_mass(one: float, other: float, straddles: bool) -> float:
+    """Return the log of the mass between two ends, from each one's `outer`. They may straddle the mode."""
+    if straddles:
+        return np.log1p(-np.exp(one) - np.exp(other))
+    return max(one, other) + np.log(-np.expm1(-abs(one - other)))
 
 
 @inner_kernel
