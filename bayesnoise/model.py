@@ -9,6 +9,7 @@ from ._util import checks
 from ._util.seeds import Seed, generator
 from ._util.warnings import warn
 from .auto import Plan, identifier_note, idle_group_note, plan_for, search
+from .auto.candidates import is_counter
 from .design.data.series import AR1
 from .design.formula.group_formula import default_noise
 from .design.formula.parser import logs_target, right_side
@@ -285,8 +286,10 @@ def fold_layout(model: Model, training: Training) -> Layout:
 def chosen_model(
     plan: Plan, data: Any, weights: Any = None, progress: bool | None = None, kind: type[Model] = Model
 ) -> Model:
-    chosen = search(plan, read_training(plan.start, data, weights), progress)
-    warn(identifier_note(each.column) for each in plan.start.inputs if each.column not in chosen.kinds)
+    training = read_training(plan.start, data, weights)
+    chosen = search(plan, training, progress)
+    dropped = [each for each in plan.start.inputs if each.column not in chosen.kinds]
+    warn(identifier_note(each.column) for each in dropped if is_counter(each, training))
     warn(idle_group_note(name) for name in plan.start.groupings if name not in chosen.kinds)
     return model_of(chosen, plan, kind)
 

@@ -36,6 +36,12 @@ def interactions(inputs: list[Input], training: Training) -> Iterator[TermSpec]:
             yield TermSpec("product", (a, b))
 
 
+def alone(each: Input, training: Training) -> TermSpec:
+    """Return an input's own term: a curve, or for a factor or a switch its levels."""
+    is_curve = not training.is_factor(each) and len(training.distribution(each).values) > 2
+    return TermSpec("s" if is_curve else "product", (each,))
+
+
 def seasons(inputs: list[Input], training: Training) -> Iterator[TermSpec]:
     """The daily, weekly and yearly cycles that a date spans twice and resolves."""
     for each in inputs:

@@ -6,6 +6,7 @@ import numpy as np
 
 from bayesnoise.design.formula.syntax import Input
 
+from .plan import Plan
 from .trials import Trial, Trials
 
 _FAMILIES = ("normal", "student_t", "skew_t")
@@ -16,11 +17,9 @@ _SURE_ROWS = 2_000  # more Gaussian rows than these rule out any ν whose tails 
 _FEWEST_VALUES = 10  # a target with fewer has no shape that a density could describe
 
 
-def best_law(trials: Trials, best: Trial, *, family: bool, transform: bool) -> Trial:
-    """Under the terms of `best`: the transform, the family, and then the transform under that family.
-
-    The flags say which of them are open.
-    """
+def best_law(trials: Trials, best: Trial, plan: Plan) -> Trial:
+    """Under the terms of `best`: the transform, the family, and then the transform under that family."""
+    family, transform = plan.family, plan.transform
     if len(trials.training.distribution(Input(best.spec.target)).values) < _FEWEST_VALUES:
         return best
     best = before = _best_transform(trials, best) if transform else best

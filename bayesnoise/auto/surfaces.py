@@ -9,25 +9,34 @@ from bayesnoise.design import limits
 from bayesnoise.design.formula.syntax import Input, TermSpec
 
 from .candidates import with_terms
+from .moves import strongest_inputs
 from .trials import Trial, Trials
 
 PRICE = 10.0  # nats: a process is slower than curves, and leads below this did not show in held-out rows
 _FEWEST_ROWS = 30
-_PROBE_POINTS = 100
+_PROBE_POINTS, _FITS_A_PROBE = 100, 4  # the small one has so many points, and costs as much as so many fits
 _INTERPLAY = 3.0  # nats, that the small one must gain before it pays for its lengths
 
 
-def with_process(trials: Trials, additive: Trial, best: Trial, ranked: list[Input]) -> Trial | None:
-    """`best` with a process for its surfaces, if that is no worse. `ranked` has the strongest input first."""
+def inputs_of_process(trials: Trials, additive: Trial) -> tuple[Input, ...]:
+    """Return the inputs of a process that is worth a try, or none."""
     curves = [term.inputs[0] for term in additive.spec.terms["mean"] if _is_smooth(term) and term.is_curve]
-    strongest = [each for each in ranked if each in curves][: limits.MAX_GP_INPUTS]
-    if len(strongest) < 2 or trials.training.table.total_weight < _FEWEST_ROWS:
-        return None
+    rows = trials.training.table.total_weight
+    if len(curves) < 2 or rows < _FEWEST_ROWS or additive.spec.groupings:
+        return ()
+    if not trials.budget.allows(_FITS_A_PROBE * additive.cost):
+        return ()
+    strongest = [each for each in strongest_inputs(additive, limits.MAX_TERMS) if each in curves]
+    return tuple(each for each in curves if each in strongest[: limits.MAX_GP_INPUTS])
+
+
+def with_process(trials: Trials, additive: Trial, best: Trial, strongest: tuple[Input, ...]) -> Trial | None:
+    """Return `best` with a process of these inputs in place of its surfaces, if that is no worse."""
 
     def fit(near: Trial, *mean: TermSpec) -> Trial:
         return trials.fit(with_terms(near.spec, {"mean": mean}), near)
 
-    process = TermSpec("gp", tuple(each for each in curves if each in strongest))
+    process = TermSpec("gp", strongest)
     probe = fit(additive, *additive.spec.terms["mean"], replace(process, k=_PROBE_POINTS))
     if probe.evidence + probe.length_price < additive.evidence + _INTERPLAY:
         return None

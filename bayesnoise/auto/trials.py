@@ -1,11 +1,8 @@
-"""Quick fits of candidate models to one set of rows, within a budget."""
+"""Quick fits of candidate models to one set of rows."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
-
-import numpy as np
 
 from bayesnoise.design.formula.spec import SIDES, Spec
 from bayesnoise.design.layout.building import build_layout
@@ -17,11 +14,17 @@ from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.detail.choice import detail_price
 from bayesnoise.fitting.pooling import pooled, pooled_like
 from bayesnoise.fitting.processes import learn_processes
+from bayesnoise.fitting.warm_starts import start_near
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.length_scales import occam_penalty
+from bayesnoise.inference.rows.law import Law
 
-_TOLERANCE = 1e4  # the evidence is needed to a tenth of a nat
+from .budget import Budget
+
+_SEARCH = optimise.Search(enough=0.05)  # the prices of terms are a nat or more
 _ROWS_FOR_LENGTHS, _STEPS_WITH_PROCESS = 2_000, 40
+_PASSES = {True: 15, False: 40}  # that a fit from a near start takes, by whether it is Gaussian
+_FEW_ROWS = 200  # on so few, the best mode may lie far from the last one, and a search from afar is quick
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,42 +38,49 @@ class Trial:
     def spec(self) -> Spec:
         return self.layout.spec
 
+    @property
+    def cost(self) -> float:
+        """About how many operations another such fit takes."""
+        marginal = self.mode.marginal
+        return _PASSES[marginal.problem.is_gaussian] * marginal.passes.cost
 
+
+@dataclass(frozen=True, eq=False)
 class Trials:
-    def __init__(self, training: Training, report: Callable[[int], object]) -> None:
-        self.training, self.report = training, report
-        self.work = 0.0  # rows × columns², summed over the fits
+    training: Training
+    budget: Budget
 
-    def cost(self, like: Trial) -> float:
-        return (len(self.training.table) + like.layout.width) * like.layout.shared_width**2
-
-    def fit(self, spec: Spec, near: Trial | None = None, detail: Sequence[Detail] = ()) -> Trial:
-        """The law starts from that of `near`, and so does all the rest if only the family differs.
+    def fit(
+        self, spec: Spec, near: Trial | None = None, detail: Sequence[Detail] = (), law: Law | None = None
+    ) -> Trial:
+        """Fit from the mode of `near`, and from its law unless another is given.
 
         Unless a gp() is added, those of `near` keep their lengths and points. Its smooths keep their patches,
         unless `detail` gives others.
         """
         layout, start = build_layout(spec, self.training), None
         if near:
-            layout = replace(layout, law=layout.law.with_values(near.mode.law.values))
+            layout = replace(layout, law=layout.law.with_values((law or near.mode.law).values))
         layout = pooled_like(layout, near.layout) if near else pooled(layout)
         layout = _with_patches(layout, detail or (detail_of(near.layout) if near else ()))
         if near and _processes(near.layout).keys() == _processes(layout).keys():
             for (side, index), process in _processes(near.layout).items():
                 layout = layout.with_process(side, index, process)
         elif layout.has_process:
-            layout, start = learn_processes(layout, _ROWS_FOR_LENGTHS)
-        if near and not detail and _differs_in_family_alone(layout, near):
-            start = near.mode.start
-            start = start._replace(u=np.concatenate([start.u[: layout.noise.width], layout.law.theta]))
-        search = partial(optimise.type2, problem_of(layout), tolerance=_TOLERANCE, start=start)
-        mode = search(steps=_STEPS_WITH_PROCESS) if layout.has_process else search()
+            (layout, start), near = learn_processes(layout, _ROWS_FOR_LENGTHS), None
+        problem = problem_of(layout)
+        if (
+            near
+            and not detail
+            and (len(layout) > _FEW_ROWS or replace(spec, family=near.spec.family) == near.spec)
+        ):
+            start = start_near(layout, problem, near.layout, near.mode)
+        mode = optimise.type2(
+            problem, _SEARCH._replace(steps=_STEPS_WITH_PROCESS) if layout.has_process else _SEARCH, start
+        )
         evidence = laplace.log_evidence(mode) - detail_price(layout, mode) if mode.converged else -math.inf
         price = sum(occam_penalty(each.process.lengths) for each in layout.mean.processes)
-        trial = Trial(layout, mode, evidence - price, price)
-        self.work += self.cost(trial)
-        self.report(1)
-        return trial
+        return Trial(layout, mode, evidence - price, price)
 
 
 def _with_patches(layout: Layout, detail: Sequence[Detail]) -> Layout:
@@ -85,10 +95,3 @@ def _with_patches(layout: Layout, detail: Sequence[Detail]) -> Layout:
 
 def _processes(layout: Layout) -> dict[tuple[str, int], Process]:
     return {(side, i): each.process for side in SIDES for i, each in enumerate(layout.side(side).processes)}
-
-
-def _differs_in_family_alone(layout: Layout, near: Trial) -> bool:
-    same_terms = (
-        replace(layout.spec, family=near.spec.family, skew=None) == near.spec and not layout.spec.skew
-    )
-    return near.mode.converged and same_terms and layout.scale == near.layout.scale

@@ -28,7 +28,7 @@ from .leave_one_out import sample_of
 SURE = 0.9
 _ROWS = 1_000  # over which the size of the variation is measured
 _FREER_ROWS = 10_000  # on which the evidence is found under a freer shape than the model's
-_TOLERANCE = 1e3  # the evidence is needed to a hundredth of a nat
+_SEARCH = optimise.Search(tolerance=1e3)  # the evidence is needed to a hundredth of a nat
 
 
 class Variation(NamedTuple):
@@ -62,7 +62,7 @@ def assess(fit: Fitted, *, misshapen: bool = False) -> Variation:
     )
     freer = misshapen and not (layout.law.held or isinstance(layout.law.shape, SkewT))
     pair = [_with_freest_shape(each) if freer else each for each in (varying, constant)]
-    modes = [optimise.type2(problem_of(each), tolerance=_TOLERANCE) for each in pair]
+    modes = [optimise.type2(problem_of(each), _SEARCH) for each in pair]
     if not all(mode.converged for mode in modes):
         return Variation(
             math.nan,

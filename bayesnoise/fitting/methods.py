@@ -121,7 +121,7 @@ def run_type2(job: Job) -> tuple[Posterior, list[Finding]]:
 
 def run_laplace(job: Job) -> tuple[Posterior, list[Finding]]:
     with progress_bar(job.options.method, None, job.progress) as report:
-        modes = optimise.modes(job.problem, job.options.optimizer, report=report)
+        modes = optimise.modes(job.problem, optimise.Search(optimizer=job.options.optimizer, report=report))
         return averaging.averaged(modes), health.search_faults(modes[0], job.options.method)
 
 
@@ -134,7 +134,7 @@ def _search(
     job: Job, find: Callable[..., optimise.Mode], *, averages_w: bool, averages_u: bool
 ) -> tuple[Posterior, list[Finding]]:
     with progress_bar(job.options.method, None, job.progress) as report:
-        mode = find(job.problem, job.options.optimizer, report=report)
+        mode = find(job.problem, optimise.Search(optimizer=job.options.optimizer, report=report))
     posterior = laplace.gaussian_at(mode, averages_w=averages_w, averages_u=averages_u)
     return posterior, health.search_faults(mode, job.options.method)
 
@@ -165,7 +165,9 @@ def _sample(
         from bayesnoise.inference.sampling.pymc_priors import with_stand_ins
 
         problem = with_stand_ins(problem, custom)
-    mode = optimise.type2(problem, tolerance=1e5)  # only a source of coordinates and starting points
+    mode = optimise.type2(
+        problem, optimise.Search(tolerance=1e5)
+    )  # only a source of coordinates and starting points
     seeds = np.random.default_rng(options.seed)
 
     def run(effort: Effort) -> SampledPosterior:

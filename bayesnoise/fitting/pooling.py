@@ -19,7 +19,7 @@ from bayesnoise.inference.problem import Problem
 
 from .assembly import problem_of
 
-_TOLERANCE = 1e5
+_SEARCH = optimise.Search(tolerance=1e5)
 _STANDS_OUT = 5.0  # times its prior mean, for a learnt sd
 _IDLE = 4.0  # times nearer zero for the rest, which could together still pass through every row
 _WIDEST_SLOPE = 2  # columns: a factor of two levels counts as a slope
@@ -68,10 +68,10 @@ def _few_matter(layout: Layout, blocks: list[Block]) -> tuple[Layout, float]:
     """Those that stand out under a prior near zero get the usual one back. The evidence pays for the pick."""
     times = sparse_rate(layout.table.total_weight)
     problem = problem_of(_with(layout, {block.name: _held_down(block, times) for block in blocks}))
-    sds = np.exp(optimise.type2(problem, tolerance=_TOLERANCE).point.w.log_sd)[problem.w_prior.scale_of]
+    sds = np.exp(optimise.type2(problem, _SEARCH).point.w.log_sd)[problem.w_prior.scale_of]
     idle = [block for block in blocks if sds[block.start] * block.rate * times < _STANDS_OUT]
     few = _with(layout, {block.name: _held_down(block, times * _IDLE) for block in idle})
-    mode = optimise.type2(problem_of(few), tolerance=_TOLERANCE)
+    mode = optimise.type2(problem_of(few), _SEARCH)
     return few, _evidence(mode) - math.log(math.comb(len(blocks), len(idle)))
 
 
@@ -90,7 +90,7 @@ def _sharing(layout: Layout, pools: list[list[Block]]) -> tuple[optimise.Mode, l
     problem = replace(problem, w_prior=replace(problem.w_prior, scale_of=group))
     if problem.w_prior.populations:  # there the columns of one scale must be neighbours
         problem = _with_mean_in_order(problem, np.argsort(place, kind="stable"))
-    mode = optimise.type2(problem, tolerance=_TOLERANCE)
+    mode = optimise.type2(problem, _SEARCH)
     return mode, [float(np.exp(mode.point.w.log_sd[group[pool[0].start]])) for pool in pools]
 
 

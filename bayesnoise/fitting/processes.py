@@ -27,11 +27,11 @@ from bayesnoise.inference.priors.prior import Prior
 from .assembly import populations, problem_of
 from .repeats import condensed
 
-MOST_ROWS = 8_000  # that the lengths are learnt on
+MOST_ROWS = 4_000  # that the lengths are learnt on
 _ROWS_A_LEVEL = 8  # that those keep, on average, where levels have more
 _MAX_ROUNDS = 8
-_TOLERANCE, _STEPS = 1e5, 12  # of each round's fit
-_SETTLED = 1.0  # nats, gained in a round
+_SEARCH = optimise.Search(enough=0.2, steps=12)  # of each round's fit
+_SETTLED, _SETTLED_A_ROW = 1.0, 0.004  # nats, gained in a round
 _GROWING = 1.2  # a basis that widened by more than this has not settled
 _SHORTER = (4, 16, 64)  # times, than the prior's lengths: other places to start from
 _CLEAR_GAIN = 5.0  # nats, for starting there, with the noise and the process's sd at their best
@@ -58,7 +58,7 @@ def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
         start = released(problem_of(sample), start)
     if sample.noise.terms:
         sample, start = _rounds(sample, start, share, still=False)
-    mode = optimise.type2(problem_of(sample), tolerance=_TOLERANCE, start=start, steps=_STEPS)
+    mode = optimise.type2(problem_of(sample), _SEARCH, start)
     for name, log_sd in zip(SIDES, (mode.start.w_log_sd, mode.start.u_log_sd), strict=True):
         for index, placed in enumerate(sample.side(name).processes):
             process = replace(placed.process, sd=_sd(sample, name, index, log_sd))
@@ -96,13 +96,13 @@ def _beginnings(layout: Layout) -> list[Layout]:
     if not layout.history:
         return [layout]
     other = replace(layout, history=None, law=replace(layout.law, rho=None))
-    mode = optimise.type2(problem_of(other).with_still_noise(), tolerance=_TOLERANCE, steps=_STEPS)
+    mode = optimise.type2(problem_of(other).with_still_noise(), _SEARCH)
     shorter = _with_all_first_lengths(other, mode)
     return [layout, replace(layout, mean=shorter.mean)] if shorter else [layout]
 
 
 def _evidence(layout: Layout, start: Start) -> float:
-    mode = optimise.type2(problem_of(layout).with_still_noise(), tolerance=_TOLERANCE, start=start)
+    mode = optimise.type2(problem_of(layout).with_still_noise(), optimise.Search(enough=0.05), start)
     return laplace.log_evidence(mode) - sum(
         length_penalty(each.process.lengths)[0] for each in layout.mean.processes
     )
@@ -112,13 +112,13 @@ def _rounds(layout: Layout, start: Start | None, share: float, *, still: bool) -
     """The layout holds this `share` of all the rows."""
     for _ in range(_MAX_ROUNDS):
         problem = problem_of(layout).with_still_noise() if still else problem_of(layout)
-        mode = optimise.type2(problem, tolerance=_TOLERANCE, start=start, steps=_STEPS)
+        mode = optimise.type2(problem, _SEARCH, start)
         if not start and (shorter := _with_all_first_lengths(layout, mode)):
             layout, problem = (
                 shorter,
                 problem_of(shorter).with_still_noise() if still else problem_of(shorter),
             )
-            mode = optimise.type2(problem, tolerance=_TOLERANCE, steps=_STEPS)
+            mode = optimise.type2(problem, _SEARCH)
         screens = dict(zip(SIDES, Screen.both(mode), strict=True))
         start, settled = mode.start, True
         for name in ("mean",) if still else SIDES:
@@ -190,7 +190,7 @@ def _improved(
         theta = start.u[len(start.u) - len(layout.law.learnt) :]
         start = start._replace(u=np.concatenate([coefficients, theta]), u_log_sd=log_sd)
     process = replace(process, lengths=found.lengths, sd=_sd(layout, name, index, log_sd))
-    settled = gain < _SETTLED and process.width <= _GROWING * before.width
+    settled = gain < max(_SETTLED, _SETTLED_A_ROW * len(layout)) and process.width <= _GROWING * before.width
     return layout.with_process(name, index, process), start, settled
 
 

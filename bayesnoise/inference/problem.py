@@ -7,12 +7,13 @@ entries of the same vector and of its prior.
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from bayesnoise._util.threads import slices
 
-from .linalg.bordered import GroupedRows, Partition, RowMatrix
+from .linalg.bordered import GroupedRows, Partition, RowMatrix, thinned
 from .priors import scale_prior
 from .priors.prior import Prior
 from .priors.scale_prior import ScalePrior
@@ -60,6 +61,11 @@ class Matrix:
     @cached_property
     def nonzeros(self) -> int:
         return len(self.sparse(slice(0, 1))[0])
+
+    @cached_property
+    def thin_transform(self) -> Any:
+        """`transform`, as a sparse matrix if it is large and each term keeps to a few columns."""
+        return thinned(self.transform)
 
     def every(self, step: int) -> "Matrix":
         def spread(rows: slice) -> slice:

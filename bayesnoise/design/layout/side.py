@@ -272,7 +272,14 @@ class Side:
 
     def matrix(self, table: Table) -> np.ndarray:
         """The shared columns, which are all that a side without groups has."""
-        return self.raw(table).dot(self.transform) if len(table) else np.empty((0, self.shared_width))
+        if not len(table):
+            return np.empty((0, self.shared_width))
+        if not self.processes or self._added_to_priors:
+            return self.raw(table).dot(self.transform)
+        # A process's columns are dense already, and would be multiplied by a large identity.
+        parts = [np.ones((len(table), 1)), *(term.matrix(table) for term in self.terms)]
+        parts += [np.zeros((len(table), self.terms_width - self.skew_columns.start))]
+        return np.hstack([*parts, *(each.sparse(table).dot(np.eye(each.width)) for each in self.groups[:-1])])
 
     def rows(self, table: Table) -> Any:
         """All the columns: an array, or `GroupedRows`."""

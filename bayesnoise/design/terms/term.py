@@ -67,7 +67,13 @@ class Term:
 
     def matrix(self, table: Table) -> np.ndarray:
         """Build the term's own columns, as a dense (rows, width) array."""
-        columns = self.rows(table).dot(np.eye(self.raw_width) if self.transform is None else self.transform)
+        rows = self.rows(table)
+        if (
+            self.transform is None and len(rows.values) == self.raw_width
+        ):  # each row has every column, in order
+            columns = rows.values.T
+        else:
+            columns = rows.dot(np.eye(self.raw_width) if self.transform is None else self.transform)
         return columns if self.shift is None else columns - self.shift
 
     def rows(self, table: Table) -> Sparse:

@@ -10,6 +10,7 @@ from bayesnoise.design.layout.layout import Layout
 from bayesnoise.design.terms.patches import Feature
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.processes import with_lengths
+from bayesnoise.fitting.warm_starts import start_near
 from bayesnoise.inference.linalg.factor import IllConditioned
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.length_scales import length_penalty
@@ -19,7 +20,7 @@ from .sample import rows_to_search
 from .shaping import is_allowed
 
 _FEWEST_ROWS = 20
-_TOLERANCE, _STEPS = 1e5, 40
+_SEARCH = optimise.Search(enough=0.05, steps=40)
 _MOVES = 2
 _STRAYED = 0.5  # prior sds of a feature's position or width, beyond which it is moved
 _IDLE = 4.0  # nats: a patch that gains less than this beside the others is dropped
@@ -31,8 +32,9 @@ class _Fit(NamedTuple):
     evidence: float
 
     @classmethod
-    def of(cls, layout: Layout) -> "_Fit":
-        mode = optimise.type2(problem_of(layout), tolerance=_TOLERANCE, steps=_STEPS)
+    def of(cls, layout: Layout, near: "_Fit | None" = None) -> "_Fit":
+        problem = problem_of(layout)
+        mode = optimise.type2(problem, _SEARCH, near and start_near(layout, problem, near.layout, near.mode))
         of_lengths = sum(length_penalty(each.process.lengths)[0] for each in layout.mean.processes)
         return cls(layout, mode, laplace.log_evidence(mode) - of_lengths)
 
@@ -73,12 +75,12 @@ def _confirmed(plain: Layout, stiffer: Layout, detail: list[Detail]) -> Layout |
         moved = [_moved(fit, *pair) for pair in zip(detail, _columns(fit.layout), strict=True)]
         if all(new is old for new, old in zip(moved, detail, strict=True)):
             break
-        if (trial := _Fit.of(with_detail(fit.layout, moved))).evidence < fit.evidence:
+        if (trial := _Fit.of(with_detail(fit.layout, moved), fit)).evidence < fit.evidence:
             break
         fit, detail = trial, moved
     while detail and min(gains := _gains(fit.layout, fit.mode)) < _IDLE:
         detail = [each for i, each in enumerate(detail) if i != np.argmin(gains)]
-        fit = _Fit.of(with_detail(fit.layout, detail))
+        fit = _Fit.of(with_detail(fit.layout, detail), fit)
     return fit.layout if detail and fit.evidence > _Fit.of(plain).evidence + PRICE * len(detail) else None
 
 

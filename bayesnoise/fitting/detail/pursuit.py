@@ -41,7 +41,7 @@ _STIFFER = (1.5, 3.5)  # less ln sd, for s()
 _LONGER = (2.5, 6.0)  # times the lengths, for gp()
 _ROUGH_LEAP = 0.7  # more ln sd. Shared noise halves the rest, and a `Leftover` would halve the scales with it
 _NARROW = 0.15  # of an axis
-_TOLERANCE, _STEPS = 1e7, 8  # of a calm fit
+_SEARCH = optimise.Search(1e7, enough=0.2, steps=8)  # of a calm fit
 
 
 class Calm(NamedTuple):
@@ -133,7 +133,7 @@ class Pursuit:
 
     def _fitted(self, layout: Layout, detail: list[Detail]) -> Calm:
         problem = self._problem(with_detail(layout, detail) if detail else layout)
-        mode = optimise.type2(problem, tolerance=_TOLERANCE, steps=_STEPS)
+        mode = optimise.type2(problem, _SEARCH)
         u, w, _, log_sd = mode.start
         if not detail:
             return Calm(layout, mode.marginal, u, w, log_sd)

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 from scipy import sparse
 
+_LARGE, _THIN = 60_000, 0.04  # entries, and the share of them that are not zero
+
 
 class Partition(NamedTuple):
     levels: int
@@ -182,6 +184,17 @@ def mixed(mixing: Mixing, rows: RowMatrix) -> RowMatrix:
     )
 
 
+def thinned(matrix: np.ndarray) -> Any:
+    """Return a large matrix as a sparse one, if so few of its entries count that its products are quicker so."""
+    if (
+        matrix.size < _LARGE
+        or np.count_nonzero(matrix[:: len(matrix) // 50 + 1]) > _THIN * 50 * matrix.shape[1]
+    ):
+        return matrix
+    places = np.flatnonzero(matrix != 0)
+    return sparse.csr_array((matrix.flat[places], np.divmod(places, matrix.shape[1])), matrix.shape)
+
+
 def transposed(blocks: np.ndarray) -> np.ndarray:
     return blocks.swapaxes(-1, -2)
 
@@ -193,12 +206,23 @@ def apply(blocks: np.ndarray, own: np.ndarray) -> np.ndarray:
 
 def each_level(border: np.ndarray, shared: np.ndarray) -> np.ndarray:
     """Each level's part of the border times the one (shared, ...)."""
-    return np.tensordot(border, shared, 1)
+    if shared.ndim < 2 or shared.size < _LARGE:
+        return np.tensordot(border, shared, 1)
+    return (thinned(_stacked(border)) @ shared).reshape(*border.shape[:2], shared.shape[1])
 
 
 def summed(border: np.ndarray, own: np.ndarray) -> np.ndarray:
     """The sum over the levels of borderᵀ times their (effects, ...) of `own`."""
-    return np.tensordot(border, own, ((0, 1), (0, 1)))
+    if own.ndim < 3 or border.shape[2] * own.shape[2] < _LARGE:
+        return np.tensordot(border, own, ((0, 1), (0, 1)))
+    one = thinned(_stacked(border))
+    found = one.T @ (one if own is border else thinned(_stacked(own)))
+    return found.toarray() if sparse.issparse(found) else found
+
+
+def _stacked(border: np.ndarray) -> np.ndarray:
+    """Return the border with a row for each effect of each level. Crossed groups leave it mostly zeros."""
+    return border.reshape(len(border) * border.shape[1], border.shape[2])
 
 
 def inner(a: Any, b: Any) -> float:

@@ -1,11 +1,27 @@
 """The factorisation of a Gaussian's precision A, and all that the engines ask of it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy.linalg import lapack
 
+from bayesnoise._util.work import spend
+
 from .bordered import Partition
+
+_BAND = 96  # columns of a triangle that are multiplied at once
+
+
+def times_triangle(rows: np.ndarray, triangle: np.ndarray) -> np.ndarray:
+    """Return `rows @ triangle`, skipping the zeros below the diagonal. SciPy's routine would hold the GIL."""
+    if len(triangle) < 2 * _BAND:
+        return rows @ triangle
+    found = np.empty((len(rows), len(triangle)), order="F")
+    for start in range(0, len(triangle), _BAND):
+        stop = start + _BAND
+        np.matmul(rows[:, :stop], triangle[:stop, start:stop], out=found[:, start:stop])
+    return found
 
 
 class IllConditioned(np.linalg.LinAlgError):
@@ -21,6 +37,7 @@ class Factor:
     @classmethod
     def of(cls, precision: np.ndarray, least_pivot: float = 0.0) -> "Factor":
         """A pivot below `least_pivot` times its diagonal entry has lost too many digits."""
+        spend(len(precision) ** 3)
         root, info = lapack.dpotrf(precision, lower=False, clean=True)
         if info or not (root.diagonal() ** 2 > least_pivot * precision.diagonal()).all():
             raise IllConditioned
@@ -43,7 +60,7 @@ class Factor:
         """½ ln|A|."""
         return -float(np.log(np.abs(self.root.diagonal())).sum())
 
-    @property
+    @cached_property
     def covariance(self) -> np.ndarray:
         return self.root @ self.root.T
 
@@ -60,11 +77,11 @@ class Factor:
 
     def sandwich(self, matrix: np.ndarray) -> np.ndarray:
         """Uᵀ matrix U, for a symmetric matrix."""
-        return self.root.T @ matrix @ self.root
+        return times_triangle(times_triangle(matrix, self.root).T, self.root)
 
     def loadings(self, rows: np.ndarray) -> np.ndarray:
         """How each row's predictor depends on z."""
-        return rows @ self.root
+        return times_triangle(rows, self.root)
 
     def row_variance(self, rows: np.ndarray) -> np.ndarray:
         loadings = self.loadings(rows)

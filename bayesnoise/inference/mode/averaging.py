@@ -27,6 +27,7 @@ from .tethered import Bend, TetheredFit, columns_of_covariance, fit_tethered, te
 
 _MOST_FITS, _FEWEST_FITS = 32, 12  # fewer points would stray further from the posterior than its mode does
 _WORK, _LEAST_WIDTH = 3e9, 40  # rows × columns² for all the fits; a row costs as much as so many columns
+_WIDE = 100  # columns
 # One fit is enough with so many rows a column, if the noise's level and each group's scale are known so well.
 _ROWS_A_COLUMN, _NARROW_LEVEL, _NARROW_SCALE = 20, 0.05, 0.1
 _WIDENING = 0.3  # of the proposal, shared among its directions, so that it reaches the posterior's tails
@@ -53,7 +54,9 @@ def averaged(modes: Sequence[Mode]) -> Posterior:
     central = replace(central, scale_spread=profiles.spread)
     width = max(problem.shared_width, _LEAST_WIDTH)
     rows = max(len(problem), problem.total)  # so that weights and repeated rows give the same fit
-    count = min(int(_WORK / ((rows + width) * width**2)), _MOST_FITS)
+    # Under another law a wide fit's own search for w takes most of its time.
+    affordable = _WORK / ((rows + width) * width**2) / (1 if problem.is_gaussian or width < _WIDE else 3)
+    count, rounds = min(int(affordable), _MOST_FITS), int(np.clip(affordable // _MOST_FITS, 1, _ROUNDS))
     if count < _FEWEST_FITS or not best.converged or not _is_uncertain(best, profiles.spread):
         return central
     parts, log_weights = list[GaussianPosterior](), list[float]()
@@ -61,7 +64,7 @@ def averaged(modes: Sequence[Mode]) -> Posterior:
     for mode in (best, *(each for each in modes[1:] if log_evidence(each) > least)):
         own = profiles if mode is best else profile_scales(mode)
         with contextlib.suppress(np.linalg.LinAlgError):  # the noise has collapsed, or no fit could be made
-            sample = _sample(mode, own, count)
+            sample = _sample(mode, own, count, rounds)
             parts += _gaussians(sample, own.spread)
             log_weights += list(
                 special.logsumexp(sample.log_weights) + np.log(_flattened(sample.log_weights))
@@ -89,7 +92,7 @@ def _is_uncertain(mode: Mode, spread: ScaleSpread) -> bool:
     )
 
 
-def _sample(mode: Mode, profiles: ScaleProfiles, count: int) -> _Sample:
+def _sample(mode: Mode, profiles: ScaleProfiles, count: int, rounds: int) -> _Sample:
     """Fit at the points of a proposal, which moves toward the posterior while their weights are uneven."""
     scales, tethered = len(profiles.spread.root), len(tethered_places(mode))
     # The scales take their axes in the order of their sizes, so that the order of the terms doesn't matter.
@@ -97,7 +100,7 @@ def _sample(mode: Mode, profiles: ScaleProfiles, count: int) -> _Sample:
     points = even_points(count, scales + tethered)[:, np.r_[tethered + rank, :tethered]]
     centre, root = np.zeros(scales + tethered), linalg.block_diag(profiles.spread.root, np.eye(tethered))
     samples, bend = [], bend_along_rho(mode)
-    for _ in range(_ROUNDS):
+    for _ in range(rounds):
         wider = root * (1 + _WIDENING / np.sqrt(len(root)))
         log_proposal = -0.5 * np.sum(points**2, axis=1) - np.linalg.slogdet(wider)[1]
         samples.append(_fitted(mode, profiles, bend, centre + points @ wider, log_proposal))

@@ -106,11 +106,16 @@ class Chunk:
     psi: Any
     observations: Observations
     gaussian: GaussianRows | None  # kept where the law never changes
+    last_variance: list[Any] = field(
+        default_factory=lambda: [None, 0.0], kw_only=True
+    )  # a spread, and its own
 
     def visit(self, w: np.ndarray, u: np.ndarray, law: Law, spread: Any) -> Visit:
         """`spread` is w's covariance as the columns take it, or None."""
         likelihood = self.gaussian or likelihood_of(self.observations, law)
-        variance = 0.0 if spread is None else self.phi.variance(spread)
+        if spread is not self.last_variance[0]:
+            self.last_variance[:] = spread, 0.0 if spread is None else self.phi.variance(spread)
+        variance = self.last_variance[1]
         eta, share = with_errors(log_precision(self.psi.times(u)), self.observations.stated)
         return Visit(self.phi, self.psi, likelihood, self.phi.times(w), eta, variance, scatter_share=share)
 

@@ -25,6 +25,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import optimize, sparse
 
+from bayesnoise._util.work import spend
 from bayesnoise.inference.linalg import matern
 from bayesnoise.inference.linalg.bordered import (
     Bordered,
@@ -44,7 +45,8 @@ _PRIOR_SD = 1.75  # of a ln length
 _NARROWING = 1.0  # ln(prior sd / posterior sd) of one: near 2 if its input matters, and near 0 if not
 _REACH = 2.0  # of one search, in each ln length and ln sd: the weights hold only near the present fit
 _MAX_STEPS = 15
-_SMALL_GAIN = 0.05  # nats, of a step
+_SMALL_GAIN, _SMALL_GAIN_A_ROW = 0.05, 4e-4  # nats, of a step
+_A_CORRELATION = 500  # operations
 _MOST_SITES = 32  # of a level, in W, which has an entry for each pair of them
 
 
@@ -155,6 +157,7 @@ class LengthEvidence:
     def at(self, lengths: np.ndarray, log_sd: np.ndarray) -> Evaluation:
         own, rest, prior = self.own, self.rest, self.prior
         x, z = self.sites / lengths, self.points / lengths
+        spend((len(x) + len(z)) * len(z) * (3 * (len(z) + len(rest)) + _A_CORRELATION))
         across, among = matern.Correlation.between(x, z), matern.Correlation.between(z, z)
         whitening = matern.whitening(among.value)
         columns = whitening.loadings(across.value)
@@ -205,7 +208,7 @@ class LengthEvidence:
 
         def stop_when_flat(_: np.ndarray) -> None:
             nonlocal reached
-            if reached - best.cost < _SMALL_GAIN:
+            if reached - best.cost < max(_SMALL_GAIN, _SMALL_GAIN_A_ROW * len(self.rows.weight)):
                 raise StopIteration
             reached = best.cost
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -39,13 +40,24 @@ _FREE_STEPS = 10  # most searches end within so many, and their first swings die
 _LEAST_SWING, _RECOVERY = 0.02, 1.1  # in ln sd; and how fast a scale that no longer swings regains its pace
 _STEP_BUDGET, _FINAL_BUDGET = 1e6, 2e10  # multiplications that the exact Hessian may take
 _WARM_START_FROM, _WARM_START_STEP = 40_000, 16
-_ROUGH = 1e5  # times the tolerances, for a fit that is only a start
+_COSTLY, _ENOUGH_IF_COSTLY = 3e7, 0.02  # where a pass takes so many operations, so few nats are not worth one
+_WIDE = 200  # columns; with fewer, the last digits take only a pass or two
 _FEW_ROWS = 1_000  # among more, outliers can't hide a supple mean from a Gaussian fit
 _SAME_MODE = 1.0  # squared standard errors of the mean, in all directions together
 
 
-def _ignore(_: int) -> None:
-    pass
+class Search(NamedTuple):
+    """How a mode is sought."""
+
+    tolerance: float = 1.0  # multiplies the usual ones, for a fit that is only a start or a candidate
+    enough: float = 0.0  # it also ends once it has fewer nats than this left to gain
+    steps: int = _MAX_ITERATIONS
+    optimizer: str = "newton"
+    report: Report = lambda _: None
+
+
+FULL = Search()
+_FOR_A_START = Search(1e7, enough=0.2)
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,36 +101,20 @@ def marginal_of(problem: Problem, *, integrate: bool = True) -> Marginal:
     return (Marginal if problem.is_gaussian else Variational)(problem, integrate=integrate)
 
 
-def type2(
-    problem: Problem,
-    optimizer: str = "newton",
-    *,
-    tolerance: float = 1.0,
-    report: Report = _ignore,
-    start: Start | None = None,
-    steps: int = _MAX_ITERATIONS,
-) -> Mode:
+def type2(problem: Problem, search: Search = FULL, start: Start | None = None) -> Mode:
     """Return the best of the `modes`."""
-    return modes(problem, optimizer, tolerance=tolerance, report=report, start=start, steps=steps)[0]
+    return modes(problem, search, start)[0]
 
 
-def modes(
-    problem: Problem,
-    optimizer: str = "newton",
-    *,
-    tolerance: float = 1.0,
-    report: Report = _ignore,
-    start: Start | None = None,
-    steps: int = _MAX_ITERATIONS,
-) -> list[Mode]:
+def modes(problem: Problem, search: Search = FULL, start: Start | None = None) -> list[Mode]:
     """Return the distinct modes that the search finds, best first by their evidence. Most problems have one.
 
-    `tolerance` multiplies the usual ones, for a fit that is only a start or a candidate. A given `start`
-    takes the place of the search's own. A mode that has not converged is returned only if none has.
+    A given `start` takes the place of the search's own. A mode that has not converged is returned only if none
+    has.
     """
 
     def descend(marginal: Marginal, start: Start) -> Mode:
-        return _descend(marginal, start, optimizer, tolerance, report, learn=True, steps=steps)
+        return _descend(marginal, start, search, learn=True)
 
     found = [descend(marginal_of(problem), each) for each in ([start] if start else _starts(problem))]
     # Any other problem has set out from each mode of a Gaussian one.
@@ -169,11 +165,11 @@ def _is_same(one: Mode, other: Mode) -> bool:
     )
 
 
-def maximum_likelihood(problem: Problem, optimizer: str = "newton", *, report: Report = _ignore) -> Mode:
+def maximum_likelihood(problem: Problem, search: Search = FULL) -> Mode:
     """The joint mode of w and u, under type-II MAP's scales, so that only the treatment of w differs."""
     learns = problem.w_prior.scale_count or problem.u_prior.scale_count or not problem.is_gaussian
-    start = type2(problem, report=report).start if learns else cold_start(problem)
-    return _descend(marginal_of(problem, integrate=False), start, optimizer, 1.0, report, learn=False)
+    start = type2(problem, Search(report=search.report)).start if learns else cold_start(problem)
+    return _descend(marginal_of(problem, integrate=False), start, search, learn=False)
 
 
 def _is_large(problem: Problem) -> bool:
@@ -183,28 +179,21 @@ def _is_large(problem: Problem) -> bool:
 
 def _starts(problem: Problem) -> list[Start]:
     if _is_large(problem):
-        return [type2(problem.every(_WARM_START_STEP), tolerance=_ROUGH).start]
+        return [type2(problem.every(_WARM_START_STEP), Search(1e5)).start]
     if problem.is_gaussian and problem.mean_first:
-        return [released(problem, type2(problem.with_still_noise(), tolerance=100 * _ROUGH).start)]
+        return [released(problem, type2(problem.with_still_noise(), _FOR_A_START).start)]
     if problem.is_gaussian:
         return [cold_start(problem)]
     # Heavy tails from the outset would write off as outliers whatever the mean had not reached yet.
-    gaussian = modes(as_gaussian(problem), tolerance=100 * _ROUGH)
+    gaussian = modes(as_gaussian(problem), _FOR_A_START)
     return [under_law(problem, each.start) for each in gaussian]
 
 
-def _descend(
-    marginal: Marginal,
-    start: Start,
-    optimizer: str,
-    tolerance: float,
-    report: Report,
-    *,
-    learn: bool,
-    steps: int = _MAX_ITERATIONS,
-) -> Mode:
+def _descend(marginal: Marginal, start: Start, search: Search, *, learn: bool) -> Mode:
     """Alternate a step in the scales with a step in u, until neither moves."""
-    problem, log_sd, tolerance = marginal.problem, start.u_log_sd, max(tolerance, marginal.looseness)
+    problem, log_sd, tolerance = marginal.problem, start.u_log_sd, max(search.tolerance, marginal.looseness)
+    is_wide = marginal.passes.cost > _COSTLY and problem.shared_width > _WIDE
+    enough, steps = max(search.enough, _ENOUGH_IF_COSTLY * is_wide), search.steps
     prior, last_step, pace = problem.u_prior, np.zeros(len(log_sd)), np.ones(len(log_sd))
     last_move, before, is_large = np.zeros(len(start.u)), 0.0, _is_large(problem)
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)
@@ -222,15 +211,14 @@ def _descend(
         decrement = float(whitened @ whitened)
         goal = tolerance * _TOLERANCE * problem.total / 2 if unsettled < tolerance * _SCALE_TOLERANCE else 0
         # Under strong skew the mean creeps along the steep side of the noise, for ever smaller gains.
-        if decrement < goal or decrement + unsettled < _NEGLIGIBLE * min(
-            iteration / marginal.patience - 1, 1
-        ):
+        negligible = max(_NEGLIGIBLE * min(iteration / marginal.patience - 1, 1), 2 * enough)
+        if decrement < goal or decrement + unsettled < negligible:
             return Mode(marginal, point, log_sd, True, iteration)
         if is_large and decrement < _LAST_STEP and decrement**2 < goal * before:  # it falls as fast again
             point = extrapolated(problem, point, log_sd, -factor.colour(whitened), decrement)
             return Mode(marginal, point, log_sd, True, iteration)
         better: Point | None
-        if optimizer == "scg":
+        if search.optimizer == "scg":
             better = _by_scg(marginal, point, log_sd, learn)
         else:
             move = -factor.colour(whitened)
@@ -240,7 +228,7 @@ def _descend(
         if better is None or marginal.inner_steps > _INNER_STEPS * steps:
             break
         point, before = better, decrement
-        report(1)
+        search.report(1)
     # Where the noise has collapsed, rounding error can end the search a negligible way from the mode.
     return Mode(
         marginal,

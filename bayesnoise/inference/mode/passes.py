@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bayesnoise._util.threads import in_threads, slices
+from bayesnoise._util.work import spend
 from bayesnoise.inference.linalg.bordered import Symmetric, with_columns, with_tail
 from bayesnoise.inference.linalg.bordered_factor import factorise
 from bayesnoise.inference.linalg.factor import Factor, IllConditioned
@@ -23,8 +24,9 @@ from .series_chunks import SeriesChunk
 from .skew_chunks import SkewChunk
 from .within_levels import pair_curvature
 
-_CACHE_BYTES = 64e6  # rows that take more than this are rebuilt on every pass
+_CACHE_BYTES = 300e6  # rows that take more than this are rebuilt on every pass
 _SMALL = 5e7  # N(M + K)² below which compiled code is not worth loading, for few rows
+_SHAPED_ROW, _A_CHUNK = 3e3, 1e7  # operations: for the shape of one row, and for Python's share of a chunk
 _NONZEROS_A_CHUNK, _LEAST_CHUNK = 150_000, 5_000
 # Once a block this large has been freed, glibc keeps each chunk's arrays for the next. Otherwise it hands
 # them back to the system, and a fifth of a pass goes on page faults.
@@ -58,6 +60,7 @@ class Passes:
             row_bytes = 12 * nonzeros
         else:
             self._parts, row_bytes = problem.slices(), 8 * problem.shared_width
+        self._last_spread: tuple[Any, Any] = None, None  # both passes at one point ask for the same
         np.empty(_HEAP_BYTES, np.uint8)
         fits = row_bytes * len(problem) <= _CACHE_BYTES
         self._kept = list(in_threads(self._read, self._parts)) if fits else None
@@ -71,9 +74,14 @@ class Passes:
             problem.past or problem.xi
         ):  # their chunks add products of two sets of columns, which need all entries
             return cls(problem, sparse=False)
-        # Nanoseconds a row, as measured: BLAS multiplies some ten times faster than a scattered sum.
-        nonzeros = problem.phi.nonzeros + problem.psi.nonzeros
-        return cls(problem, sparse=0.6 * nonzeros**2 < width**2 / 12 + 8 * width)
+        return cls(problem, sparse=_row_cost(problem, sparse=True) < _row_cost(problem, sparse=False))
+
+    @property
+    def cost(self) -> float:
+        """About how many operations a pass takes."""
+        problem = self.problem
+        a_row = _row_cost(problem, sparse=self.sparse) + (0 if problem.is_gaussian else _SHAPED_ROW)
+        return len(problem) * a_row + _A_CHUNK * len(self._parts)
 
     def quadratic(self, u: np.ndarray, centre: np.ndarray, factor: Factor | None = None) -> Quadratic:
         """The likelihood of w near `centre`, at this u."""
@@ -168,7 +176,10 @@ class Passes:
         self, work: Callable[[Visit], Any], u: np.ndarray, w: np.ndarray, factor: Factor | None
     ) -> Iterator[Any]:
         u, law = self.problem.split(u)
-        u, w, spread = self.psi.inward(u), self.phi.inward(w), factor and self.phi.spread(factor)
+        spend(self.cost)
+        if factor and factor is not self._last_spread[0]:
+            self._last_spread = factor, self.phi.spread(factor)
+        u, w, spread = self.psi.inward(u), self.phi.inward(w), factor and self._last_spread[1]
         return self._map(lambda chunk: work(chunk.visit(w, u, law, spread)))
 
     def _map(self, work: Callable[[Chunk], Any]) -> Iterator[Any]:
@@ -196,6 +207,13 @@ class Passes:
     def _view(self, matrix: Matrix) -> Any:
         view = SparseView(matrix) if self.sparse else DenseView(matrix)
         return GroupedView(view) if self.problem.is_bordered else view
+
+
+def _row_cost(problem: Problem, *, sparse: bool) -> float:
+    """Return the operations that a row takes, as measured: BLAS is some 15 times as fast as a scattered sum."""
+    if sparse:
+        return 12.0 * (problem.phi.nonzeros + problem.psi.nonzeros) ** 2
+    return 0.9 * problem.shared_width**2 + 160 * problem.shared_width
 
 
 def _in_cells(phi: Any, psi: Any) -> Any:

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
+from bayesnoise._util.work import spend
 from bayesnoise.inference.linalg.bordered import Mixing, mixed
 from bayesnoise.inference.linalg.bordered_factor import factorise
 from bayesnoise.inference.linalg.factor import Factor
@@ -15,6 +16,7 @@ from bayesnoise.inference.priors.scale_prior import ScalePrior
 from .optimise import Mode, noise_quadratic
 from .quadratic import evidence_by_scale
 
+_A_CELL = 500  # operations, to make one entry of a column
 _LOG_SDS = np.linspace(-12, 8, 101)
 
 
@@ -62,6 +64,7 @@ class Screen:
         quasi-likelihood.
         """
         columns = mixed(self.mixing, columns)
+        spend(columns.size * (columns.shape[1] + len(self.coefficients) + _A_CELL))
         weighted = columns.T * self.curvature
         shared = self.factor.loadings(weighted @ self.matrix)
         curvatures, directions = np.linalg.eigh(weighted @ columns - shared @ shared.T)

@@ -20,8 +20,10 @@ class SkewChunk(Chunk):
 
     def visit(self, w: np.ndarray, u: np.ndarray, law: Law, spread: Any) -> "SkewVisit":
         """Even a law that is held needs its slopes, since they are those of each row's skew."""
-        tilted = Chunk(self.phi, self.psi, replace(self.observations, tilt=self.xi.times(u)), None)
-        return SkewVisit(**vars(tilted.visit(w, u, replace(law, held=False), spread)), xi=self.xi, law=law)
+        tilted = replace(self, observations=replace(self.observations, tilt=self.xi.times(u)))
+        return SkewVisit(
+            **vars(Chunk.visit(tilted, w, u, replace(law, held=False), spread)), xi=self.xi, law=law
+        )
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

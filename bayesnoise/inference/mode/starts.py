@@ -6,13 +6,15 @@ second.
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from bayesnoise._util.threads import slices
+from bayesnoise._util.work import spend
 from bayesnoise.inference.priors import scale_prior
 from bayesnoise.inference.priors.prior import Prior
-from bayesnoise.inference.problem import Problem
+from bayesnoise.inference.problem import Matrix, Problem
 from bayesnoise.inference.rows.floor import Floor, log_precision
 from bayesnoise.inference.rows.law import Law
 from bayesnoise.inference.rows.likelihood import with_errors
@@ -20,9 +22,12 @@ from bayesnoise.inference.rows.readings import Readings
 from bayesnoise.inference.rows.shapes import NormalShape
 from bayesnoise.inference.rows.target_map import Affine
 
-from .passes import Passes
-from .quadratic import Solution
+from .columns.grouped import GroupedView
+from .columns.views import DenseView
+from .passes import Passes, summed
+from .quadratic import Quadratic, Solution
 
+_ROWS_A_CHUNK = 5_000
 _QUIET_SD = 0.1  # of the noise's terms, as they set out from constant noise
 _LIVELY_SD, _LIVELY_ROWS = 3.0, 100  # likewise, for a start from the other side on so few rows
 _NO_CORRELATION = 0.01  # a ρ that is as good as none, and that every prior allows
@@ -50,6 +55,21 @@ def cold_start(problem: Problem) -> Start:
         u[problem.psi.width :] = problem.law.theta
         u[0] = -np.log(np.average((z - centre) ** 2, weights=problem.counts) or 1.0)
     return Start(u, w, u_prior.starting_log_sd(0.5), w_prior.starting_log_sd(0.5 * np.exp(-u[0] / 2)))
+
+
+def closest_to(
+    matrix: Matrix, predictor: np.ndarray, weights: np.ndarray, prior: Prior, log_sd: np.ndarray
+) -> np.ndarray:
+    """Return the coefficients that best give this predictor under a prior, by weighted least squares."""
+    view: Any = GroupedView(DenseView(matrix)) if matrix.own else DenseView(matrix)
+
+    def sums(rows: slice) -> tuple[Any, np.ndarray]:
+        columns = view.read(rows)
+        return columns.gram(weights[rows]), columns.project(weights[rows] * predictor[rows])
+
+    spend(len(predictor) * matrix.shared_width**2)
+    gram, moment = summed(map(sums, slices(len(predictor), _ROWS_A_CHUNK)))
+    return Quadratic(np.zeros(len(moment)), gram, moment, least_pivot=0).solve(prior, log_sd).mean
 
 
 def released(problem: Problem, still: Start) -> Start:

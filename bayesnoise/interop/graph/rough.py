@@ -19,7 +19,7 @@ from bayesnoise.inference.sampling.pymc_priors import with_stand_ins
 
 from .side import GraphSide
 
-_TOLERANCE = 1e5  # times that of a fit
+_SEARCH = optimise.Search(tolerance=1e5)
 _MAX_LOG_PRECISION = 18.0  # relative to the target's; a collapsed noise would break the Cholesky factor
 _NOISE_INFORMATION = 0.5  # what one Gaussian row says of its log precision
 _SKEW_COLUMN = 0.6  # a row says about as much of its skew as of a log precision with this column
@@ -39,7 +39,7 @@ def rough_likelihood(own: GraphSide) -> Rough:
     with one_blas_thread():
         stated = tuple(each for each in custom_priors(layout) if each.name not in layout.law.values)
         problem = with_stand_ins(problem_of(layout), stated)
-        mode = optimise.type2(problem, tolerance=_TOLERANCE)
+        mode = optimise.type2(problem, _SEARCH)
         w, (u, law) = mode.point.w.mean, problem.split(mode.point.u)
         y, (eta, share) = (
             layout.mean.times(layout.table, w),

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from bayesnoise.inference.linalg.bordered import Bordered, GroupedRows, Partition, each_level
+from bayesnoise.inference.linalg.bordered import Bordered, GroupedRows, Partition
 from bayesnoise.inference.problem import Matrix
 
 from .views import DenseView, SparseView
@@ -88,7 +88,7 @@ class GroupedView(NamedTuple):
         covariance = factor.covariance
         border = covariance.below
         if isinstance(self.shared, SparseView):
-            border = each_level(border, self.matrix.transform.T)
+            border = _times(border, self.matrix.thin_transform.T)
         return self.shared.spread(factor.shared), border, covariance.blocks
 
     def outward(self, sums: Any) -> Any:
@@ -102,4 +102,9 @@ class GroupedView(NamedTuple):
 
     def border(self, sums: np.ndarray) -> np.ndarray:
         """From the first part of `by_level`."""
-        return each_level(sums, self.matrix.transform) if isinstance(self.shared, SparseView) else sums
+        return _times(sums, self.matrix.thin_transform) if isinstance(self.shared, SparseView) else sums
+
+
+def _times(border: np.ndarray, transform: Any) -> np.ndarray:
+    found = border.reshape(len(border) * border.shape[1], border.shape[2]) @ transform
+    return np.ascontiguousarray(found).reshape(*border.shape[:2], transform.shape[1])

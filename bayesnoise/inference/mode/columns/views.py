@@ -21,10 +21,11 @@ class DenseColumns(NamedTuple):
         return x @ self.matrix
 
     def gram(self, weights: np.ndarray) -> np.ndarray:
-        if weights.min() < 0:
-            return self.cross(self, weights)
-        rows = self.matrix * np.sqrt(weights)[:, None]
-        return rows.T @ rows  # BLAS does half the work for this form
+        rows = self.matrix * np.sqrt(np.abs(weights))[:, None]
+        if weights.min() >= 0:
+            return rows.T @ rows  # BLAS does half the work for this form
+        negative = rows[weights < 0]
+        return rows.T @ rows - 2 * (negative.T @ negative)
 
     def cross(self, other: Any, weights: np.ndarray) -> np.ndarray:
         return self.matrix.T @ (other.matrix * weights[:, None])
@@ -127,17 +128,20 @@ class SparseView(NamedTuple):
         return SparseColumns(*self.matrix.sparse(rows), len(self.matrix.transform))
 
     def inward(self, coefficients: np.ndarray) -> np.ndarray:
-        return self.matrix.transform @ coefficients
+        return self.matrix.thin_transform @ coefficients
 
     def spread(self, factor: Factor) -> Any:
-        loadings = factor.loadings(self.matrix.transform)
-        return loadings @ loadings.T
+        transform = self.matrix.thin_transform
+        if isinstance(transform, np.ndarray):
+            loadings = factor.loadings(transform)
+            return loadings @ loadings.T
+        return np.ascontiguousarray(transform @ (transform @ factor.covariance).T)
 
     def outward(self, sums: np.ndarray) -> np.ndarray:
-        return self.matrix.transform.T @ sums
+        return self.matrix.thin_transform.T @ sums
 
     def gram(self, sums: np.ndarray) -> np.ndarray:
-        return self.outward(sums + sums.T - np.diag(sums.diagonal())) @ self.matrix.transform
+        return self.outward(self.outward(sums + sums.T - np.diag(sums.diagonal())).T)
 
 
 def _kernels() -> Any:

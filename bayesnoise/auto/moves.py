@@ -1,0 +1,166 @@
+"""Further terms. Each round screens every candidate at the present fit, which takes no refit. It then fits the
+best for the mean and for the noise, and keeps them if the evidence rises by more than their price.
+"""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bayesnoise.design import limits
+from bayesnoise.design.formula.spec import SIDES, Spec
+from bayesnoise.design.formula.syntax import Input, TermSpec
+from bayesnoise.design.layout.side import Side
+from bayesnoise.design.terms.builder import TermBuilder, Training
+from bayesnoise.inference.mode.screening import Screen
+
+from . import candidates, logs
+from .plan import Plan
+from .trials import Trial, Trials
+
+_MAX_FITS, _MAX_REFUSALS = 12, 3  # the second is of fits in a row that gain too little
+_MAX_LOGS = 5  # inputs whose logs are tried one by one
+_SHORT_TAIL_PRICE = 3.0  # nats, for the log of an input that has no long tail
+_MAX_INPUTS = 8  # that can interact: those with the largest effects
+_MAX_ADDED = 800  # columns, on each side
+_PRICE_A_ROW = (
+    5e-4  # nats. A term that gains less would slow every fit, and change no prediction that matters
+)
+_MOST_AT_ONCE, _PLAIN_GAIN = 3, 10.0  # so many terms join a side in one round, if each gains so many nats
+
+
+class Move(NamedTuple):
+    side: str
+    term: TermSpec
+    price: float  # in nats; it grows with the number of like candidates, so that chance alone adds few
+    gain: float = 0.0  # that screening foresees
+
+    @property
+    def profit(self) -> float:
+        return self.gain - self.price
+
+
+def with_long_tails_logged(trials: Trials, best: Trial, plan: Plan, share: float) -> Trial:
+    """The strongest inputs come first. One with no long tail is tried only if the mean wants detail near zero."""
+    training, screens = trials.training, _screens(best)
+    found = ((each, logs.log_of(each, training)) for each in _ranked_inputs(best, screens)[:_MAX_INPUTS])
+    for each, log in [(each, log) for each, log in found if log][:_MAX_LOGS]:
+        price = 0.0 if logs.has_long_tail(each, training) else _SHORT_TAIL_PRICE
+        if price and _gain(best, "mean", TermSpec("s", (log,)), screens["mean"], training) < price:
+            continue
+        if trials.budget.allows(best.cost, share):
+            trial = trials.fit(logs.with_logs(best.spec, [log], plan.sides), best)
+            best = trial if trial.evidence > best.evidence + price else best
+    return best
+
+
+def with_more_terms(
+    trials: Trials, best: Trial, plan: Plan, counters: list[Input], share: float = 1.0
+) -> Trial:
+    """It stops once it would pass that `share` of the budget."""
+    room = {side: best.layout.side(side).shared_width + _MAX_ADDED for side in plan.sides}
+    offers, refusals = None, 0
+    for _ in range(_MAX_FITS):
+        if refusals >= _MAX_REFUSALS or not trials.budget.allows(best.cost, share):
+            break
+        if offers is None:
+            offers = sorted(_offers(best, trials.training, counters, room), key=lambda move: -move.profit)
+        if not (moves := offers[:1] if refusals else _together(offers)):
+            break
+        trial = trials.fit(_after(best.spec, moves), best)
+        if trial.evidence > best.evidence + sum(move.price for move in moves):
+            best, offers, refusals = trial, None, 0
+        elif trial.mode.struggled:  # so would any larger model
+            break
+        else:
+            offers, refusals = offers[1:] if len(moves) == 1 else offers, refusals + 1
+    return best
+
+
+def strongest_inputs(trial: Trial, most: int = _MAX_INPUTS) -> list[Input]:
+    """Return the inputs with the largest effects on the mean and the noise, the largest first."""
+    return _ranked_inputs(trial, _screens(trial))[:most]
+
+
+def _together(offers: list[Move]) -> list[Move]:
+    """Return the best move of each side, and any that are plainly good and share no input with a better one."""
+    taken: list[Move] = []
+    for move in offers:
+        earlier = [each for each in taken if each.side == move.side]
+        is_apart = all(set(each.term.all_inputs).isdisjoint(move.term.all_inputs) for each in earlier)
+        if not earlier or (is_apart and move.profit > _PLAIN_GAIN and len(earlier) < _MOST_AT_ONCE):
+            taken.append(move)
+    return taken
+
+
+def _screens(trial: Trial) -> dict[str, Screen]:
+    return dict(zip(SIDES, Screen.both(trial.mode), strict=True))
+
+
+def _gain(
+    trial: Trial,
+    name: str,
+    term: TermSpec,
+    screen: Screen,
+    training: Training,
+    room: int = limits.MAX_COLUMNS,
+    *,
+    robust: bool = False,
+) -> float:
+    """What screening foresees from adding a term to a side, which may grow to `room` columns."""
+    built = TermBuilder(training, name, (*trial.spec.terms[name], term), True, {}).terms_of(term)
+    added = Side.assemble(name, tuple(built), trial.spec, 0, 1)
+    if not built or trial.layout.side(name).shared_width + added.width > min(room, limits.MAX_COLUMNS):
+        return -math.inf
+    widest = min(added.blocks, key=lambda block: block.rate)
+    return screen.gain(added.matrix(training.table)[:, 1:], widest.sd_prior, robust=robust)
+
+
+def _offers(trial: Trial, training: Training, counters: list[Input], room: dict[str, int]) -> Iterator[Move]:
+    """Yield the moves that screening expects to pay."""
+    screens = _screens(trial)
+    ranked = _ranked_inputs(trial, screens)
+    new = [
+        *candidates.interactions(ranked[:_MAX_INPUTS], training),
+        *candidates.seasons(ranked[:_MAX_INPUTS], training),
+    ]
+    new += [TermSpec("s", (each,)) for each in counters]
+    for name in room:
+        present, larger = (
+            trial.spec.terms[name],
+            list(candidates.larger_bases(trial.layout.side(name), training)),
+        )
+        used = {each for term in present if term.kind != "missing" for each in term.all_inputs}
+        alone = [candidates.alone(each, training) for each in ranked if each not in used]  # a wide table's
+        for group in (
+            [t for t in new if t.identity not in {each.identity for each in present}],
+            larger,
+            alone,
+        ):
+            for term in group:
+                # Outliers must not bring in a row number. Detail that they add along a real input
+                # thickens the predictive tails, which helps on held-out rows.
+                robust = any(each in counters for each in term.all_inputs)
+                gain = _gain(trial, name, term, screens[name], training, room[name], robust=robust)
+                price = max(1 + 0.5 * math.log(len(group)), _PRICE_A_ROW * len(training.table))
+                if gain > price:
+                    yield Move(name, term, price, gain)
+
+
+def _ranked_inputs(trial: Trial, screens: dict[str, Screen]) -> list[Input]:
+    strength: dict[Input, float] = {}
+    for name, screen in screens.items():
+        side = trial.layout.side(name)
+        for term in dict.fromkeys(
+            each.spec for each in side.terms if each.spec.kind not in ("basis", "missing")
+        ):
+            of_term = screen.strength(side.columns_of(term.label))
+            for each in term.all_inputs:
+                strength[each] = strength.get(each, 0) + of_term
+    return sorted(strength, key=lambda each: -strength[each])
+
+
+def _after(spec: Spec, moves: list[Move]) -> Spec:
+    terms = {move.side: {term.identity: term for term in spec.terms[move.side]} for move in moves}
+    for move in moves:
+        terms[move.side][move.term.identity] = move.term
+    return candidates.with_terms(spec, {side: each.values() for side, each in terms.items()})
