@@ -40,7 +40,7 @@ class Plan:
 def plan_for(
     data: Any, given: Spec, weights: Any, family: str, transform: str | None, bounds: Any, effort: float
 ) -> Plan:
-    """Return the plan of `Model.auto`. `given` has the target, and the columns that say how it was measured."""
+    """Return the plan of `Model.auto`. `given` has the target, and the columns on how it was measured."""
     if isinstance(effort, bool) or not (isinstance(effort, Real) and 0 < float(effort) < math.inf):
         raise ValueError(f"effort is {effort!r}; give a positive number, such as 0.3 for a quicker search.")
     start, notes = additive_spec(data, given, weights)

@@ -98,8 +98,8 @@ def _heap(fit: Fitted) -> Finding | None:
     how = f"in {spec.censored!r}" if spec.censored else "in a column, and name it in censored="
     text = (
         f"{shares} which no shape of the noise can explain. If the target can't pass it, fit with "
-        f"bounds=({bounds}){' and without AR1' * bool(spec.correlation)}. If it is only a limit of measurement, "
-        f"mark them {side!r} {how}."
+        f"bounds=({bounds}){' and without AR1' * bool(spec.correlation)}. If it is only a limit of "
+        f"measurement, mark them {side!r} {how}."
     )
     return Finding("heap", "problem", text)
 

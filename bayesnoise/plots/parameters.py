@@ -67,7 +67,8 @@ def main_parameters(fit: Fitted) -> list[str]:
     names += [name for name in (*scale_names(fit), *spreads(fit), "sigma", *law) if name in priors]
     names += law + single + list(spreads(fit))
     names += [name for name in scale_names(fit) if name not in single_scales]
-    return list(dict.fromkeys(names))
+    reported = measures(fit)  # an offset's coefficient is no parameter
+    return [name for name in dict.fromkeys(names) if name in reported]
 
 
 def chosen(parameters: str | Sequence[str], known: Sequence[str], most: int = MOST_PANELS) -> list[str]:
@@ -157,13 +158,14 @@ def approximation_panel(result: Any, parameters: Sequence[str] | None = None) ->
         raise NotApplicable(
             "The Laplace approximation can't use PyMC priors, so there is none to compare with."
         )
-    labels = [*fit.layout.mean.labels, *fit.layout.noise.labels]
+    labels = _coefficients(fit)
     draws, estimate = _coefficient_draws(fit), _type2_estimate(fit)
     approximate = _coefficient_draws(fit.refit(fit.layout.table, Options.checked("laplace")))
     centre = approximate.mean(axis=1)
     loading = (approximate - centre[:, None]) / np.sqrt(approximate.shape[1])  # L, with covariance LLᵀ
     if parameters is None:
-        pair = _worst_pair(draws, centre, np.linalg.norm(loading, axis=1), fit.layout.noise.terms_width)
+        noise_width = sum(name in fit.layout.noise.labels for name in labels)
+        pair = _worst_pair(draws, centre, np.linalg.norm(loading, axis=1), noise_width)
     else:
         pair = [labels.index(name) for name in chosen(parameters, labels)]
     if len(pair) != 2:
@@ -191,15 +193,23 @@ def approximation_panel(result: Any, parameters: Sequence[str] | None = None) ->
     return draw
 
 
+def _coefficients(fit: Fitted) -> list[str]:
+    """Name the coefficients that the summary has, which are all but those of offsets."""
+    reported = measures(fit)
+    return [name for name in (*fit.layout.mean.labels, *fit.layout.noise.labels) if name in reported]
+
+
 def _coefficient_draws(fit: Fitted) -> np.ndarray:
     """Draw the summary's coefficients, as (coefficients, draws)."""
     named = named_draws(fit, fit.posterior)
-    return np.array([named[name].ravel() for name in (*fit.layout.mean.labels, *fit.layout.noise.labels)])
+    return np.array([named[name].ravel() for name in _coefficients(fit)])
 
 
 def _type2_estimate(fit: Fitted) -> np.ndarray:
     w, u, _ = fit.refit(fit.layout.table, Options.checked("type2")).posterior.centre
-    return np.concatenate([fit.layout.mean.in_user_units(w), fit.layout.noise.in_user_units(u)])
+    mean, noise = fit.layout.mean, fit.layout.noise
+    values = np.concatenate([mean.in_user_units(w), noise.in_user_units(u)])
+    return values[np.isin([*mean.labels, *noise.labels], _coefficients(fit))]
 
 
 def _worst_pair(draws: np.ndarray, centre: np.ndarray, sd: np.ndarray, noise_width: int) -> list[int]:

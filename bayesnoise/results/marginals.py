@@ -4,13 +4,14 @@ They come from a sampler's own draws. Otherwise they are exact wherever the post
 What a method holds at one value has NaN for all but the mean.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
 
 from bayesnoise.design.layout.side import Side
 from bayesnoise.design.terms.level_effects import Baseline
+from bayesnoise.inference.posterior.averaged import AveragedPosterior
 from bayesnoise.inference.posterior.base import Posterior
 from bayesnoise.inference.posterior.gaussian import GaussianPosterior
 from bayesnoise.inference.rows.parameter import Parameter
@@ -42,7 +43,7 @@ def approximate_rows(fit: Fitted, tails: np.ndarray, baseline: Baseline) -> dict
     for side in (layout.mean, layout.noise):
         rows |= _coefficient_rows(side, posterior, tails, baseline)
     if layout.noise.is_constant:
-        rows["sigma"] = _sigma_row(rows[layout.noise.labels[0]])
+        rows["sigma"] = _sigma_row(layout.noise, posterior, rows[layout.noise.labels[0]])
     return rows | law_rows(fit, tails)
 
 
@@ -75,9 +76,16 @@ def _coefficient_rows(
     return {label: Row(*row) for label, row in zip(side.labels, found, strict=True)}
 
 
-def _sigma_row(log_precision: Row) -> Row:
-    moments = _log_normal_moments(-log_precision.mean / 2, log_precision.sd / 2)
-    return Row(*moments, *sigma_of(np.array([log_precision.upper, log_precision.lower])))
+def _sigma_row(noise: Side, posterior: Posterior, log_precision: Row) -> Row:
+    """σ is log-normal within each fit of a mixture, though the whole may be far from that."""
+    ends = sigma_of(np.array([log_precision.upper, log_precision.lower]))
+    if not isinstance(posterior, AveragedPosterior):
+        return Row(*_log_normal_moments(-log_precision.mean / 2, log_precision.sd / 2), *ends)
+    intercept = noise.in_user_units(np.eye(noise.terms_width), offset=False).T[:1]
+    centres, sds = np.hstack([part.linear_moments("noise", intercept) for part in posterior.parts])
+    means, spreads = _log_normal_moments(-(centres + noise.blocks[0].offset) / 2, sds / 2)
+    mean = posterior.weights @ means
+    return Row(mean, np.sqrt(posterior.weights @ (spreads**2 + (means - mean) ** 2)), *ends)
 
 
 def _of_gaussian_theta(parameter: Parameter, centre: float, sd: float, tails: np.ndarray) -> Row:
@@ -91,7 +99,7 @@ def _of_gaussian_theta(parameter: Parameter, centre: float, sd: float, tails: np
     return Row(parameter.least + mean, spread, *(parameter.least + np.exp(ends)))
 
 
-def _log_normal_moments(centre: float, sd: float) -> tuple[float, float]:
+def _log_normal_moments(centre: Any, sd: Any) -> tuple[Any, Any]:
     """Find the mean and the sd of exp(x), for a Gaussian x."""
     mean = np.exp(centre + np.nan_to_num(sd) ** 2 / 2)
     return mean, mean * np.sqrt(np.expm1(sd**2))

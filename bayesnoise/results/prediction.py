@@ -132,7 +132,8 @@ class Prediction:
         if count := int(np.sum((readings.values < bounds.lower) | (readings.values > bounds.upper))):
             warn(
                 [
-                    f"{count:,} of {len(self):,} targets lie beyond the model's bounds, and are scored as at them."
+                    f"{count:,} of {len(self):,} targets lie beyond the model's bounds, and are scored as at "
+                    "them."
                 ]
             )
         found, rough = self._map(lambda rows: rows.mixture.log_density(readings.take(rows.positions)), 2)

@@ -48,7 +48,11 @@ def test_every_prediction_is_of_the_clipped_target(options, method):
     assert np.nanmin(answers) == 0
     assert np.nanmax(answers) == 2
     assert (np.abs(found.mean - sample.mean(axis=0)) < 4 * stats.sem(sample) + 0.003).all()
-    assert_allclose(found.variance, sample.var(axis=0), rtol=0.1)
+    squares, grid = (sample - sample.mean(axis=0)) ** 2, np.linspace(0, 2 - 1e-9, 101)
+    assert (np.abs(found.variance - squares.mean(axis=0)) < 4 * stats.sem(squares) + 1e-4).all()
+    above = 1 - np.transpose([found.cdf(t) for t in grid])
+    mean, square = integrate.simpson([above, 2 * grid * above], x=grid)
+    assert_allclose(found.variance, square - mean**2, rtol=0.05)
     assert_allclose(np.exp(found.log_density(0)), np.mean(sample == 0, axis=0), atol=0.012)
     expected = np.mean(np.abs(sample - 0.5) - np.abs(sample - sample[::-1]) / 2, axis=0)
     assert_allclose(found.crps(0.5), expected, atol=0.01)

@@ -12,11 +12,11 @@ MODEL = bn.Model("y ~ s(x)", "1", family="skew_t", skew="s(x)")
 ENDS = pd.DataFrame({"x": [0.1, 0.9]})
 
 
-def reversing(n, seed=0, size=1.2):
-    """The log of the upper scale over the lower runs from −size to size."""
+def reversing(n, seed=0, size=1.2, along=lambda x: x - 0.5):
+    """By default, the log of the upper scale over the lower runs from −size to size."""
     rng = np.random.default_rng(seed)
     x = rng.uniform(size=n)
-    upper = np.exp(size * (x - 0.5))
+    upper = np.exp(size * along(x))
     is_above = rng.uniform(size=n) < upper**2 / (1 + upper**2)
     return pd.DataFrame(
         {"x": x, "y": np.sin(3 * x) + np.abs(rng.normal(size=n)) * np.where(is_above, upper, -1 / upper)}
@@ -25,9 +25,11 @@ def reversing(n, seed=0, size=1.2):
 
 @pytest.mark.parametrize("method", ["ml", "type2", "laplace"])
 def test_each_tail_holds_its_share_at_both_ends(method):
-    fit, test = MODEL.fit(reversing(4000), method), reversing(20_000, 1)
-    z = fit.predict(test).z_score(test.y)
-    shares = [np.mean(side * z[half] > 2) for side in (-1, 1) for half in (test.x < 0.3, test.x > 0.7)]
+    fit, x = MODEL.fit(reversing(4000), method), np.r_[0:0.3:50j, 0.7:1:50j]
+    lower, upper = (each - np.sin(3 * x) for each in fit.predict({"x": x}).interval(1 - 2 * 0.0228))
+    scale = np.exp(1.2 * (x - 0.5))
+    tails = stats.norm.cdf(lower * scale), scale**2 * stats.norm.sf(upper / scale)
+    shares = np.reshape(2 * np.array(tails) / (1 + scale**2), (4, 50)).mean(axis=1)
     assert fit.converged
     assert_allclose(shares, 0.0228, atol=0.008)
 
@@ -58,7 +60,8 @@ def test_diagnose_advises_it_and_auto_finds_it_only_where_it_is():
 
 
 def test_a_factors_levels_sum_to_zero_and_take_a_prior():
-    data = reversing(1500).assign(arm=lambda d: np.where(d.x > 0.7, "late", "early"))
+    data = reversing(1500, size=0.6, along=lambda x: (x > 0.7) - 0.5)
+    data["arm"] = np.where(data.x > 0.7, "late", "early")
     summary = (
         bn.Model("y ~ s(x)", "1", family="skew_t", skew="arm", priors={"skew.arm.sd": bn.Normal(0, 1)})
         .fit(data)

@@ -1,8 +1,8 @@
 """A target that is known only to lie between two columns.
 
-A table keeps such a target as a finite value and a reach, so that all else can take it for a number. The reach
-is 0 for an exact target, half the width of an interval about its middle, ∞ for a target that is at least
-its value, and −∞ for one that is at most that.
+A table keeps such a target as a finite value and a reach, so that all else can take it for a number. The
+reach is 0 for an exact target, half the width of an interval about its middle, ∞ for a target that is at
+least its value, and −∞ for one that is at most that.
 """
 
 import numpy as np

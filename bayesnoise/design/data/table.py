@@ -162,7 +162,7 @@ def learn_table(
 
 
 def _with_fill(column: Column, table: Table) -> Column:
-    """A number is filled with its median, and a factor with its most common level. A grouping gains a level."""
+    """Fill a number with its median and a factor with its commonest level. A grouping gains a level."""
     if column.kind == "matrix":
         raise ValueError(f"missing() can't take the matrix {column.name!r}; fill its missing cells first.")
     if column.is_open:

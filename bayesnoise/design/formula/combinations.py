@@ -41,8 +41,8 @@ def _check_columns(spec: "Spec") -> None:
 def _check_transform(spec: "Spec") -> None:
     if spec.transform and spec.errors:
         raise ValueError(
-            f"errors= can't take transform={spec.transform!r}, since the errors are in the target's own units. "
-            "Transform the column and its errors yourself, or drop the transform."
+            f"errors= can't take transform={spec.transform!r}, since the errors are in the target's own "
+            "units. Transform the column and its errors yourself, or drop the transform."
         )
     if spec.transform == "power" and any(term.kind == "offset" for term in spec.terms["mean"]):
         raise ValueError(

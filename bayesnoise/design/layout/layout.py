@@ -204,7 +204,7 @@ class Layout:
         return replace(self, level_sites=found)
 
     def with_donors(self) -> "Layout":
-        """For a fit that takes missing inputs: keep a few of its rows. A series can't do without its columns."""
+        """Keep a few rows, if the fit takes missing inputs. The columns of a series can't be missing."""
         if not (self.spec.fills_gaps or self.spec.filled):
             return self
         needed = kinds_of(self.spec.correlation) if self.spec.correlation else {}

@@ -109,7 +109,7 @@ def check_informative(spec: Spec, table: Table) -> None:
 
 
 def _unit_of_what_is_left(spec: Spec, table: Table, target_map: TargetMap) -> float:
-    """Return the spread that the terms have to explain, in z: that beyond any offset, and at least an error."""
+    """Return the spread in z that any offset leaves, or the median stated error if that is larger."""
     unit = 1.0
     if offsets := [table.of(term.inputs[0]) for term in spec.terms["mean"] if term.kind == "offset"]:
         z = target_map.forward(table.values[spec.target])[0]

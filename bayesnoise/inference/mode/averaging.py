@@ -48,7 +48,8 @@ def averaged(modes: Sequence[Mode]) -> Posterior:
     """Return the posterior about these modes, the best first. It is one Gaussian where that is enough."""
     best, problem = modes[0], modes[0].marginal.problem
     central = gaussian_at(best, averages_w=True, averages_u=True)
-    if not (problem.w_prior.scale_count or problem.u_prior.scale_count or problem.law.learnt):
+    has_scales = problem.w_prior.scale_count or problem.u_prior.scale_count
+    if not (has_scales or problem.law.learnt or np.any(problem.stated)):
         return central
     profiles = profile_scales(best)
     central = replace(central, scale_spread=profiles.spread)

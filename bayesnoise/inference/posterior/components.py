@@ -77,7 +77,8 @@ class Components:
     ) -> np.ndarray:
         """In normal scores the cdf is nearly straight, so secant steps settle most rows.
 
-        `cdf` is a quicker way to the probability below x in each of some rows, where x is z under the median law.
+        `cdf` is a quicker way to the probability below x in each of some rows. There x is z under the median
+        law.
         """
         typical = self.law.arranged(lambda values: np.median(values, axis=-1))
         central, score, count = typical.target_map, special.ndtri(q), len(self.location)

@@ -45,7 +45,7 @@ def crps(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None = None) ->
 
 
 def _of_clipped(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None) -> np.ndarray:
-    """Return the integral between the bounds. Beyond them the cdf is 0 or 1, so a target there adds its gap."""
+    """Integrate between the bounds. Beyond them the cdf is 0 or 1, so a target there adds its gap."""
     bounds, unclipped = mixture.law.bounds, mixture.within(Bounds())
     sides, inside = np.zeros(len(t)) if censored is None else censored, bounds.clip(t)
     found = crps(unclipped, inside, sides) + np.abs(t - inside) * (sides * (t - inside) >= 0)

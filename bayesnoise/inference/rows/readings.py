@@ -27,9 +27,9 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """Each target lies from `lower` to `upper`, and either may be infinite. Where they differ, it is censored.
+    """Each target lies from `lower` to `upper`, which may be infinite. Where they differ, it is censored.
 
-    `values` holds the exact targets. For a censored row it has a finite stand-in, for starting points and plots.
+    `values` holds the exact targets. A censored row has a finite stand-in, for starting points and plots.
     """
 
     values: np.ndarray

@@ -156,8 +156,8 @@ def _checked(own: GraphSide, prior: Any) -> Any:
         return None
     if own.side.offsets:
         raise ValueError(
-            f"{own.letter}_prior would free the coefficient of {own.side.offsets[0].spec.label}; give the other "
-            "terms their priors in Model(priors=)."
+            f"{own.letter}_prior would free the coefficient of {own.side.offsets[0].spec.label}; give the "
+            "other terms their priors in Model(priors=)."
         )
     if isinstance(prior, Normal):
         prior = pm.Normal.dist(np.float64(prior.mean), np.float64(prior.sd))

@@ -44,9 +44,9 @@ def pymc_target(
 ) -> Any:
     """Add the observed `t`, in the units of the data, to the PyMC model whose `with` block is open.
 
-    Each row counts by its weight, pays for noise below the design's floor, and has any stated error. Under `AR1` each row is taken
-    given the one before it, the innovations have the noise's shape, and `rho` is added. The model also gets
-    a record of its likelihood, for `from_draws`.
+    Each row counts by its weight, pays for noise below the design's floor, and has any stated error. Under
+    `AR1` each row is taken given the one before it, the innovations have the noise's shape, and `rho` is
+    added. The model also gets a record of its likelihood, for `from_draws`.
 
     Args:
         design: From `Model.design`.

@@ -94,6 +94,10 @@ def _variables(fit: Fitted, drawn: SampledPosterior) -> dict[str, Variable]:
     values["coefficient"] = Variable(np.concatenate([of_w, of_u], axis=2), "parameter", labels)
     if layout.noise.is_constant:
         values["sigma"] = Variable(sigma_of(of_u[..., 0]))
+    if "sigma" in layout.priors and layout.spec.errors:  # the PyMC models make u of these two
+        values.setdefault("sigma", Variable(layout.scale * sigma_of(drawn.u[..., 0])))
+        if layout.noise.width > 1:
+            values["u_rest"] = Variable(drawn.u[..., 1:], "u_dim_rest", layout.noise.all_labels[1:])
     for name, (group, effects) in effects_by_level(fit, drawn.w, drawn.u).items():
         values[name] = Variable(effects, ":".join(group.by), list(group.labels), is_grouping=True)
     return values

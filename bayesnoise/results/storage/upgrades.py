@@ -51,7 +51,7 @@ def _without_underscores(node: Node) -> Node:
 
 
 def _from_format_2(fit: Node) -> Node:
-    """Under heavy tails, `Design.t` had other units than the coefficients. Stated errors were not in the spec."""
+    """Under heavy tails, `Design.t` had units of its own. Stated errors were not in the spec."""
     design = fit["design"]
     design = design.without("errors").having(spec=design["spec"].having(errors=design.fields.get("errors")))
     target_map = design["law"]["target_map"]

@@ -91,7 +91,7 @@ class Shape(ABC):
             return np.where(lost, self.log_density(e) - np.log(np.abs(self.slope(e))), np.log(tail))
 
     def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
-        """Return the log of the probability between two ends, from the nearer tail. Either may be infinite."""
+        """Return the log probability between two ends, from the nearer tail. Either may be infinite."""
         is_above = lower > -upper
         side, near, far = (
             2.0 * is_above - 1,
@@ -107,7 +107,7 @@ class Shape(ABC):
     def clipped_quadrature(
         self, lower: np.ndarray, upper: np.ndarray
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yield nodes and weights for averages over e that is clipped at these ends, which may be infinite."""
+        """Yield nodes and weights for averages over e, clipped at these ends, which may be infinite."""
         for end, side in (lower, -1), (upper, 1):
             if np.isfinite(end).any():
                 yield np.clip(end, -self.furthest, self.furthest), self.tail(end, side)
