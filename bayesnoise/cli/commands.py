@@ -66,8 +66,8 @@ def compare(arguments: Namespace) -> None:
         rows = {"data": f"{len(result.scores):,} rows of {arguments.file or 'mcycle'}, {how}"}
         *earlier, last = map(_described, models.values())
         heading = "\n\n".join(map(_fields, [*earlier, last | rows]))
-        paragraphs = [textwrap.fill(each, 100) for each in (_KEY, result.verdict)]
-        print(heading, _grid(result.table), *paragraphs, sep="\n\n")
+        verdict = "\n".join(textwrap.fill(line, 100) for line in result.verdict.splitlines())
+        print(heading, _grid(result.table), textwrap.fill(_KEY, 100), verdict, sep="\n\n")
     print(f"\nWrote {table} and {page}")
 
 

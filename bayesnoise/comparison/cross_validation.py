@@ -152,7 +152,7 @@ def compare(
         pd.DataFrame(variances, layouts[0].index),
         {name: Fit(each.fit) for name, each in whole.items() if each.fit},
         pd.DataFrame({name: each.log_density for name, each in scores.items()}, rows.index),
-        " ".join(texts(said)),
+        "\n".join(texts(said)),
         (*unsaid, *rough),
         truth,
         {name: value for name, value in settings.items() if value is not None},

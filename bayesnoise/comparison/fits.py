@@ -175,7 +175,7 @@ def compare_fits(
         pd.DataFrame({name: each.scores.log_density for name, each in found.items()}, rows.index),
         pd.DataFrame({name: each.khat for name, each in found.items() if each.khat is not None}, rows.index),
         {name: Fit(each) for name, each in own.items()},
-        " ".join(texts(said)),
+        "\n".join(texts(said)),
         tuple(notes),
         {"max_refits": max_refits, "seed": seed},
         (*said, *as_warnings("comparison", unsaid)),

@@ -66,10 +66,13 @@ def verdict(
         return Verdict(None, problems)
     level = [each for each in ranked if each.reading in ("negligible", "slight", "chance")]
     choice = min(level, key=lambda each: (each.name in doubts, costs.get(each.name, Cost())))
-    advice, *reasons = _advice(ranked, level, choice, of_methods=table.index.name == "method")
+    advice = _advice(ranked, level, choice, of_methods=table.index.name == "method")
+    is_tie = len(level) > 2  # then the advice speaks for all those entries, and the table has their gaps
+    reasons = [f"{spoken(ranked[0].name)} scores highest, with {_score(ranked[0])}."] * (len(level) == 2)
     reasons += [
         f"{spoken(each.name)} trails by {each.gap:.2g} ± {each.error:.2g}, {_READINGS[each.reading]}."
         for each in ranked[1:]
+        if not (is_tie and each in level)
     ]
     notes = [Finding("advice", "note", advice), *(Finding("ranking", "note", each) for each in reasons)]
     return Verdict(choice.name, notes + problems)
@@ -94,9 +97,8 @@ def noise_differences(variances: Mapping[Name, np.ndarray], choice: Name, layout
         text = f"The estimates of the noise's sd agree to within {_SAME_NOISE - 1:.0%} at every row."
     else:
         text = (
-            f"The estimates of the noise differ most at {_place(layout, row)}, where the sd of "
-            f"{spoken(name)} is {np.exp(logs[name][row]):.3g} times that of {spoken(choice)}. At the "
-            f"median row those two differ by {np.expm1(np.median(sizes)):.0%}."
+            f"The noise differs most at {_place(layout, row)}, where the sd of "
+            f"{spoken(name)} is {np.exp(logs[name][row]):.3g} times that of {spoken(choice)}."
         )
     return [Finding("noise", "note", text)]
 
@@ -120,17 +122,15 @@ def _standings(table: pd.DataFrame, reach: float) -> list[Standing]:
     return found
 
 
-def _advice(
-    ranked: list[Standing], level: list[Standing], choice: Standing, *, of_methods: bool
-) -> list[str]:
+def _advice(ranked: list[Standing], level: list[Standing], choice: Standing, *, of_methods: bool) -> str:
     best, use = ranked[0], choice.name if of_methods else spoken(choice.name)
-    score = f"a log density of {best.score:.4g} a row"
+    score = _score(best)
     if len(ranked) == 1:
-        return [f"{spoken(best.name)} has {score}."]
+        return f"{spoken(best.name)} has {score}."
     if all(each.reading == "clear" for each in ranked[1:]):
-        return [f"{spoken(best.name)} predicts held-out rows best, with {score}; use {use}."]
+        return f"{spoken(best.name)} predicts held-out rows best, with {score}; use {use}."
     if len(level) == 1:
-        return [f"{spoken(best.name)} scores highest, with {score}, and is the safest; use {use}."]
+        return f"{spoken(best.name)} scores highest, with {score}, and is the safest; use {use}."
     # The claim covers every entry that it names, so the least settled of their gaps words it.
     readings = {each.reading for each in level}
     if "chance" in readings:
@@ -139,10 +139,11 @@ def _advice(
         difference = "that is likely to matter" if "slight" in readings else "worth having"
     *others, last = (spoken(each.name) for each in level)
     among = "" if len(level) == len(ranked) else f" between {', '.join(others)} and {last}"
-    return [
-        f"No difference {difference}{among}; use {use}.",
-        f"{spoken(best.name)} scores highest, with {score}.",
-    ]
+    return f"No difference {difference}{among}; use {use}."
+
+
+def _score(entry: Standing) -> str:
+    return f"a log density of {entry.score:.4g} a row"
 
 
 def _failure(score: float) -> str:

@@ -51,6 +51,16 @@ def test_the_advice_claims_no_more_than_the_least_settled_gap_that_it_covers():
     assert "worth having between 'a' and 'b';" in advice(a=(0, 0), b=(0.001, 0.001), c=(0.5, 0.1))
 
 
+def test_a_tie_of_many_takes_one_sentence_and_only_the_others_get_their_own():
+    gaps = {"a": (0, 0), "b": (0.001, 0.002), "c": (0.013, 0.015), "d": (0.5, 0.1)}
+    lines = {name: (-4 - gap, -gap, error, -9) for name, (gap, error) in gaps.items()}
+    table = pd.DataFrame(lines, index=["log_density", "diff", "diff_se", "worst"]).T
+    assert [each.text for each in verdict(table, 2, {"c": Cost(1)}, {}).findings] == [
+        "No difference that these rows can show between 'a', 'b' and 'c'; use 'c'.",
+        "'d' trails by 0.5 ± 0.1, a clear gap.",
+    ]
+
+
 def test_a_doubted_score_is_not_advised():
     assert "use 'dear'" in said([0.001] * 100, doubts={"cheap": "it is stuck"})
 
