@@ -35,31 +35,37 @@ validation:
 
 nav:
   - index.md
-  - Guide:
-      - formulas.md
-      - summary.md
-      - methods.md
-      - priors.md
+  - Tutorials:
+      - first-fit.md
+  - How-to:
       - shapes.md
+      - bounds.md
+      - measurements.md
+      - assay.md
       - groups.md
       - series.md
       - surfaces.md
       - detail.md
-      - models.md
-      - comparing.md
+      - tables.md
       - diagnostics.md
-      - plots.md
+      - comparing.md
+      - priors.md
       - scikit-learn.md
       - parallel.md
+      - models.md
       - migrating.md
   - Reference:
+      - formulas.md
+      - methods.md
+      - summary.md
+      - plots.md
       - command-line.md
       - files.md
       - saving.md
       - limits.md
       - api.md
-  - Background:
+  - Explanation:
       - method.md
       - accuracy.md
       - performance.md
-      - contributing.md
+  - contributing.md

@@ -24,6 +24,14 @@ def test_the_readmes_example_prints_what_it_shows(tmp_path):
     assert run(BLOCK.search(text)[1], tmp_path).stdout.split() == shown.split()
 
 
+def test_each_picture_is_shown_and_comes_from_a_pages_code():
+    text = "\n".join(page.read_text(encoding="utf-8") for page in PAGES)
+    saved = set(re.findall(r'"([\w-]+)\.(?:png|html)"', "\n".join(BLOCK.findall(text))))
+    shown = set(re.findall(r"images/([\w-]+)\.png\)", text))
+    assert shown == {path.stem for path in ROOT.glob("docs/images/*.png")}
+    assert shown <= saved
+
+
 @pytest.mark.release
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if BLOCK.search(p.read_text("utf-8"))], ids=lambda p: p.name
