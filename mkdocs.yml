@@ -6,7 +6,7 @@ hooks: [docs/hooks.py]
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections]
+  features: [content.code.copy, navigation.sections, toc.integrate]
 
 markdown_extensions:
   - pymdownx.highlight
@@ -34,7 +34,7 @@ validation:
   unrecognized_links: warn
 
 nav:
-  - index.md
+  - Overview: index.md
   - Tutorials:
       - first-fit.md
   - How-to:
