@@ -9,6 +9,7 @@ as `laplace@7b7da3f` and so on. The tables then give the gain of `laplace` over 
 """
 
 import argparse
+import inspect
 import math
 import os
 import shutil
@@ -70,7 +71,9 @@ def prediction_scores(prediction: Any, t: pd.Series) -> RowScores:
 def _bayesnoise(method: str, train: pd.DataFrame, test: pd.DataFrame, target: str) -> RowScores:
     import bayesnoise as bn
 
-    fit = bn.Model.auto(train, target=target).fit(train, method=method, seed=0, progress=False)
+    # The chance of a heap at a bound is no density, and the peers give densities. An older --source finds no bounds.
+    open_ended = {"bounds": None} if "bounds" in inspect.signature(bn.Model.auto).parameters else {}
+    fit = bn.Model.auto(train, target=target, **open_ended).fit(train, method=method, seed=0, progress=False)
     return prediction_scores(fit.predict(test), test[target])
 
 

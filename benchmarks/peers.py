@@ -53,7 +53,7 @@ def in_python(model: str, train: pd.DataFrame, test: pd.DataFrame, target: str) 
     return log_density - logged * y[n:], cdf
 
 
-def _ngboost(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def boosted_by_ngboost(x: np.ndarray, y: np.ndarray, new: np.ndarray, rate: float = 0.03) -> tuple[np.ndarray, np.ndarray]:
     """Its default trees, stopped early on a fifth of the rows."""
     from ngboost import NGBRegressor
     from ngboost.learners import default_tree_learner
@@ -62,7 +62,7 @@ def _ngboost(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> tuple[np.ndarray,
 
     x_fit, x_stop, y_fit, y_stop = train_test_split(x, y, test_size=0.2, random_state=0)
     tree = clone(default_tree_learner).set_params(random_state=0)
-    model = NGBRegressor(Base=tree, n_estimators=1_000, learning_rate=0.03, random_state=0, verbose=False)
+    model = NGBRegressor(Base=tree, n_estimators=1_000, learning_rate=rate, random_state=0, verbose=False)
     model.fit(x_fit, y_fit, X_val=x_stop, Y_val=y_stop, early_stopping_rounds=30)
     predicted = model.pred_dist(new, max_iter=model.best_val_loss_itr + 1)
     return predicted.loc, predicted.scale
@@ -78,7 +78,7 @@ def _hetgpy(x: np.ndarray, y: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, 
     return found["mean"], np.sqrt(found["sd2"] + found["nugs"])
 
 
-IN_PYTHON = {"ngboost": _ngboost, "hetgpy": _hetgpy}
+IN_PYTHON = {"ngboost": boosted_by_ngboost, "hetgpy": _hetgpy}
 
 
 def rscript() -> str:

@@ -1,6 +1,6 @@
 """A count of the work that is done, in operations. Unlike seconds, it is the same on every machine.
 
-An operation is one multiplication in a large matrix product. Other work counts by how long it takes beside that.
+An operation is one multiplication in a large matrix product. Other work counts by its time beside that.
 """
 
 from collections.abc import Callable, Iterator

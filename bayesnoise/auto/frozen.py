@@ -1,7 +1,7 @@
 """A Gaussian problem that stands in for a costly one while its terms are chosen.
 
-The target is put through the transform as it has been learnt so far, and outliers are pulled in. A fit to that
-takes a third of the time. The law is freed again at the end.
+The target is put through the transform as it has been learnt so far, and outliers are pulled in. A fit to
+that takes a third of the time. The law is freed again at the end.
 """
 
 from dataclasses import replace
@@ -10,6 +10,7 @@ import numpy as np
 
 from bayesnoise.design.terms.builder import Training
 
+from .residuals import with_law_of
 from .trials import Trial, Trials
 
 _COSTLY = 1e7  # rows × columns²
@@ -41,7 +42,5 @@ def frozen(trials: Trials, trial: Trial) -> tuple[Trials, Trial]:
 
 def thawed(trials: Trials, like: Trial, found: Trial) -> Trial:
     """Return the terms that were found for the stand-in, under the law of `like`."""
-    spec = replace(
-        found.spec, family=like.spec.family, transform=like.spec.transform, bounds=like.spec.bounds
-    )
+    spec = with_law_of(found.spec, like.spec)
     return like if spec == like.spec else trials.fit(spec, found, law=like.mode.law)

@@ -1,6 +1,7 @@
 """The choice of the noise's family and the target's transform, by the evidence."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def best_law(trials: Trials, best: Trial, plan: Plan) -> Trial:
     for each in _FAMILIES if family else ():
         needless = each == "normal" and best.mode.law.values.get("nu", _HEAVY) < _HEAVY
         if each != before.spec.family and not needless:
-            best = max(best, trials.fit(replace(best.spec, family=each), best), key=_worth)
+            best = max(best, trials.fit(replace(best.spec, family=each), best), key=partial(_worth, trials))
     return _best_transform(trials, best) if transform and best is not before else best
 
 
@@ -56,8 +57,9 @@ def _best_transform(trials: Trials, best: Trial) -> Trial:
         if abs(best.mode.law.values["exponent"] - 1) > _CLEAR * error:
             return best
     other = replace(best.spec, transform=None if best.spec.transform else "power")
-    return max(best, trials.fit(other, best), key=_worth)
+    return max(best, trials.fit(other, best), key=partial(_worth, trials))
 
 
-def _worth(trial: Trial) -> float:
-    return trial.evidence - _PRICE * (not trial.layout.law.is_plain)
+def _worth(trials: Trials, trial: Trial) -> float:
+    is_rich, is_skewed = not trial.layout.law.is_plain, trial.spec.family == "skew_t"
+    return trial.evidence - _PRICE * is_rich - trials.price_of_law * (is_rich + is_skewed)

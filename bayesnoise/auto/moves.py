@@ -1,5 +1,7 @@
-"""Further terms. Each round screens every candidate at the present fit, which takes no refit. It then fits the
-best for the mean and for the noise, and keeps them if the evidence rises by more than their price.
+"""Further terms.
+
+Each round screens every candidate at the present fit, which takes no refit. It then fits the best for the
+mean and for the noise, and keeps them if the evidence rises by more than their price.
 """
 
 import math
@@ -14,6 +16,7 @@ from bayesnoise.design.terms.builder import TermBuilder, Training
 from bayesnoise.inference.mode.screening import Screen
 
 from . import candidates, logs
+from .budget import Budget
 from .plan import Plan
 from .trials import Trial, Trials
 
@@ -22,9 +25,7 @@ _MAX_LOGS = 5  # inputs whose logs are tried one by one
 _SHORT_TAIL_PRICE = 3.0  # nats, for the log of an input that has no long tail
 _MAX_INPUTS = 8  # that can interact: those with the largest effects
 _MAX_ADDED = 800  # columns, on each side
-_PRICE_A_ROW = (
-    5e-4  # nats. A term that gains less would slow every fit, and change no prediction that matters
-)
+_PRICE_A_ROW = 5e-4  # nats. A term that gains less would slow every fit, and hardly change a prediction
 _MOST_AT_ONCE, _PLAIN_GAIN = 3, 10.0  # so many terms join a side in one round, if each gains so many nats
 
 
@@ -32,7 +33,8 @@ class Move(NamedTuple):
     side: str
     term: TermSpec
     price: float  # in nats; it grows with the number of like candidates, so that chance alone adds few
-    gain: float = 0.0  # that screening foresees
+    gain: float  # that screening foresees
+    columns: int
 
     @property
     def profit(self) -> float:
@@ -40,12 +42,12 @@ class Move(NamedTuple):
 
 
 def with_long_tails_logged(trials: Trials, best: Trial, plan: Plan, share: float) -> Trial:
-    """The strongest inputs come first. One with no long tail is tried only if the mean wants detail near zero."""
+    """Try the strongest inputs first. One with no long tail is tried if the mean wants detail near zero."""
     training, screens = trials.training, _screens(best)
     found = ((each, logs.log_of(each, training)) for each in _ranked_inputs(best, screens)[:_MAX_INPUTS])
     for each, log in [(each, log) for each, log in found if log][:_MAX_LOGS]:
         price = 0.0 if logs.has_long_tail(each, training) else _SHORT_TAIL_PRICE
-        if price and _gain(best, "mean", TermSpec("s", (log,)), screens["mean"], training) < price:
+        if price and _gain(best, "mean", TermSpec("s", (log,)), screens["mean"], training)[0] < price:
             continue
         if trials.budget.allows(best.cost, share):
             trial = trials.fit(logs.with_logs(best.spec, [log], plan.sides), best)
@@ -60,11 +62,13 @@ def with_more_terms(
     room = {side: best.layout.side(side).shared_width + _MAX_ADDED for side in plan.sides}
     offers, refusals = None, 0
     for _ in range(_MAX_FITS):
-        if refusals >= _MAX_REFUSALS or not trials.budget.allows(best.cost, share):
+        if refusals >= _MAX_REFUSALS or _spare(best, trials.budget) <= 0 or not trials.budget.allows(best.cost, share):
             break
         if offers is None:
-            offers = sorted(_offers(best, trials.training, counters, room), key=lambda move: -move.profit)
-        if not (moves := offers[:1] if refusals else _together(offers)):
+            most = min(best.columns_for(trials.budget.left(share)), _spare(best, trials.budget))
+            within = {side: min(room[side], best.layout.side(side).shared_width + most) for side in room}
+            offers = sorted(_offers(best, trials.training, counters, within), key=lambda move: -move.profit)
+        if not (moves := offers[:1] if refusals else _together(offers, _spare(best, trials.budget))):
             break
         trial = trials.fit(_after(best.spec, moves), best)
         if trial.evidence > best.evidence + sum(move.price for move in moves):
@@ -81,12 +85,18 @@ def strongest_inputs(trial: Trial, most: int = _MAX_INPUTS) -> list[Input]:
     return _ranked_inputs(trial, _screens(trial))[:most]
 
 
-def _together(offers: list[Move]) -> list[Move]:
-    """Return the best move of each side, and any that are plainly good and share no input with a better one."""
+def _spare(trial: Trial, budget: Budget) -> int:
+    return budget.widest - trial.layout.shared_width
+
+
+def _together(offers: list[Move], columns: int) -> list[Move]:
+    """Return each side's best move, and any that are plainly good and share no input with a better one."""
     taken: list[Move] = []
     for move in offers:
         earlier = [each for each in taken if each.side == move.side]
         is_apart = all(set(each.term.all_inputs).isdisjoint(move.term.all_inputs) for each in earlier)
+        if taken and sum(each.columns for each in (*taken, move)) > columns:
+            continue
         if not earlier or (is_apart and move.profit > _PLAIN_GAIN and len(earlier) < _MOST_AT_ONCE):
             taken.append(move)
     return taken
@@ -105,14 +115,14 @@ def _gain(
     room: int = limits.MAX_COLUMNS,
     *,
     robust: bool = False,
-) -> float:
-    """What screening foresees from adding a term to a side, which may grow to `room` columns."""
+) -> tuple[float, int]:
+    """Return the gain that screening foresees from a term, and its columns. The side may grow to `room`."""
     built = TermBuilder(training, name, (*trial.spec.terms[name], term), True, {}).terms_of(term)
     added = Side.assemble(name, tuple(built), trial.spec, 0, 1)
     if not built or trial.layout.side(name).shared_width + added.width > min(room, limits.MAX_COLUMNS):
-        return -math.inf
+        return -math.inf, added.width
     widest = min(added.blocks, key=lambda block: block.rate)
-    return screen.gain(added.matrix(training.table)[:, 1:], widest.sd_prior, robust=robust)
+    return screen.gain(added.matrix(training.table)[:, 1:], widest.sd_prior, robust=robust), added.width
 
 
 def _offers(trial: Trial, training: Training, counters: list[Input], room: dict[str, int]) -> Iterator[Move]:
@@ -140,10 +150,10 @@ def _offers(trial: Trial, training: Training, counters: list[Input], room: dict[
                 # Outliers must not bring in a row number. Detail that they add along a real input
                 # thickens the predictive tails, which helps on held-out rows.
                 robust = any(each in counters for each in term.all_inputs)
-                gain = _gain(trial, name, term, screens[name], training, room[name], robust=robust)
+                gain, columns = _gain(trial, name, term, screens[name], training, room[name], robust=robust)
                 price = max(1 + 0.5 * math.log(len(group)), _PRICE_A_ROW * len(training.table))
                 if gain > price:
-                    yield Move(name, term, price, gain)
+                    yield Move(name, term, price, gain, columns)
 
 
 def _ranked_inputs(trial: Trial, screens: dict[str, Screen]) -> list[Input]:

@@ -1,7 +1,7 @@
 """Tables of so many inputs that a term for each, on both sides, would make every fit slow.
 
-There the noise starts with no terms, and gains those that the evidence asks for. The mean starts with them all,
-and loses those that the rows leave idle.
+There the noise starts with no terms, and gains those that the evidence asks for. The mean starts with them
+all, and loses those that the rows leave idle.
 """
 
 from dataclasses import replace
@@ -11,14 +11,14 @@ import numpy as np
 from bayesnoise.design.formula.spec import Spec
 from bayesnoise.design.formula.syntax import TermSpec
 from bayesnoise.design.layout.layout import Layout
-from bayesnoise.inference.mode.starts import freedom
+from bayesnoise.inference.mode.screening import log_bayes_factor
 
 from .candidates import with_terms
 from .trials import Trial
 
 _WIDE_NOISE, _WIDE_MEAN = 120, 300  # columns
 _MANY_ROWS = 500  # on fewer, fits are quick enough, and too little is known to call a term idle
-_IDLE = 0.6  # degrees of freedom that the rows give to a block
+_IDLE = 1.0  # nats
 
 
 def with_bare_noise(layout: Layout) -> Spec:
@@ -30,21 +30,41 @@ def with_bare_noise(layout: Layout) -> Spec:
     )
 
 
+def is_wide(trial: Trial) -> bool:
+    return trial.layout.mean.terms_width > _WIDE_MEAN and len(trial.layout) >= _MANY_ROWS
+
+
 def without_idle_terms(trial: Trial) -> Spec:
-    """Return the spec, in which a wide mean has lines for its straight curves, and no term that does nothing."""
-    side, point, prior = trial.layout.mean, trial.mode.point, trial.mode.marginal.problem.w_prior
-    if side.terms_width <= _WIDE_MEAN or len(trial.layout) < _MANY_ROWS:
-        return trial.spec
-    busy: dict[TermSpec, list[str]] = {term.spec: [] for term in side.terms}
-    for term, part, block in side.placed_parts:
-        if (
-            freedom(prior, point.w, np.arange(side.width)[block.columns]) > _IDLE
-            or term.spec.kind == "missing"
-        ):
-            busy[term.spec].append(part.label)
+    """Return the spec with a line for each curve that is straight, and no factor that does nothing."""
+    idle = _idle_terms(trial)
     kept = (
-        term if term.label in parts else replace(term, kind="product", k=None)
-        for term, parts in busy.items()
-        if parts
+        replace(term, kind="product", k=None) if term in idle else term
+        for term in trial.spec.terms["mean"]
+        if term not in idle or term.is_curve
     )
     return with_terms(trial.spec, {"mean": kept})
+
+
+def _idle_terms(trial: Trial) -> set[TermSpec]:
+    """Drop the blocks one at a time, the weakest first, so that of two like inputs one remains."""
+    side, w = trial.layout.mean, trial.mode.point.w
+    precision = trial.mode.marginal.problem.w_prior.precision(w.log_sd)
+    root = w.factor.root[: side.terms_width]
+    mean, covariance = w.mean[: side.terms_width], root @ root.T
+    blocks = {
+        term.spec: block.columns
+        for term, part, block in side.placed_parts
+        if part.label == term.spec.label and block.columns.stop > block.columns.start + 1
+    }
+
+    def worth(term: TermSpec) -> float:
+        own = blocks[term]
+        return log_bayes_factor(mean[own], covariance[own, own], precision[own.start])
+
+    idle = set()
+    while blocks and worth(weakest := min(blocks, key=worth)) < _IDLE:
+        own = blocks.pop(weakest)
+        slopes = np.linalg.solve(covariance[own, own], covariance[own]).T
+        mean, covariance = mean - slopes @ mean[own], covariance - slopes @ covariance[own]
+        idle.add(weakest)
+    return idle

@@ -1,8 +1,8 @@
 """Forward selection by the evidence, within a budget.
 
 Groups, a series and the law come first, or the bases would chase what neighbouring rows share, and outliers.
-Then come sharp features, the logs of long-tailed inputs, and further terms. A Gaussian process gets a search of
-its own. A term that was missing can pass for skew or heavy tails, so at the end the law is chosen again.
+Then come sharp features, the logs of long-tailed inputs, and further terms. A Gaussian process gets a search
+of its own. A term that was missing can pass for skew or heavy tails, so at the end the law is chosen again.
 """
 
 from dataclasses import replace
@@ -15,22 +15,20 @@ from bayesnoise.design.formula.syntax import Input, TermSpec
 from bayesnoise.design.layout.building import build_layout
 from bayesnoise.design.terms.builder import Training
 
-from . import candidates, frozen, surfaces
+from . import candidates, frozen, residuals, surfaces
 from .budget import STEPS, Budget
 from .detail import with_sharp_features
 from .groups import fewer_groups, with_groups
 from .laws import best_law, with_open_tails
 from .moves import strongest_inputs, with_long_tails_logged, with_more_terms
-from .narrowing import with_bare_noise, without_idle_terms
+from .narrowing import is_wide, with_bare_noise, without_idle_terms
 from .plan import Plan
 from .series import possible_series, stretch_of, with_series
 from .skew import with_changing_skew
 from .trials import Trial, Trials
 
 _CELLS, _LEAST_ROWS = 1_000_000, 10_000  # the search sees about this many rows × columns
-_BEFORE_A_PROCESS = (
-    0.6  # the share of the budget that further terms may take, where a process is still to try
-)
+_BEFORE_A_PROCESS = 0.6  # the share of the budget that may go on further terms before a process is tried
 
 
 def search(plan: Plan, training: Training, progress: bool | None = False) -> Spec:
@@ -69,36 +67,46 @@ def _search(plan: Plan, training: Training, progress: bool | None) -> Spec:
             trials, is_sample = Trials(training, budget), len(training.table) < len(whole.table)
             series = possible_series(start, whole) if plan.correlation else []
             first = with_groups(trials, trials.fit(spec), names, ("mean",))
-            best = _best_trial(
+            best = _best_spec(
                 trials, with_series(trials, first, [] if is_sample else series), plan, names, counters
             )
-            if series and is_sample and not best.spec.skew:
+            if series and is_sample and not best.skew:
                 near = Trials(stretch_of(whole, series[0]), budget)
-                best = with_series(near, near.fit(best.spec), series[:1])
+                best = with_series(near, near.fit(best), series[:1]).spec
         budget.finish()
-        return best.spec
+        return best
 
 
-def _best_trial(
+def _best_spec(
     trials: Trials, start: Trial, plan: Plan, names: tuple[str, ...], counters: list[Input]
-) -> Trial:
+) -> Spec:
     """`names` are the columns that may be groups, and `counters` the inputs that only number the rows."""
+    if "mean" in plan.sides and is_wide(start):
+        start = best_law(trials, start, replace(plan, family=False))
+        start = trials.fit(without_idle_terms(start), start)
     first = best_law(trials, start, plan)
-    if "mean" in plan.sides and (narrower := without_idle_terms(first)) != first.spec:
-        first = trials.fit(narrower, first)
     best = additive = with_groups(trials, first, names, plan.sides)
-    has_terms = bool(plan.sides and plan.start.inputs)
-    if has_terms and frozen.is_worth_freezing(additive):
-        best = frozen.thawed(
-            trials, additive, _with_best_terms(*frozen.frozen(trials, additive), plan, counters)
-        )
-    elif has_terms:
-        best = _with_best_terms(trials, additive, plan, counters)
-    best = best if best is first else best_law(trials, best, plan)
-    if has_terms and (plan.family or plan.start.family == "skew_t"):
-        best = with_changing_skew(trials, best, strongest_inputs(best))
-    best = with_open_tails(trials, best) if plan.family else best
-    return best if best.mode.converged or not additive.mode.converged else additive
+    trials.budget.begin()
+    if not (plan.sides and plan.start.inputs):
+        return _with_last_law(trials, additive, plan, [], is_new=additive is not first).spec
+    is_frozen = frozen.is_worth_freezing(additive)
+    best = _with_best_terms(*(frozen.frozen(trials, additive) if is_frozen else (trials, additive)), plan, counters)
+    inputs = strongest_inputs(best)
+    if best.mode.converged and residuals.can_stand_in(best):
+        # A new transform would change the units of the predictors that the stand-in holds.
+        small = _with_last_law(*residuals.of_predictors(trials, best, additive), replace(plan, transform=False), inputs)
+        return residuals.with_law_of(best.spec, small.spec)
+    best = frozen.thawed(trials, additive, best) if is_frozen else best
+    best = _with_last_law(trials, best, plan, inputs, is_new=best is not first)
+    return (best if best.mode.converged or not additive.mode.converged else additive).spec
+
+
+def _with_last_law(trials: Trials, best: Trial, plan: Plan, inputs: list[Input], *, is_new: bool = True) -> Trial:
+    """Choose the law again if the terms are new since it was chosen, and let its skew change with these inputs."""
+    best = best_law(trials, best, plan) if is_new else best
+    if plan.family or plan.start.family == "skew_t":
+        best = with_changing_skew(trials, best, inputs)
+    return with_open_tails(trials, best) if plan.family else best
 
 
 def _with_best_terms(trials: Trials, additive: Trial, plan: Plan, counters: list[Input]) -> Trial:

@@ -46,4 +46,4 @@ def with_changing_skew(trials: Trials, best: Trial, inputs: list[Input]) -> Tria
     trial = trials.fit(
         replace(best.spec, family="skew_t", skew=" + ".join(term.text for term in terms)), best
     )
-    return trial if trial.evidence > best.evidence + _PRICE else best
+    return trial if trial.evidence > best.evidence + _PRICE + trials.price_of_law else best

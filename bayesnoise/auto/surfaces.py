@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from bayesnoise.design import limits
 from bayesnoise.design.formula.syntax import Input, TermSpec
+from bayesnoise.design.layout.detail import MOST_PATCHED_INPUTS, detail_of
 
 from .candidates import with_terms
 from .moves import strongest_inputs
@@ -14,8 +15,8 @@ from .trials import Trial, Trials
 
 PRICE = 10.0  # nats: a process is slower than curves, and leads below this did not show in held-out rows
 _FEWEST_ROWS = 30
-_PROBE_POINTS, _FITS_A_PROBE = 100, 4  # the small one has so many points, and costs as much as so many fits
-_INTERPLAY = 3.0  # nats, that the small one must gain before it pays for its lengths
+_PROBE_POINTS, _FITS_A_PROBE = 100, 10  # the small one has so many points, and costs as much as so many fits
+_INTERPLAY, _INTERPLAY_A_ROW = 3.0, 0.005  # nats, that the small one must gain before it pays for its lengths
 
 
 def inputs_of_process(trials: Trials, additive: Trial) -> tuple[Input, ...]:
@@ -38,10 +39,14 @@ def with_process(trials: Trials, additive: Trial, best: Trial, strongest: tuple[
 
     process = TermSpec("gp", strongest)
     probe = fit(additive, *additive.spec.terms["mean"], replace(process, k=_PROBE_POINTS))
-    if probe.evidence + probe.length_price < additive.evidence + _INTERPLAY:
+    interplay = max(_INTERPLAY, _INTERPLAY_A_ROW * len(additive.layout))
+    if probe.evidence + probe.length_price < additive.evidence + interplay:
         return None
     terms = best.spec.terms["mean"]
     covered = [term for term in terms if _is_smooth(term) and set(term.inputs) <= set(strongest)]
+    if len(strongest) > MOST_PATCHED_INPUTS:  # such a process takes no patches, so their hosts stay
+        hosts = {each.spec for each in detail_of(best.layout)}
+        covered = [term for term in covered if term not in hosts]
     found = fit(best, *(term for term in terms if term not in covered), process)
     if probe.evidence > max(found.evidence, best.evidence):
         found = fit(best, *(term for term in terms if term.is_curve or term not in covered), process)

@@ -14,7 +14,7 @@ from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.detail.choice import detail_price
 from bayesnoise.fitting.pooling import pooled, pooled_like
 from bayesnoise.fitting.processes import learn_processes
-from bayesnoise.fitting.warm_starts import start_near
+from bayesnoise.fitting.warm_starts import mode_from, start_near
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.length_scales import occam_penalty
 from bayesnoise.inference.rows.law import Law
@@ -44,11 +44,16 @@ class Trial:
         marginal = self.mode.marginal
         return _PASSES[marginal.problem.is_gaussian] * marginal.passes.cost
 
+    def columns_for(self, operations: float) -> int:
+        """Return how many columns could be added for a fit that takes so many operations."""
+        return int(self.layout.shared_width * (math.sqrt(max(operations / self.cost, 1)) - 1))
+
 
 @dataclass(frozen=True, eq=False)
 class Trials:
     training: Training
     budget: Budget
+    price_of_law: float = 0.0  # nats, that each richer law must gain beyond its usual price, for its slower fits
 
     def fit(
         self, spec: Spec, near: Trial | None = None, detail: Sequence[Detail] = (), law: Law | None = None
@@ -59,8 +64,8 @@ class Trials:
         unless `detail` gives others.
         """
         layout, start = build_layout(spec, self.training), None
-        if near:
-            layout = replace(layout, law=layout.law.with_values((law or near.mode.law).values))
+        if law := law or (near and near.mode.law):
+            layout = replace(layout, law=layout.law.with_values(law.values))
         layout = pooled_like(layout, near.layout) if near else pooled(layout)
         layout = _with_patches(layout, detail or (detail_of(near.layout) if near else ()))
         if near and _processes(near.layout).keys() == _processes(layout).keys():
@@ -75,9 +80,8 @@ class Trials:
             and (len(layout) > _FEW_ROWS or replace(spec, family=near.spec.family) == near.spec)
         ):
             start = start_near(layout, problem, near.layout, near.mode)
-        mode = optimise.type2(
-            problem, _SEARCH._replace(steps=_STEPS_WITH_PROCESS) if layout.has_process else _SEARCH, start
-        )
+        search = _SEARCH._replace(steps=_STEPS_WITH_PROCESS) if layout.has_process else _SEARCH
+        mode = mode_from(problem, search, start)
         evidence = laplace.log_evidence(mode) - detail_price(layout, mode) if mode.converged else -math.inf
         price = sum(occam_penalty(each.process.lengths) for each in layout.mean.processes)
         return Trial(layout, mode, evidence - price, price)

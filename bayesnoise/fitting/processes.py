@@ -30,6 +30,7 @@ from .repeats import condensed
 MOST_ROWS = 4_000  # that the lengths are learnt on
 _ROWS_A_LEVEL = 8  # that those keep, on average, where levels have more
 _MAX_ROUNDS = 8
+_COSTLY = 4e8  # rows × columns²
 _SEARCH = optimise.Search(enough=0.2, steps=12)  # of each round's fit
 _SETTLED, _SETTLED_A_ROW = 1.0, 0.004  # nats, gained in a round
 _GROWING = 1.2  # a basis that widened by more than this has not settled
@@ -56,14 +57,20 @@ def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
         found = [_rounds(each, None, share, still=True) for each in _beginnings(sample)]
         sample, start = max(found, key=lambda each: _evidence(*each)) if len(found) > 1 else found[0]
         start = released(problem_of(sample), start)
-    if sample.noise.terms:
+    if sample.noise.processes or (sample.noise.terms and not _is_costly(sample)):
         sample, start = _rounds(sample, start, share, still=False)
-    mode = optimise.type2(problem_of(sample), _SEARCH, start)
-    for name, log_sd in zip(SIDES, (mode.start.w_log_sd, mode.start.u_log_sd), strict=True):
+    assert start
+    start = start if _is_costly(sample) else optimise.type2(problem_of(sample), _SEARCH, start).start
+    for name, log_sd in zip(SIDES, (start.w_log_sd, start.u_log_sd), strict=True):
         for index, placed in enumerate(sample.side(name).processes):
             process = replace(placed.process, sd=_sd(sample, name, index, log_sd))
             layout = layout.with_process(name, index, process)
-    return Learnt(layout, mode.start if sample.width == layout.width else None)
+    return Learnt(layout, start if sample.width == layout.width else None)
+
+
+def _is_costly(layout: Layout) -> bool:
+    """So many rows fix the lengths well, and further rounds would change little and take most of the time."""
+    return len(layout) * layout.shared_width**2 > _COSTLY
 
 
 def with_sds_of(layout: Layout, drawn: SampledPosterior) -> Layout:
@@ -126,7 +133,8 @@ def _rounds(layout: Layout, start: Start | None, share: float, *, still: bool) -
             for index in range(len(layout.side(name).processes)):
                 layout, start, done = _improved(layout, name, index, rows, start, share)
                 settled &= done
-        if settled or mode.struggled:
+        is_full = all(each.process.width == _most_points(each, "mean") for each in layout.mean.processes)
+        if settled or mode.struggled or (is_full and _is_costly(layout)):
             break
     assert start
     return layout, start

@@ -19,6 +19,7 @@ from .layout import Layout, within_limits
 from .side import Side
 
 _EXTENT = 6.0  # widths from its centre, within which a patch has any shape
+MOST_PATCHED_INPUTS = 3  # of a gp(). In more, rows lie so far apart that a patch would only follow a few of them
 _MOST_LEVELS = 30  # of a `by=`, for each to be searched by itself
 
 
@@ -59,7 +60,7 @@ def _grounds(term: Term, training: Training) -> tuple[Ground, ...]:
         ground = Ground((Axis(basis.input, basis.origin, basis.origin + basis.period, None),), is_cycle=True)
     elif isinstance(basis, Surface):
         ground = Ground(basis.axes)
-    elif isinstance(basis, Process):
+    elif isinstance(basis, Process) and len(basis.axes) <= MOST_PATCHED_INPUTS:
         ground = Ground(
             tuple(Axis.over(each.input, training.distribution(each.input)) for each in basis.axes)
         )

@@ -15,6 +15,7 @@ from bayesnoise.inference.mode.leftover import Leftover
 _IGNORED = 1e6  # times the noise's variance, for a row that is to have no say
 _QUIETEST = 0.5  # share of the rows: the furthest, which have one variance between them
 _REWEIGHTINGS = 3
+_WIDE, _ROWS_A_COLUMN = 150, 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,19 @@ class Rivals:
 
     def with_burst(self, leftover: Leftover, distances: np.ndarray) -> Leftover:
         """Give the rows the likeliest variances among all that fall with distance, and solve again."""
+        held = _held_columns(leftover)
+        variances, found = self._burst(leftover.holding(held), distances)
+        return leftover.reweighted(variances, self.counts) if held else found
+
+    def lead_over_burst(self, before: Leftover, after: Leftover, *orders: np.ndarray) -> float:
+        """Return the log evidence that a patch gains, where the noise may fall along any of these orders."""
+        held = _held_columns(before)
+        with_it, without = (
+            max(self._burst(each.holding(held), order)[1].evidence for order in orders) for each in (after, before)
+        )
+        return with_it - without
+
+    def _burst(self, leftover: Leftover, distances: np.ndarray) -> tuple[np.ndarray, Leftover]:
         ring = np.unique(distances.round(9), return_inverse=True)[1]
         inside = np.cumsum(np.bincount(ring, self.counts)) < (1 - _QUIETEST) * leftover.rows
         ring = np.minimum(ring, inside.sum())
@@ -41,11 +55,10 @@ class Rivals:
             squares = np.bincount(ring, variances * (found.residuals**2 + doubt)) / counts
             variances = isotonic_regression(squares, weights=counts, increasing=False).x[ring]
             found = leftover.reweighted(variances, self.counts)
-        return found
+        return variances, found
 
-    def lead_over_burst(self, before: Leftover, after: Leftover, *orders: np.ndarray) -> float:
-        """Return the log evidence that a patch gains, where the noise may fall along any of these orders."""
-        with_it, without = (
-            max(self.with_burst(each, o).evidence for o in orders) for each in (after, before)
-        )
-        return with_it - without
+
+def _held_columns(leftover: Leftover) -> int:
+    """A wide mean is not solved again for each trial of a burst, since that would take most of a fit's time."""
+    rows, width = leftover.loadings.shape
+    return width if width > _WIDE and rows > _ROWS_A_COLUMN * width else 0

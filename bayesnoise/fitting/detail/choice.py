@@ -10,10 +10,11 @@ from bayesnoise.design.layout.layout import Layout
 from bayesnoise.design.terms.patches import Feature
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.processes import with_lengths
-from bayesnoise.fitting.warm_starts import start_near
+from bayesnoise.fitting.warm_starts import mode_from, start_near
 from bayesnoise.inference.linalg.factor import IllConditioned
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.length_scales import length_penalty
+from bayesnoise.inference.mode.screening import log_bayes_factor
 
 from .pursuit import PRICE, Pursuit
 from .sample import rows_to_search
@@ -34,7 +35,7 @@ class _Fit(NamedTuple):
     @classmethod
     def of(cls, layout: Layout, near: "_Fit | None" = None) -> "_Fit":
         problem = problem_of(layout)
-        mode = optimise.type2(problem, _SEARCH, near and start_near(layout, problem, near.layout, near.mode))
+        mode = mode_from(problem, _SEARCH, near and start_near(layout, problem, near.layout, near.mode))
         of_lengths = sum(length_penalty(each.process.lengths)[0] for each in layout.mean.processes)
         return cls(layout, mode, laplace.log_evidence(mode) - of_lengths)
 
@@ -107,11 +108,9 @@ def _columns(layout: Layout) -> list[slice]:
 
 def _gains(layout: Layout, mode: optimise.Mode) -> list[float]:
     """Each patch's log Bayes factor under the mode's noise: its prior over its posterior, at zero."""
-    w, found = mode.point.w, []
-    precision = mode.marginal.problem.w_prior.precision(w.log_sd)
-    for columns in _columns(layout):
-        root, mean = w.factor.root[columns], w.mean[columns]
-        covariance = root @ root.T
-        narrowing = np.linalg.slogdet(precision[columns.start] * covariance)[1]
-        found.append(0.5 * float(mean @ np.linalg.solve(covariance, mean) + narrowing))
-    return found
+    w = mode.point.w
+    precision, root = mode.marginal.problem.w_prior.precision(w.log_sd), w.factor.root
+    return [
+        log_bayes_factor(w.mean[each], root[each] @ root[each].T, precision[each.start])
+        for each in _columns(layout)
+    ]

@@ -29,6 +29,8 @@ from .shaping import Shaped, best_patch, sharpened
 # Nats that a patch must gain. It had some hundreds of places, widths and shapes to choose from.
 PRICE = 7.0
 MOST_PATCHES = 12
+# Beside a wide mean every patch is slow to shape, so a lead must promise a gain that would show in predictions.
+_WIDE, _PRICE_A_ROW = 150, 0.015
 _WITHOUT_TOP_ROW = 3.0  # nats that it must still gain without its most telling row
 _OVER_BURST = 3.0  # and against a burst of noise
 _COARSENESS = 1.15  # a scan's grid misses the feature a little, so a patch gains about this much more
@@ -70,6 +72,8 @@ class Pursuit:
         self.points = {each: each.points(layout.table) for host in hosts for each in host.grounds}
         self.rivals = Rivals(layout.target, layout.weights)
         self.target = _without_lone_wild_rows(layout, list(self.points.values()))
+        is_wide = layout.mean.terms_width - sum(each.process.width for each in layout.mean.processes) > _WIDE
+        self.price_of_lead = max(PRICE, is_wide * _PRICE_A_ROW * len(layout))
         self.views = {host: self._views(host) for host in hosts}
 
     def run(self) -> tuple[Layout, list[Detail]]:
@@ -206,7 +210,7 @@ class Pursuit:
                 break
             if len(view.ground.axes) > 1 and lead.gain > max(deficit / 2, 2 * PRICE):
                 lead = sharpened(lead, view.points, leftover)
-            gain = _COARSENESS * lead.gain - PRICE
+            gain = _COARSENESS * lead.gain - self.price_of_lead
             if gain > max(deficit, 0):
                 return True
             if gain <= 0 or left * gain < deficit / 2:
@@ -221,7 +225,7 @@ class Pursuit:
         total, patches, refused = 0.0, list[Patch](), 0
         while len(patches) < most and refused < _MOST_REFUSED:
             view, lead = _best_lead(views, leftover)
-            if _COARSENESS * lead.gain < PRICE:
+            if _COARSENESS * lead.gain < self.price_of_lead:
                 break
             muted = self.rivals.without_top_row(leftover, lead.column, view.points)
             if muted.gains(lead.column[:, None])[0] < _WITHOUT_TOP_ROW / 2:

@@ -46,7 +46,7 @@ class Factor:
     @classmethod
     def of_triangle(cls, triangle: np.ndarray) -> "Factor":
         """From an upper triangular R with RᵀR = A."""
-        return cls(lapack.dtrtri(triangle, lower=False)[0])
+        return cls(lapack.dtrtri(triangle, lower=False)[0] if len(triangle) else triangle)
 
     def __len__(self) -> int:
         return len(self.root)

@@ -31,9 +31,14 @@ class Correlation(NamedTuple):
     @classmethod
     def at(cls, distance: np.ndarray) -> "Correlation":
         a = np.minimum(np.sqrt(5) * distance, _FAR)
-        decay = np.exp(-a)
-        near = (1 + a) * decay
-        return cls(near + a * a * decay / 3, near * (5 / 3))
+        slope = np.exp(-a)
+        value = a * slope  # from here on in place, which takes half the time on a large matrix
+        slope += value
+        value *= a
+        value /= 3
+        value += slope
+        slope *= 5 / 3
+        return cls(value, slope)
 
 
 def whitening(among_points: np.ndarray) -> Factor:

@@ -130,6 +130,10 @@ class Leftover:
             occam=self.occam + factor.half_log_det + 0.5 * float(counts @ np.log(variances)),
         )
 
+    def holding(self, count: int) -> "Leftover":
+        """Return the same, but with the first columns of the mean held as they are from here on."""
+        return replace(self, loadings=self.loadings[:, count:])
+
     def _whitened(self, columns: np.ndarray) -> np.ndarray:
         return self.root[:, None] * mixed(self.mixing, columns)
 

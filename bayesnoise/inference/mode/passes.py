@@ -210,7 +210,7 @@ class Passes:
 
 
 def _row_cost(problem: Problem, *, sparse: bool) -> float:
-    """Return the operations that a row takes, as measured: BLAS is some 15 times as fast as a scattered sum."""
+    """Return the operations that a row takes. BLAS is some 15 times as fast as a scattered sum."""
     if sparse:
         return 12.0 * (problem.phi.nonzeros + problem.psi.nonzeros) ** 2
     return 0.9 * problem.shared_width**2 + 160 * problem.shared_width

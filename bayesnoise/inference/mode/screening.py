@@ -76,3 +76,9 @@ class Screen:
         """The squared size of these columns' effect, in standard errors."""
         effect = getattr(self.matrix, "shared", self.matrix)[:, columns] @ self.coefficients[columns]
         return float(self.curvature @ (effect - np.average(effect, weights=self.curvature)) ** 2)
+
+
+def log_bayes_factor(mean: np.ndarray, covariance: np.ndarray, precision: float) -> float:
+    """Return what a block that is in the model adds to the log evidence: its prior over its posterior, at 0."""
+    narrowing = np.linalg.slogdet(precision * covariance)[1]
+    return 0.5 * float(mean @ np.linalg.solve(covariance, mean) + narrowing)
