@@ -8,14 +8,13 @@ from bayesnoise.design.layout.layout import Layout
 from bayesnoise.design.layout.side import Side
 from bayesnoise.inference.linalg.factor import IllConditioned
 from bayesnoise.inference.mode.optimise import Mode, Search, type2
-from bayesnoise.inference.mode.starts import Start, closest_to
+from bayesnoise.inference.mode.starts import Start, closest_to, unpinned
 from bayesnoise.inference.priors.prior import Prior
 from bayesnoise.inference.problem import Problem
 
 from .assembly import learnt_blocks
 
 _NEARLY_STRAIGHT = 0.98  # a correlation
-_PINNED = 12.0  # in ln β, above the median
 _NEW_SD = 0.2  # of a new block: in the mean, as a share of the typical sd of the noise
 
 
@@ -32,18 +31,15 @@ def start_near(layout: Layout, problem: Problem, other: Layout, mode: Mode) -> S
     u, w = mode.point.u[: other.noise.width].copy(), slope * mode.point.w.mean
     u[0], w[0] = u[0] - 2 * np.log(slope), w[0] + z.mean() - slope * other_z.mean()
     y, eta = other.mean.times(other.table, w), other.noise.times(other.table, u)
-    # A row that the mean passes through can have almost no noise, and a new z there would be far out.
-    is_pinned = eta > np.median(eta) + _PINNED
-    y, eta = np.where(is_pinned, z, y), np.minimum(eta, np.median(eta) + _PINNED)
     new_sd = _NEW_SD * np.exp(-np.median(eta) / 2)
     w_log_sd = _scales(layout.mean, problem.w_prior, other.mean, mode.point.w.log_sd + np.log(slope), new_sd)
     u_log_sd = _scales(layout.noise, problem.u_prior, other.noise, mode.u_log_sd, _NEW_SD)
-    if is_pinned.any() or not _has_same_columns(layout.noise, other.noise):
+    if not _has_same_columns(layout.noise, other.noise):
         prior = problem.u_prior.leading(layout.noise.width)
         u = closest_to(problem.psi, eta, layout.weights / 2, prior, u_log_sd)
-    if is_pinned.any() or not _has_same_columns(layout.mean, other.mean):
+    if not _has_same_columns(layout.mean, other.mean):
         w = closest_to(problem.phi, y, layout.weights * np.exp(eta), problem.w_prior, w_log_sd)
-    return Start(np.append(u, law.theta), w, u_log_sd, w_log_sd)
+    return unpinned(problem, Start(np.append(u, law.theta), w, u_log_sd, w_log_sd))
 
 
 def mode_from(problem: Problem, search: Search, start: Start | None) -> Mode:

@@ -58,6 +58,11 @@ class Matrix:
         level, values = self.own(rows)
         return GroupedRows(self.dense(rows), level, values.T, self.partition.levels)
 
+    def times(self, coefficients: np.ndarray, count: int) -> np.ndarray:
+        """Return the predictor at the first `count` rows."""
+        parts = slices(count, max(_CELLS_A_CHUNK // self.shared_width, 1))
+        return np.concatenate([self.rows(part) @ coefficients for part in parts])
+
     @cached_property
     def nonzeros(self) -> int:
         return len(self.sparse(slice(0, 1))[0])

@@ -29,8 +29,10 @@ from .shaping import Shaped, best_patch, sharpened
 # Nats that a patch must gain. It had some hundreds of places, widths and shapes to choose from.
 PRICE = 7.0
 MOST_PATCHES = 12
-# Beside a wide mean every patch is slow to shape, so a lead must promise a gain that would show in predictions.
-_WIDE, _PRICE_A_ROW = 150, 0.015
+# In a table of many rows and inputs, patches are slow to shape and most leads are only roughness. So a round
+# follows a few leads in the likeliest smooths, and each must promise a gain that would show in predictions.
+_MANY_HOSTS, _MANY_ROWS, _WIDE = 3, 500, 150
+_LIKELIEST, _PATCHES_A_HOST, _ROUNDS_IN_A_TABLE, _PRICE_A_ROW = 2, 3, 2, 0.015
 _WITHOUT_TOP_ROW = 3.0  # nats that it must still gain without its most telling row
 _OVER_BURST = 3.0  # and against a burst of noise
 _COARSENESS = 1.15  # a scan's grid misses the feature a little, so a patch gains about this much more
@@ -72,8 +74,9 @@ class Pursuit:
         self.points = {each: each.points(layout.table) for host in hosts for each in host.grounds}
         self.rivals = Rivals(layout.target, layout.weights)
         self.target = _without_lone_wild_rows(layout, list(self.points.values()))
-        is_wide = layout.mean.terms_width - sum(each.process.width for each in layout.mean.processes) > _WIDE
-        self.price_of_lead = max(PRICE, is_wide * _PRICE_A_ROW * len(layout))
+        columns = layout.mean.terms_width - sum(each.process.width for each in layout.mean.processes)
+        self.is_table = len(layout) > _MANY_ROWS and (len(hosts) > _MANY_HOSTS or columns > _WIDE)
+        self.price_of_lead = max(PRICE, self.is_table * _PRICE_A_ROW * len(layout))
         self.views = {host: self._views(host) for host in hosts}
 
     def run(self) -> tuple[Layout, list[Detail]]:
@@ -84,7 +87,7 @@ class Pursuit:
         """
         layout, detail, live, quietest = self.layout, list[Detail](), list[Host](), -np.inf
         first = calm = self._fitted(layout, detail)
-        for is_last in [False] * _MAX_ROUNDS + [True]:
+        for is_last in [False] * (_ROUNDS_IN_A_TABLE if self.is_table else _MAX_ROUNDS) + [True]:
             detail = self._reshaped(calm, detail)
             if calm.u[0] > quietest + _QUIETER:
                 live, quietest = self.hosts, calm.u[0]
@@ -169,12 +172,17 @@ class Pursuit:
 
     def _proposals(self, calm: Calm, detail: list[Detail], hosts: list[Host]) -> Iterator[Proposal]:
         present = self._with(calm.leftover(), detail)
+        hosts, most = [host for host in hosts if self.views[host]], MOST_PATCHES - len(detail)
+        if self.is_table:
+            hosts.sort(key=lambda host: -_best_lead(self.views[host], present)[1].gain)
+            hosts, most = hosts[:_LIKELIEST], min(most, _PATCHES_A_HOST)
         for host in hosts:
-            for variant in [calm, *self._stiffer(calm, host, present)] if (views := self.views[host]) else ():
+            views = self.views[host]
+            for variant in [calm, *self._stiffer(calm, host, present)]:
                 leftover = present if variant is calm else self._with(variant.leftover(), detail)
                 deficit = present.evidence - leftover.evidence
                 if self._is_promising(views, leftover, deficit):
-                    gain, patches = self._pursued(views, leftover, MOST_PATCHES - len(detail))
+                    gain, patches = self._pursued(views, leftover, most)
                     if patches and gain > deficit and (not host.is_guess or _is_narrow(patches[0])):
                         yield Proposal(gain - deficit, variant.layout, host, patches)
 

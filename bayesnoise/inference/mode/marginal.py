@@ -27,6 +27,9 @@ _SERIES_ROWS_A_COLUMN = 500  # likewise in a series
 _CHEAP, _A_PASS = 1e7, 1e8  # multiplications; the least that a pass over the rows is worth
 _STEP = 1e-4  # of finite differences, in standard errors
 
+_WIDE, _COSTLY = 200, 3e7  # columns, and operations a pass. Below these the last digits are quick to get
+_ENOUGH_A_COLUMN = 5e-4  # nats, which is 0.03 standard errors of each coefficient
+
 
 @dataclass(frozen=True, eq=False)
 class Point:
@@ -68,6 +71,12 @@ class Marginal:
         return problem.total * (
             0.5 * np.log(2 * np.pi) - float(np.average(log_slope, weights=problem.counts))
         )
+
+    @property
+    def enough(self) -> float:
+        """The nats that are not worth another pass: none, unless passes are wide and slow."""
+        width = self.problem.shared_width
+        return _ENOUGH_A_COLUMN * width if width > _WIDE and self.passes.cost > _COSTLY else 0.0
 
     def at(self, u: np.ndarray, near: np.ndarray, log_sd: np.ndarray, *, learn: bool = False) -> Point:
         """Evaluate at u. `near` is a guess at w. With `learn`, first move w's scales toward their mode."""

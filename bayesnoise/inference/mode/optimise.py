@@ -25,6 +25,7 @@ from .starts import (
     released,
     supple_start,
     under_law,
+    unpinned,
     without_outliers,
 )
 from .variational import Variational
@@ -41,9 +42,6 @@ _LEAST_SWING, _RECOVERY = 0.02, 1.1  # in ln sd; and how fast a scale that no lo
 _STEP_BUDGET, _FINAL_BUDGET = 1e6, 2e10  # multiplications that the exact Hessian may take
 _WARM_START_FROM, _WARM_START_STEP = 40_000, 16
 _SLOW_PASS, _ROWS_A_COLUMN, _FEWER_ROWS = 1e9, 8, 4  # a wide problem starts from a fit to a share of its rows
-# Where a pass takes so many operations, it is not worth so few nats: 0.03 standard errors of each coefficient.
-_COSTLY, _ENOUGH_A_COLUMN = 3e7, 5e-4
-_WIDE = 200  # columns; with fewer, the last digits take only a pass or two
 _FEW_ROWS = 1_000  # among more, outliers can't hide a supple mean from a Gaussian fit
 _SAME_MODE = 1.0  # squared standard errors of the mean, in all directions together
 
@@ -180,11 +178,12 @@ def _is_large(problem: Problem) -> bool:
 
 
 def _starts(problem: Problem) -> list[Start]:
+    rows, width = len(problem), problem.shared_width
+    is_slow = rows * width**2 > _SLOW_PASS and rows > _ROWS_A_COLUMN * width and not problem.is_bordered
+    if is_slow:
+        return [unpinned(problem, type2(problem.every(_FEWER_ROWS), _FOR_A_START).start)]
     if _is_large(problem):
         return [type2(problem.every(_WARM_START_STEP), Search(1e5)).start]
-    rows, width = len(problem), problem.shared_width
-    if rows * width**2 > _SLOW_PASS and rows > _ROWS_A_COLUMN * width and not problem.is_bordered:
-        return [type2(problem.every(_FEWER_ROWS), _FOR_A_START).start]
     if problem.is_gaussian and problem.mean_first:
         return [released(problem, type2(problem.with_still_noise(), _FOR_A_START).start)]
     if problem.is_gaussian:
@@ -197,8 +196,7 @@ def _starts(problem: Problem) -> list[Start]:
 def _descend(marginal: Marginal, start: Start, search: Search, *, learn: bool) -> Mode:
     """Alternate a step in the scales with a step in u, until neither moves."""
     problem, log_sd, tolerance = marginal.problem, start.u_log_sd, max(search.tolerance, marginal.looseness)
-    is_wide = marginal.passes.cost > _COSTLY and problem.shared_width > _WIDE
-    enough, steps = max(search.enough, _ENOUGH_A_COLUMN * problem.shared_width * is_wide), search.steps
+    enough, steps = max(search.enough, marginal.enough), search.steps
     prior, last_step, pace = problem.u_prior, np.zeros(len(log_sd)), np.ones(len(log_sd))
     last_move, before, is_large = np.zeros(len(start.u)), 0.0, _is_large(problem)
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)

@@ -34,6 +34,7 @@ _NO_CORRELATION = 0.01  # a ρ that is as good as none, and that every prior all
 _LEAPS = np.arange(-3, 9, 0.5)  # in ln sd: the scales that are scanned, about those of the cold start
 _MORE_SUPPLE = 2.0  # degrees of freedom that a rival must have beyond those of the mode
 _HOPELESS = 5.0  # nats below the best stiffer mean, at which a rival is not worth a search
+_PINNED = 4.0  # in ln β, above that of nearly all the rows
 _OUTLIER = 3.0  # scales of the noise
 _SPARE_ROWS = 2.0  # degrees of freedom that a rival must leave to the noise
 
@@ -70,6 +71,24 @@ def closest_to(
     spend(len(predictor) * matrix.shared_width**2)
     gram, moment = summed(map(sums, slices(len(predictor), _ROWS_A_CHUNK)))
     return Quadratic(np.zeros(len(moment)), gram, moment, least_pivot=0).solve(prior, log_sd).mean
+
+
+def unpinned(problem: Problem, start: Start) -> Start:
+    """Return a start in which no row has almost no noise.
+
+    A start from other rows or another law can give that to a row with a wild input. A search would spend
+    hundreds of steps on that row alone.
+    """
+    u, law = problem.split(start.u)
+    eta = problem.psi.times(u, len(problem))
+    highest = np.quantile(eta, 0.99) + _PINNED
+    if not (is_pinned := eta > highest).any():
+        return start
+    eta, prior = np.where(is_pinned, np.median(eta), eta), problem.u_prior.leading(len(u))
+    u = closest_to(problem.psi, eta, np.where(is_pinned, len(problem), 0.5), prior, start.u_log_sd)
+    y = np.where(is_pinned, law.target_map.forward(problem.target)[0], problem.phi.times(start.w, len(problem)))
+    w = closest_to(problem.phi, y, np.exp(eta), problem.w_prior, start.w_log_sd)
+    return start._replace(u=np.concatenate([u, start.u[len(u) :]]), w=w)
 
 
 def released(problem: Problem, still: Start) -> Start:

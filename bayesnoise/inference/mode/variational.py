@@ -24,6 +24,7 @@ from .quadratic import Quadratic, Solution
 
 _MAX_STEPS, _MAX_HALVINGS = 6, 10
 _SETTLED, _SHRINK = 1e-7, 0.02  # steps end below this promised gain, or below this share of the first one's
+_WIDE_SHRINK = 0.1  # likewise where passes are slow, however far the first step went
 
 
 class InnerFit(NamedTuple):
@@ -87,7 +88,7 @@ class Variational(Marginal):
     def _settle(self, u: np.ndarray, state: InnerFit, learn: bool) -> tuple[InnerFit, float]:
         """Also return how much gain was left, in m and S and in the scales, which take one step."""
         left, of_scales = self._promised(state), 0.0
-        goal = max(_SETTLED, _SHRINK * min(left, 1))
+        goal = max(_SETTLED, _SHRINK * min(left, 1), self.enough, _WIDE_SHRINK * left * bool(self.enough))
         for count in range(_MAX_STEPS):
             first = learn and not count and self.problem.w_prior.scale_count > 0
             if not np.isfinite(left) or (left <= goal and not first):
