@@ -5,7 +5,7 @@ from argparse import Namespace
 import pandas as pd
 
 from bayesnoise.results.fitted import Fitted
-from bayesnoise.results.inversion import invert
+from bayesnoise.results.inversion import invert, sought_input
 
 from .inputs import rows_to_predict
 from .predictions import announce
@@ -13,11 +13,9 @@ from .predictions import announce
 
 def inversions(arguments: Namespace, fit: Fitted, level: float) -> pd.DataFrame:
     """Return one row for each row of the file, indexed by its line."""
-    contents, target = (
-        rows_to_predict(arguments, fit, with_target=True, unread=[arguments.x]),
-        fit.layout.spec.target,
-    )
-    data = contents.frame
+    sought_input(fit.layout, arguments.x, {})  # a misspelt name is refused before the file is read
+    contents = rows_to_predict(arguments, fit, with_target=True, unread=[arguments.x])
+    data, target = contents.frame, fit.layout.spec.target
     assert contents.sides is not None
     announce(contents.sides != 0, "hold only a limit, and have empty answers")
     at = {name: data[name] for name in fit.unconditional.layout.readable if name in data}

@@ -37,7 +37,7 @@ _DRAWS, _LEAST_DRAWS, _MOST_OTHERS = 2_000, 100, 100
 def assess(fit: Fitted) -> list[Finding]:
     """Nothing for a fit that has only the default priors, or whose prior is an earlier posterior."""
     layout, posterior = fit.layout, fit.posterior
-    if not layout.priors or fit.carried or fit.method not in METHODS:
+    if not layout.spec.priors or fit.carried or fit.method not in METHODS:
         return []
     if any(isinstance(each, Described) for each in layout.priors.values()):
         return [Finding("prior", "ok", "A saved fit can't hold its PyMC priors, so they were not checked.")]
@@ -50,7 +50,7 @@ def assess(fit: Fitted) -> list[Finding]:
     values = {name: each for name, each in named_draws(fit, drawn).items() if np.ptp(each)}
     logs = prior_density.by_name(layout, prior_density.log_prior(layout, drawn))
     before, found, idle = named_draws(fit, draw_prior(layout, _DRAWS, rng)), [], []
-    for name in (each for each in layout.priors if each in logs):  # a dropped term has no prior
+    for name in (each for each in layout.spec.priors if each in logs):  # a dropped term has no prior
         own = [each for each in values if each == name or each.startswith(f"{name}[")]
         if not own:
             text = f"{fit.method!r} holds {name!r} fixed, so checking its prior takes method='gibbs'."

@@ -75,6 +75,7 @@ def assess(fit: Fitted, *, misshapen: bool = False) -> Variation:
     # Under a transform, noise that is constant still gives the target an sd that follows its mean.
     noise = "noise" if layout.law.is_affine else f"noise of {layout.subject}"
     noise = "scatter beyond the stated errors" if layout.spec.errors else noise
+    noise += ", apart from its offset," * bool(layout.noise.offsets)
     sd = "its sd" if layout.law.is_affine else f"the sd of {layout.spec.target}"
     odds = f"probability {_spelled(probability)}{_caveat(fit)}"
     odds += ", with skew and heavy tails allowed for" if freer else ""
@@ -116,8 +117,10 @@ def _with_freest_shape(layout: Layout) -> Layout:
 
 
 def _range(layout: Layout, posterior: Posterior) -> str:
-    """Of the noise's sd, in the units of the target."""
+    """Of the noise's sd, in the units of the target. Any offset of the noise is held at its median."""
     table = layout.table.take(sample_of(len(layout), _ROWS))
+    held = (term.spec.inputs[0].column for term in layout.noise.offsets)
+    table = table.having({name: np.full(len(table), layout.typical(name)) for name in held})
     variance = Prediction(
         replace(layout, spec=replace(layout.spec, errors=None)), posterior, table
     ).noise_quantile(0.5)

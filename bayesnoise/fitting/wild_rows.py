@@ -45,7 +45,8 @@ def wild_rows(layout: Layout, posterior: Posterior) -> list[Finding]:
             if suspect.any() and not is_target and _is_bent(layout, posterior, values, np.flatnonzero(~far)):
                 named |= suspect
             elif not is_target or layout.law.is_plain:  # the other laws are meant for far targets
-                named |= distance > _ABSURD * (hi - lo)
+                stated = layout.table.values[layout.spec.errors] if is_target and layout.spec.errors else 0
+                named |= distance > _ABSURD * (hi - lo) + _SUSPECT * stated
         if named.any():
             found.setdefault(each.column, Finding("wild_rows", "warning", _text(layout, each, named, ~far)))
     return list(found.values())

@@ -135,7 +135,7 @@ def residual_panel(fit: Fitted, loo: LeaveOneOut, x: Any = None) -> Panel:
     on_bounds = (
         ""
         if fit.layout.readings.are_exact
-        else "A censored row's residual is drawn at random from beyond its bound."
+        else "A censored row's residual is drawn at random from within its range."
     )
 
     def draw(ax: Axes) -> None:

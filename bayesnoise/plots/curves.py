@@ -133,7 +133,9 @@ def noise_panel(
         track.finish(ax)
         style.noise_axis(ax, medians)
         title = f"Noise, with {style.percent(level)} interval{'s' * (len(fits) > 1)}" if banded else "Noise"
-        style.label(ax, title=title, y=f"noise sd of {next(iter(fits.values())).layout.spec.target}")
+        spec = next(iter(fits.values())).layout.spec
+        beyond = ", beyond its stated errors" * bool(spec.errors)
+        style.label(ax, title=title, y=f"noise sd of {spec.target}{beyond}")
         style.legend(ax, entries)
         style.footnote(ax, [section.note])
 

@@ -49,7 +49,7 @@ class Sweep:
             fit = replace(fit, posterior=posterior.every(-(-posterior.components // _MOST_DRAWS)))
         if not isinstance(at, Mapping | None):
             raise TypeError(f"at is {at!r}; give a mapping from inputs to values, such as {{'plate': 'A'}}.")
-        sought, at = _sought(fit.layout, x, at or {}), dict(at or {})
+        sought, at = sought_input(fit.layout, x, at or {}), dict(at or {})
         others = [name for name in fit.layout.readable if name != sought.column]
         if unknown := [name for name in at if name not in others]:
             raise ValueError(f"at names {unknown[0]!r}, but the model's other inputs are: {listing(others)}.")
@@ -120,7 +120,7 @@ def invert(fit: Fitted, t: Any, x: str | None, at: Mapping[str, Any] | None, lev
     return pd.DataFrame(columns | {"ambiguous": found[3] > 0}).set_axis(readings.index)
 
 
-def _sought(layout: Layout, x: str | None, at: Mapping[str, Any]) -> Input:
+def sought_input(layout: Layout, x: str | None, at: Mapping[str, Any]) -> Input:
     """Return the input as the mean has it, or else as the noise does."""
     found: dict[str, Input] = {}
     for each in layout.spec.inputs:

@@ -48,10 +48,10 @@ def test_every_prediction_is_of_the_clipped_target(options, method):
     assert np.nanmin(answers) == 0
     assert np.nanmax(answers) == 2
     assert (np.abs(found.mean - sample.mean(axis=0)) < 4 * stats.sem(sample) + 0.003).all()
-    squares, grid = (sample - sample.mean(axis=0)) ** 2, np.linspace(0, 2 - 1e-9, 101)
+    squares, (nodes, weights) = (sample - sample.mean(axis=0)) ** 2, np.polynomial.legendre.leggauss(16)
     assert (np.abs(found.variance - squares.mean(axis=0)) < 4 * stats.sem(squares) + 1e-4).all()
-    above = 1 - np.transpose([found.cdf(t) for t in grid])
-    mean, square = integrate.simpson([above, 2 * grid * above], x=grid)
+    above = 1 - np.transpose([found.cdf(1 + each) for each in nodes])
+    mean, square = above @ weights, 2 * (1 + nodes) * above @ weights
     assert_allclose(found.variance, square - mean**2, rtol=0.05)
     assert_allclose(np.exp(found.log_density(0)), np.mean(sample == 0, axis=0), atol=0.012)
     expected = np.mean(np.abs(sample - 0.5) - np.abs(sample - sample[::-1]) / 2, axis=0)
@@ -63,6 +63,17 @@ def test_the_mean_of_a_new_group_allows_for_a_spread_that_dwarfs_the_noise():
     data = {"g": g, "y": np.maximum(rng.normal(size=30)[g] + 0.1 * rng.normal(size=150), 0)}
     found = bn.Model("y ~ (1 | g)", "1", bounds=(0, None)).fit(data, "type2").predict({"g": [-1]})
     assert found.mean[0] == pytest.approx(integrate.quad(lambda t: 1 - found.cdf(t)[0], 0, 12)[0], rel=1e-3)
+
+
+def test_a_power_bends_close_to_a_bound_as_rain_needs():
+    """The square root is Gaussian before it is clipped. One target is all but zero."""
+    data = clipped(2000, hi=np.inf).assign(x=lambda d: d.x.where(d.index > 0, 0.2))
+    data["y"] = np.append(1e-14, np.maximum(data.y[1:] - 0.5, 0) ** 2)
+    fit = bn.Model("y ~ x", bounds=(0, None), transform="power").fit(data, "type2")
+    found = fit.predict(data)
+    assert fit.summary().loc["exponent", "mean"] == pytest.approx(0.5, abs=0.07)
+    assert found.cdf(0).mean() == pytest.approx(np.mean(data.y == 0), abs=0.01)
+    assert found.mean.mean() == pytest.approx(data.y.mean(), rel=0.02)
 
 
 def test_a_logit_is_a_gaussian_model_of_the_logit():
@@ -123,6 +134,31 @@ def test_maximum_likelihood_is_that_of_interval_regression():
     assert -fit.predict(data).log_density(data.low, upper=data.high).sum() == pytest.approx(
         cost([a, b, log_sd])
     )
+
+
+def test_maximum_likelihood_is_that_of_survreg():
+    """survival 3.5.3: `survreg(Surv(low, high, type = "interval2") ~ x, dist = "gaussian")` on these rows."""
+    data, model = binned(), bn.Model("low ~ x", "1", upper="high", precision=1e-12)
+    fit = model.fit(data, "ml")
+    found = fit.summary().loc[["mean.intercept", "mean.x", "sigma"], "mean"]
+    assert_allclose(found, [-0.661746, 3.202486, 0.489366], atol=1e-5)
+    assert fit.predict(data).log_density(data.low, upper=data.high).sum() == pytest.approx(-142.852893)
+    assert_allclose(model.fit(data).summary()["sd"].iloc[:2], [0.109356, 0.171592], rtol=0.03)
+
+
+def test_other_ways_to_write_an_open_end_are_named():
+    model = bn.Model("low ~ x", upper="high")
+    with pytest.raises(ValueError, match="dwarfs the other rows; write inf"):
+        model.fit(binned().replace(np.inf, 1e9))
+    with pytest.warns(bn.FitWarning) as caught:
+        model.fit(binned().replace(-np.inf, np.nan), "type2")
+    assert any("write -inf there" in str(each.message) for each in caught)
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_line_that_passes_through_every_interval_is_found():
+    data = clipped(200).assign(low=lambda d: np.floor(3 * d.x), high=lambda d: d.low + 1)
+    assert_allclose(bn.Model("low ~ x", upper="high").fit(data).predict(NEW).median, 3 * NEW.x, atol=0.1)
 
 
 @pytest.mark.parametrize("options", [{}, {"transform": "log"}, {"family": "skew_t", "transform": "power"}])

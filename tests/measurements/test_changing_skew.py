@@ -50,6 +50,7 @@ def test_the_samplers_agree_with_laplace(method):
     assert list(np.sign(stats.skew(sample))) == [-1, 1]
 
 
+@pytest.mark.release
 def test_diagnose_advises_it_and_auto_finds_it_only_where_it_is():
     data = reversing(3000)
     advice = bn.diagnose(bn.Model("y ~ s(x)", family="skew_t").fit(data)).problems
@@ -57,6 +58,12 @@ def test_diagnose_advises_it_and_auto_finds_it_only_where_it_is():
     assert not bn.diagnose(bn.Model("y ~ s(x)", family="skew_t", skew="s(x)").fit(data)).problems
     assert bn.Model.auto(data, "y").skew == "s(x)"
     assert bn.Model.auto(reversing(3000, size=0), "y").skew is None
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_line_in_the_skew_stays_finite_far_away():
+    fit = bn.Model("y ~ 1", family="skew_t", skew="x").fit(reversing(200))
+    assert np.isfinite(fit.predict({"x": [-1e6, 1e6]}).to_frame().astype(float)).all(axis=None)
 
 
 def test_a_factors_levels_sum_to_zero_and_take_a_prior():

@@ -59,6 +59,16 @@ def test_a_new_row_has_its_own_error_or_none():
     assert_allclose(stated.mean, bare.mean[0])
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_far_study_with_an_error_to_match_is_no_slip():
+    data = pd.concat([BCG, pd.DataFrame({"yi": [500.0], "se": [1000.0]})], ignore_index=True)
+    assert META.fit(data).summary().loc["mean.intercept", "mean"] == pytest.approx(-0.714, abs=0.02)
+
+
+def test_diagnose_does_not_take_the_scatters_default_prior_for_the_users():
+    assert "prior" not in str(bn.diagnose(META.fit(BCG)))
+
+
 @pytest.mark.release
 def test_the_interval_for_the_mean_of_few_studies_covers():
     rng, covered = np.random.default_rng(0), []
@@ -98,6 +108,15 @@ def test_an_offset_in_the_mean_is_taken_from_the_target(weighted, method):
         found.mean - weighted.forecast, expected.mean, atol=0.02 if method in ("gibbs", "nuts") else 1e-4
     )
     assert_allclose(found.variance, expected.variance, rtol=0.1 if method in ("gibbs", "nuts") else 1e-3)
+
+
+def test_diagnose_and_the_plots_leave_an_offset_out(weighted):
+    fit = bn.Model("total ~ x + offset(forecast)", "offset(log(w))").fit(weighted, "gibbs")
+    text = " ".join(str(bn.diagnose(fit)).split())
+    assert "apart from its offset" in text
+    assert "a factor of" not in text or "a factor of 1." in text
+    axes = bn.plots.approximation(fit).axes[0]
+    assert "offset" not in axes.get_xlabel() + axes.get_ylabel()
 
 
 def test_an_offset_is_on_the_scale_of_the_log_and_may_be_constant(weighted):

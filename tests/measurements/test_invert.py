@@ -21,6 +21,7 @@ def assay(n, seed=0, lo=0.0, hi=1.0):
     return pd.DataFrame({"conc": 1000**place, "plate": plate, "reading": reading})
 
 
+@pytest.mark.filterwarnings("ignore:.*almost no draw reaches them")
 @pytest.mark.parametrize("method", ["ml", "laplace", "gibbs"])
 def test_it_is_the_predictive_density_as_a_function_of_the_log(method):
     data = assay(150)

@@ -1,5 +1,7 @@
 """Each way of measuring a target works in every method, and with all that a fit can do."""
 
+from functools import cache
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -52,11 +54,14 @@ def model_called(name):
     return bn.Model(formula, **{"noise": "x"} | options)
 
 
+@cache
+def fitted(name, method):
+    return model_called(name).fit(DATA, method)
+
+
 @pytest.mark.parametrize("name", MODELS)
 def test_the_five_methods_agree(name):
-    fits = {
-        method: model_called(name).fit(DATA, method) for method in ("ml", "type2", "laplace", "gibbs", "nuts")
-    }
+    fits = {method: fitted(name, method) for method in ("ml", "type2", "laplace", "gibbs", "nuts")}
     exact = fits["nuts"].predict(NEW)
     for method, fit in fits.items():
         found, slack = fit.predict(NEW), {"ml": 0.5, "type2": 0.35}.get(method, 0.15)
@@ -73,7 +78,7 @@ def test_the_five_methods_agree(name):
 def test_a_fit_is_saved_checked_drawn_exported_and_updated(name, method, tmp_path):
     model = model_called(name)
     assert eval(repr(model), {"Model": bn.Model}) == model
-    fit = model.fit(DATA, method)
+    fit = fitted(name, method)
     fit.save(tmp_path / "fit.nc")
     loaded = bn.load(tmp_path / "fit.nc")
     pd.testing.assert_frame_equal(loaded.predict(NEW).to_frame(), fit.predict(NEW).to_frame())
@@ -93,7 +98,7 @@ def test_a_fit_is_saved_checked_drawn_exported_and_updated(name, method, tmp_pat
 def test_comparisons_score_it(name):
     model = model_called(name)
     table = bn.compare(model, DATA, methods=["type2"], folds=3).table
-    fits = bn.compare_fits({"gibbs": model.fit(DATA, "gibbs", draws=1500)}, max_refits=3, n_jobs=1).table
+    fits = bn.compare_fits({"gibbs": fitted(name, "gibbs")}, max_refits=3, n_jobs=1).table
     assert table.log_density.iloc[0] == pytest.approx(fits.log_density.iloc[0], abs=0.25)
     assert 0.75 < table.coverage90.iloc[0] <= 1
 
@@ -118,7 +123,7 @@ def test_the_command_line_gives_the_same_fit(name, tmp_path, monkeypatch):
     )
 
 
-def test_the_command_line_inverts_readings(tmp_path, monkeypatch):
+def test_the_command_line_inverts_readings(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     fit = model_called("errors").fit(DATA, "type2")
     fit.save("fit.nc")
@@ -126,6 +131,8 @@ def test_the_command_line_inverts_readings(tmp_path, monkeypatch):
     assert main(["invert", "fit.nc", "new.csv", "--x", "x", "--keep", "y", "--out", "found.csv"]) == 0
     expected = fit.invert(NEW.y, at={"g": NEW.g, "se": NEW.se})
     pd.testing.assert_frame_equal(pd.read_csv("found.csv"), pd.concat([NEW.y, expected], axis=1))
+    assert main(["invert", "fit.nc", "new.csv", "--x", "ex"]) == 1
+    assert "x is 'ex'; name the input to find" in capsys.readouterr().err
 
 
 @NO_POTENTIALS

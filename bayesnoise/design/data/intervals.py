@@ -29,6 +29,16 @@ def value_and_reach(lower: pd.Series, upper: pd.Series) -> tuple[np.ndarray, np.
     return value, np.where(np.abs(reach) > _ROUNDING * np.abs(value), reach, 0.0)
 
 
+def doubts_on_ends(lower: pd.Series, upper: pd.Series) -> list[str]:
+    """R's `Surv` reads a missing end as an open one, and dropping such rows would bias the fit."""
+    if not (count := int(np.sum(lower.isna().to_numpy() & upper.notna().to_numpy()))):
+        return []
+    return [
+        f"{upper.name!r} has a value in {count:,} of the rows that lack {lower.name!r}. If their lower end "
+        f"is open, write -inf there. Likewise an open upper end is inf, and a missing one means exact."
+    ]
+
+
 def between(value: np.ndarray, reach: np.ndarray) -> Readings:
     """Return the readings that a table keeps so."""
     half = np.where(np.isinf(reach), 0, reach)

@@ -12,6 +12,7 @@ from bayesnoise.design.formula.syntax import Input, quote
 from .alignment import aligned, labels_of, order_of, unmasked
 from .columns import Column, Source, drop_unused_levels, listing, numbers
 from .distribution import Distribution
+from .intervals import doubts_on_ends
 
 # What to write for the weights that are no counts.
 _OTHER_WEIGHTS = (
@@ -152,6 +153,8 @@ def learn_table(
             columns[name], values[name] = source.learn(name, need)
     table = _table(source, values, weights)
     table, notes = usable_rows(table, missing, filled)
+    if "lower" in by_need:
+        notes += doubts_on_ends(source.series(by_need["lower"]), source.series(by_need["upper"]))
     columns |= {name: _with_fill(columns[name], table) for name in filled}
     table = table.filled(columns.values())
     values = dict(table.values)

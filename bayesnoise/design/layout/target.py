@@ -23,6 +23,8 @@ from bayesnoise.inference.rows.target_map import Affine, BoxCox, Log, Logit, Pow
 LEAST_NOISE = 1e-6  # the least noise sd, relative to the spread of the bulk of the targets
 _CEILING = 2.0  # times the largest target: where the moments of a log begin to run straight
 _FEW_NEGATIVE = 0.1  # up to this share of the targets may lie below the bend of a Box–Cox transform
+_BELOW_THE_BEND = 0.05  # of the targets above a bound, the share that lie below the bend
+_FAR_END = 1e3  # times the range of the other targets: an interval so wide stands for an open one
 _STARTING_EXPONENTS = np.linspace(0, 1, 5)
 
 
@@ -97,8 +99,21 @@ def check_targets(spec: Spec, table: Table) -> None:
     if spec.errors:
         problem = f"{spec.errors!r} holds stated errors, which are standard deviations"
         refuse(table.values[spec.errors] < 0, spec.errors, problem, "correct the row")
+    if spec.upper and not spec.transform:
+        _check_ends(readings_of(spec, table).within(spec.limits), table)
     if spec.correlation and not readings_of(spec, table).within(spec.limits).are_exact:
         raise ValueError(f"AR1 can't take rows at the bounds of {spec.target!r}; drop AR1, or widen bounds=.")
+
+
+def _check_ends(readings: Readings, table: Table) -> None:
+    """Refuse an end such as 1e9 for an open one, since its interval's middle would set the priors' units."""
+    widths = np.nan_to_num(readings.upper - readings.lower, posinf=0)
+    others, row = readings.values[widths < widths.max() / _FAR_END], int(widths.argmax())
+    if len(others) > len(widths) / 2 and 0 < np.ptp(others) < widths[row] / _FAR_END:
+        raise ValueError(
+            f"In {table.index.name or 'row'} {table.index[row]}, the target's interval is {widths[row]:g} "
+            "wide, which dwarfs the other rows; write inf or -inf for an end that is open."
+        )
 
 
 def check_informative(spec: Spec, table: Table) -> None:
@@ -137,7 +152,7 @@ def _target_map(spec: Spec, units: _Units, raw: Affine) -> TargetMap:
         logit = _logit(units.target, spec.limits)
         found = units.on(lambda t: logit.forward(t)[0], bulk=True) if spec.standardize else Affine(0.0, 1.0)
         return replace(logit, offset=found.offset, scale=found.scale)
-    return _power(units) if spec.transform == "power" else raw
+    return _power(units, spec.limits) if spec.transform == "power" else raw
 
 
 def _logit(target: Distribution, bounds: Bounds) -> Logit:
@@ -155,7 +170,7 @@ def _logit(target: Distribution, bounds: Bounds) -> Logit:
     return Logit(0.0, 1.0, bounds.lower - margins[0], bounds.upper + margins[1])
 
 
-def _power(units: _Units) -> Power:
+def _power(units: _Units, bounds: Bounds) -> Power:
     """It starts from the exponent that makes the targets most like one Gaussian."""
     target, recorded = units
     share = target.share_up_to(max(target.lo, 0))
@@ -167,6 +182,10 @@ def _power(units: _Units) -> Power:
     positive = Distribution(target.values[target.values > 0], target.counts[target.values > 0])
     lo = max(positive.lo, min(target.quantile(min(2 * share, 1)), positive.quantile(0.5)))
     centre, (points, probability) = max(target.quantile(0.5), lo), target.grid
+    if target.lo == bounds.lower:  # those rows enter by their probability, which no slope can inflate
+        above = positive.values > bounds.lower
+        inside = Distribution(positive.values[above], positive.counts[above])
+        lo, centre = inside.quantile(_BELOW_THE_BEND), inside.quantile(0.5)
 
     def tried(exponent: float) -> tuple[float, BoxCox]:
         bend = BoxCox(centre, 1.0, lo, target.hi, exponent)

@@ -19,6 +19,7 @@ from .mixture import Mixture
 
 Moment = Literal["mean", "noise_variance"]
 
+_MOST_TILT = 20.0  # keeps the skew finite, however far a line in it is extrapolated
 _STRIDES = {"y": 2**0.5, "eta": (1 + 5**0.5) / 2}  # irrational, so that their multiples fill (0, 1) evenly
 
 
@@ -53,7 +54,7 @@ class Predictors(NamedTuple):
     xi: RowMatrix = None  # Ξ, where each row adds Ξu to the skew
 
     def tilt(self, u: np.ndarray) -> Reals:
-        return 0.0 if self.xi is None else self.xi @ u
+        return 0.0 if self.xi is None else np.clip(self.xi @ u, -_MOST_TILT, _MOST_TILT)
 
     def widened(self, y_variance: np.ndarray | float, eta_variance: np.ndarray | float) -> "Predictors":
         return self._replace(

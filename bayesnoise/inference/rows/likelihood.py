@@ -6,6 +6,7 @@ reaches the noise. It includes that of the floor, and counts by the row's weight
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -74,6 +75,14 @@ def of_rows(values: Reals, rows: slice | np.ndarray) -> Reals:
     return values[rows] if isinstance(values, np.ndarray) else values
 
 
+class Split(NamedTuple):
+    """The exact rows, and then the censored ones."""
+
+    parts: list["Observations"]
+    places: tuple[np.ndarray, np.ndarray]
+    order: np.ndarray  # puts the two parts, once joined, back in the order of the rows
+
+
 @dataclass(frozen=True, eq=False)
 class Observations:
     """Some rows' targets, in their own units, and all else that their costs need."""
@@ -88,6 +97,12 @@ class Observations:
     def take(self, rows: np.ndarray) -> "Observations":
         stated, tilt = of_rows(self.stated, rows), of_rows(self.tilt, rows)
         return Observations(self.readings.take(rows), self.counts[rows], self.floor, stated, tilt)
+
+    @cached_property
+    def split(self) -> Split:
+        places = np.flatnonzero(self.readings.is_exact), self.readings.censored
+        order = np.argsort(np.concatenate(places), kind="stable")
+        return Split([self.take(each) for each in places], places, order)
 
     def once(self) -> "Observations":
         """Return one copy of each row, or the whole of one that weighs less."""

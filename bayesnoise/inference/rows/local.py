@@ -13,6 +13,8 @@ from bayesnoise.inference.reals import Reals
 
 from .shapes import Shape
 
+_MOST_LOG_SLOPE = 60.0  # only rounding passes this, at a search's trial point many millions of scales out
+
 
 class AtValue:
     def __init__(self, shape: Shape, e: np.ndarray) -> None:
@@ -39,8 +41,7 @@ class BetweenEnds:
         self._shape, self._e = shape, e
         lower, upper = np.where(signs[0] > 0, e[0], -np.inf), np.where(signs[-1] < 0, e[-1], np.inf)
         self.cost = -shape.log_between(lower, upper)
-        with np.errstate(over="ignore"):
-            self.by_end = signs * np.exp(np.where(signs, shape.log_density(e) + self.cost, 0))
+        self.by_end = signs * np.exp(np.minimum(shape.log_density(e) + self.cost, _MOST_LOG_SLOPE))
         self.slope = self.by_end.sum(axis=0)
 
     def along(self, move: Reals) -> np.ndarray:

@@ -56,17 +56,19 @@ class ShapedRows:
         return self._ask("on_noise", y, eta, v)
 
     def _ask(self, question: str, *arguments: Reals) -> Any:
-        readings = self.rows.readings
-        if readings.are_exact:
+        if self.rows.readings.are_exact:
             return getattr(_Exact(self.rows, self.law), question)(*arguments)
-        places = np.flatnonzero(readings.is_exact), readings.censored
+        split = self.rows.split
         answers = (
-            getattr(kind(self.rows.take(rows), self.law), question)(
-                *(of_rows(each, rows) for each in arguments)
-            )
-            for kind, rows in zip((_Exact, _Censored), places, strict=True)
+            getattr(part, question)(*(of_rows(each, places) for each in arguments))
+            for part, places in zip(self._parts, split.places, strict=True)
         )
-        return _merged(np.argsort(np.concatenate(places), kind="stable"), *answers)
+        return _merged(split.order, *answers)
+
+    @cached_property
+    def _parts(self) -> tuple["_Exact", "_Censored"]:
+        exact, censored = self.rows.split.parts
+        return _Exact(exact, self.law), _Censored(censored, self.law)
 
 
 def _merged(order: np.ndarray, one: Any, other: Any) -> Any:

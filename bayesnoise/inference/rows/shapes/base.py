@@ -102,7 +102,7 @@ class Shape(ABC):
         if not np.isfinite(far).any():
             return beyond_near
         with np.errstate(divide="ignore", invalid="ignore"):
-            return beyond_near + np.log(-np.expm1(np.fmin(self.log_tail(far, side) - beyond_near, 0)))
+            return beyond_near + np.log(-np.expm1(np.fmin(self.log_tail(far, side) - beyond_near, -1e-300)))
 
     def clipped_quadrature(
         self, lower: np.ndarray, upper: np.ndarray
