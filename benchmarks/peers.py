@@ -53,7 +53,9 @@ def in_python(model: str, train: pd.DataFrame, test: pd.DataFrame, target: str) 
     return log_density - logged * y[n:], cdf
 
 
-def boosted_by_ngboost(x: np.ndarray, y: np.ndarray, new: np.ndarray, rate: float = 0.03) -> tuple[np.ndarray, np.ndarray]:
+def boosted_by_ngboost(
+    x: np.ndarray, y: np.ndarray, new: np.ndarray, rate: float = 0.03
+) -> tuple[np.ndarray, np.ndarray]:
     """Its default trees, stopped early on a fifth of the rows."""
     from ngboost import NGBRegressor
     from ngboost.learners import default_tree_learner

@@ -55,7 +55,10 @@ def report(runs: pd.DataFrame) -> None:
         cells[name]["Peak MiB"] = f"{row.peak_mib:.0f}"
     show("Table", cells)
     print("Seconds over the complete tables:", seconds[seconds.index.isin(COMPLETE)].sum().round(1).to_dict())
-    print(f"Inside 90%, of the {ours.rows_with_gaps.sum()} rows with a missing cell:", ours.inside_with_gaps.sum())
+    print(
+        f"Inside 90%, of the {ours.rows_with_gaps.sum()} rows with a missing cell:",
+        ours.inside_with_gaps.sum(),
+    )
 
 
 def main() -> None:

@@ -62,7 +62,11 @@ def with_more_terms(
     room = {side: best.layout.side(side).shared_width + _MAX_ADDED for side in plan.sides}
     offers, refusals = None, 0
     for _ in range(_MAX_FITS):
-        if refusals >= _MAX_REFUSALS or _spare(best, trials.budget) <= 0 or not trials.budget.allows(best.cost, share):
+        if (
+            refusals >= _MAX_REFUSALS
+            or _spare(best, trials.budget) <= 0
+            or not trials.budget.allows(best.cost, share)
+        ):
             break
         if offers is None:
             most = min(best.columns_for(trials.budget.left(share)), _spare(best, trials.budget))

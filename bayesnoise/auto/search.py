@@ -90,18 +90,24 @@ def _best_spec(
     if not (plan.sides and plan.start.inputs):
         return _with_last_law(trials, additive, plan, [], is_new=additive is not first).spec
     is_frozen = frozen.is_worth_freezing(additive)
-    best = _with_best_terms(*(frozen.frozen(trials, additive) if is_frozen else (trials, additive)), plan, counters)
+    best = _with_best_terms(
+        *(frozen.frozen(trials, additive) if is_frozen else (trials, additive)), plan, counters
+    )
     inputs = strongest_inputs(best)
     if best.mode.converged and residuals.can_stand_in(best):
         # A new transform would change the units of the predictors that the stand-in holds.
-        small = _with_last_law(*residuals.of_predictors(trials, best, additive), replace(plan, transform=False), inputs)
+        small = _with_last_law(
+            *residuals.of_predictors(trials, best, additive), replace(plan, transform=False), inputs
+        )
         return residuals.with_law_of(best.spec, small.spec)
     best = frozen.thawed(trials, additive, best) if is_frozen else best
     best = _with_last_law(trials, best, plan, inputs, is_new=best is not first)
     return (best if best.mode.converged or not additive.mode.converged else additive).spec
 
 
-def _with_last_law(trials: Trials, best: Trial, plan: Plan, inputs: list[Input], *, is_new: bool = True) -> Trial:
+def _with_last_law(
+    trials: Trials, best: Trial, plan: Plan, inputs: list[Input], *, is_new: bool = True
+) -> Trial:
     """Choose the law again if the terms are new since it was chosen, and let its skew change with these inputs."""
     best = best_law(trials, best, plan) if is_new else best
     if plan.family or plan.start.family == "skew_t":

@@ -53,7 +53,9 @@ class Trial:
 class Trials:
     training: Training
     budget: Budget
-    price_of_law: float = 0.0  # nats, that each richer law must gain beyond its usual price, for its slower fits
+    price_of_law: float = (
+        0.0  # nats, that each richer law must gain beyond its usual price, for its slower fits
+    )
 
     def fit(
         self, spec: Spec, near: Trial | None = None, detail: Sequence[Detail] = (), law: Law | None = None

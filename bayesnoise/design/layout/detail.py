@@ -19,7 +19,9 @@ from .layout import Layout, within_limits
 from .side import Side
 
 _EXTENT = 6.0  # widths from its centre, within which a patch has any shape
-MOST_PATCHED_INPUTS = 3  # of a gp(). In more, rows lie so far apart that a patch would only follow a few of them
+MOST_PATCHED_INPUTS = (
+    3  # of a gp(). In more, rows lie so far apart that a patch would only follow a few of them
+)
 _MOST_LEVELS = 30  # of a `by=`, for each to be searched by itself
 
 

@@ -41,7 +41,8 @@ class Rivals:
         """Return the log evidence that a patch gains, where the noise may fall along any of these orders."""
         held = _held_columns(before)
         with_it, without = (
-            max(self._burst(each.holding(held), order)[1].evidence for order in orders) for each in (after, before)
+            max(self._burst(each.holding(held), order)[1].evidence for order in orders)
+            for each in (after, before)
         )
         return with_it - without
 

@@ -22,6 +22,7 @@ from .shaping import is_allowed
 
 _FEWEST_ROWS = 20
 _SEARCH = optimise.Search(enough=0.05, steps=40)
+_SHORT_SEARCH = optimise.Search(enough=1.0, steps=8)
 _MOVES = 2
 _STRAYED = 0.5  # prior sds of a feature's position or width, beyond which it is moved
 _IDLE = 4.0  # nats: a patch that gains less than this beside the others is dropped
@@ -50,8 +51,14 @@ def learn_detail(layout: Layout, hosts: list[Host]) -> Layout | None:
     if (sample := rows_to_search(layout, hosts)) is None:
         return None
     try:
-        stiffer, detail = Pursuit(sample, hosts).run()
-        found = _confirmed(sample, replace(sample, mean=stiffer.mean), detail) if detail else None
+        pursuit = Pursuit(sample, hosts)
+        stiffer, detail = pursuit.run()
+        if not detail:
+            return None
+        stiffer = replace(sample, mean=stiffer.mean)
+        found = (
+            _confirmed_at_once(stiffer, detail) if pursuit.is_table else _confirmed(sample, stiffer, detail)
+        )
     except IllConditioned:  # the mean is all but exact already
         return None
     if found is None or sample is layout:
@@ -83,6 +90,14 @@ def _confirmed(plain: Layout, stiffer: Layout, detail: list[Detail]) -> Layout |
         detail = [each for i, each in enumerate(detail) if i != np.argmin(gains)]
         fit = _Fit.of(with_detail(fit.layout, detail), fit)
     return fit.layout if detail and fit.evidence > _Fit.of(plain).evidence + PRICE * len(detail) else None
+
+
+def _confirmed_at_once(stiffer: Layout, detail: list[Detail]) -> Layout | None:
+    """The same from one short fit, for a large table. Its patches stay where they were found."""
+    layout = with_lengths(with_detail(stiffer, detail))
+    gains = _gains(layout, optimise.type2(problem_of(layout), _SHORT_SEARCH))
+    kept = [each for each, gain in zip(detail, gains, strict=True) if gain > PRICE]
+    return with_detail(layout, kept) if kept else None
 
 
 def _moved(fit: _Fit, detail: Detail, columns: slice) -> Detail:

@@ -57,7 +57,7 @@ class Search(NamedTuple):
 
 
 FULL = Search()
-_FOR_A_START = Search(1e7, enough=0.2)
+_FOR_A_START = Search(1e7, enough=0.2, steps=25)
 
 
 @dataclass(frozen=True, eq=False)

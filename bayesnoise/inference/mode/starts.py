@@ -86,7 +86,9 @@ def unpinned(problem: Problem, start: Start) -> Start:
         return start
     eta, prior = np.where(is_pinned, np.median(eta), eta), problem.u_prior.leading(len(u))
     u = closest_to(problem.psi, eta, np.where(is_pinned, len(problem), 0.5), prior, start.u_log_sd)
-    y = np.where(is_pinned, law.target_map.forward(problem.target)[0], problem.phi.times(start.w, len(problem)))
+    y = np.where(
+        is_pinned, law.target_map.forward(problem.target)[0], problem.phi.times(start.w, len(problem))
+    )
     w = closest_to(problem.phi, y, np.exp(eta), problem.w_prior, start.w_log_sd)
     return start._replace(u=np.concatenate([u, start.u[len(u) :]]), w=w)
 
