@@ -294,5 +294,6 @@ def _refuse_missing(data: pd.DataFrame, used: Iterable[str]) -> None:
     if lacking := [name for name in dict.fromkeys(used) if name in data and data[name].isna().any()]:
         raise ValueError(
             f"X has missing values (NaN) in {listing(lacking)}; drop those rows, add a term such as "
-            f"missing({quote(lacking[0])}) to the formula, or put an imputer before NoiseRegressor in a Pipeline."
+            f"missing({quote(lacking[0])}) to the formula, or put an imputer before NoiseRegressor in a "
+            "Pipeline."
         )

@@ -71,7 +71,7 @@ def prediction_scores(prediction: Any, t: pd.Series) -> RowScores:
 def _bayesnoise(method: str, train: pd.DataFrame, test: pd.DataFrame, target: str) -> RowScores:
     import bayesnoise as bn
 
-    # The chance of a heap at a bound is no density, and the peers give densities. An older --source finds no bounds.
+    # The peers give densities, and the chance of a heap at a bound is none. An older --source has no bounds.
     open_ended = {"bounds": None} if "bounds" in inspect.signature(bn.Model.auto).parameters else {}
     fit = bn.Model.auto(train, target=target, **open_ended).fit(train, method=method, seed=0, progress=False)
     return prediction_scores(fit.predict(test), test[target])

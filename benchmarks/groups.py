@@ -19,6 +19,7 @@ from benchmarks.scale import alone
 from benchmarks.timing import show, timed
 
 FORMULA, VARYING = "y ~ x + (1 + x | g)", "x + (1 | g)"
+CROSSED = "y ~ x + (1 | g) + (1 | h)"
 SPREADS = ["mean.(1 | g).sd", "mean.(x | g).sd", "mean.(1, x | g).corr"]
 
 
@@ -32,32 +33,46 @@ def subjects(levels: int, rows: int = 10, noise: str = VARYING, seed: int = 0) -
     return pd.DataFrame({"g": g, "x": x, "y": y})
 
 
+def crossed_levels(rows: int = 30_000, first: int = 3_000, second: int = 2_000) -> pd.DataFrame:
+    """Two groupings that are crossed at random, with sds of 1 and 0.5, under noise of sd 1."""
+    rng = np.random.default_rng(0)
+    g, h, x = rng.integers(first, size=rows), rng.integers(second, size=rows), rng.uniform(0, 4, rows)
+    y = x + rng.normal(size=first)[g] + 0.5 * rng.normal(size=second)[h] + rng.normal(size=rows)
+    return pd.DataFrame({"g": g, "h": h, "x": x, "y": y})
+
+
 def _fit_seconds(levels: int, noise: str = VARYING) -> float:
     model, data = bn.Model(FORMULA, noise), subjects(levels, noise=noise)
     return timed(lambda: model.fit(data, progress=False), repeats=3 if levels < 100_000 else 1).seconds
 
 
-def _beside(peer: str, noise: str) -> None:
-    data = subjects(20_000, noise=noise)
+def _beside(peer: str, model: bn.Model, data: pd.DataFrame, spreads: list[str]) -> None:
     with tempfile.TemporaryDirectory() as folder:
         data.to_csv(path := Path(folder) / "rows.csv", index=False)
-        command = [rscript(), str(Path(__file__).with_suffix(".R")), str(path), peer]
+        command = [rscript(), str(Path(__file__).with_suffix(".R")), str(path), peer, model.formula]
         theirs = list(map(float, subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout.split()))
-    seconds, fit = timed(lambda: bn.Model(FORMULA, noise).fit(data, progress=False), repeats=3)
-    found = {"bayesnoise": [seconds, *fit.summary().loc[SPREADS, "mean"]], peer: theirs}
-    names = ["seconds", "sd of intercepts", "sd of slopes", "correlation"]
+    bn.Model(FORMULA).fit(subjects(1_000))  # loads what a first fit loads
+    seconds, fit = timed(lambda: model.fit(data, progress=False))
+    found = {"bayesnoise": [seconds, *fit.summary().loc[spreads, "mean"]], peer: theirs}
     show(
-        f"noise={noise!r}; {theirs[0] / seconds:.1f} times as fast",
-        {who: dict(zip(names, (f"{x:.4g}" for x in row), strict=True)) for who, row in found.items()},
+        f"{model.formula}, noise={model.noise!r}: {theirs[0] / seconds:.1f} times as fast",
+        {
+            who: dict(zip(["seconds", *spreads], (f"{x:.4g}" for x in row), strict=True))
+            for who, row in found.items()
+        },
     )
 
 
 def lme4() -> None:
-    _beside("lme4", "1")
+    _beside("lme4", bn.Model(FORMULA, "1"), subjects(20_000, noise="1"), SPREADS)
 
 
 def glmmtmb() -> None:
-    _beside("glmmTMB", VARYING)
+    _beside("glmmTMB", bn.Model(FORMULA, VARYING), subjects(20_000), SPREADS)
+
+
+def crossed() -> None:
+    _beside("lme4", bn.Model(CROSSED, "1"), crossed_levels(), ["mean.(1 | g).sd", "mean.(1 | h).sd"])
 
 
 def scaling() -> None:
@@ -86,7 +101,7 @@ def coverage() -> None:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (lme4, glmmtmb, scaling, coverage)}
+    parts = {part.__name__: part for part in (lme4, glmmtmb, crossed, scaling, coverage)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.groups", description=__doc__)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     warnings.simplefilter("ignore", bn.FitWarning)

@@ -108,7 +108,7 @@ def _best_spec(
 def _with_last_law(
     trials: Trials, best: Trial, plan: Plan, inputs: list[Input], *, is_new: bool = True
 ) -> Trial:
-    """Choose the law again if the terms are new since it was chosen, and let its skew change with these inputs."""
+    """Choose the law again if the terms are new, and let its skew change with these inputs."""
     best = best_law(trials, best, plan) if is_new else best
     if plan.family or plan.start.family == "skew_t":
         best = with_changing_skew(trials, best, inputs)

@@ -54,7 +54,7 @@ def filled(layout: Layout, posterior: Posterior, table: Table) -> Filled:
 
 
 def _nearest(layout: Layout, donors: Table, table: Table) -> np.ndarray:
-    """Return (rows, donors) positions. A number counts by its rank among the donors, and a label by matching."""
+    """Return (rows, donors) positions. Numbers are compared by their ranks, and labels by matching."""
     distances = np.zeros((len(table), len(donors)))
     for name, theirs in donors.values.items():
         own = table.values[name]

@@ -60,6 +60,6 @@ class Rivals:
 
 
 def _held_columns(leftover: Leftover) -> int:
-    """A wide mean is not solved again for each trial of a burst, since that would take most of a fit's time."""
+    """A wide mean is not solved again for each burst, since that would take most of a fit's time."""
     rows, width = leftover.loadings.shape
     return width if width > _WIDE and rows > _ROWS_A_COLUMN * width else 0

@@ -28,7 +28,7 @@ _CHEAP, _A_PASS = 1e7, 1e8  # multiplications; the least that a pass over the ro
 _STEP = 1e-4  # of finite differences, in standard errors
 
 _WIDE, _COSTLY = 200, 3e7  # columns, and operations a pass. Below these the last digits are quick to get
-_ENOUGH_A_COLUMN = 5e-4  # nats, which is 0.03 standard errors of each coefficient
+_ENOUGH_A_NUMBER, _LEAST_ENOUGH = 2e-3, 0.02  # nats. The first is 0.06 standard errors of each number sought
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,8 +75,10 @@ class Marginal:
     @property
     def enough(self) -> float:
         """The nats that are not worth another pass: none, unless passes are wide and slow."""
-        width = self.problem.shared_width
-        return _ENOUGH_A_COLUMN * width if width > _WIDE and self.passes.cost > _COSTLY else 0.0
+        problem = self.problem
+        sought = problem.psi.shared_width + problem.w_prior.scale_count + problem.u_prior.scale_count
+        is_slow = problem.shared_width > _WIDE and self.passes.cost + problem.shared_width**3 > _COSTLY
+        return is_slow * max(_LEAST_ENOUGH, _ENOUGH_A_NUMBER * sought)
 
     def at(self, u: np.ndarray, near: np.ndarray, log_sd: np.ndarray, *, learn: bool = False) -> Point:
         """Evaluate at u. `near` is a guess at w. With `learn`, first move w's scales toward their mode."""

@@ -13,6 +13,7 @@ from bayesnoise.inference.problem import Problem
 from bayesnoise.inference.rows.law import Law
 
 from . import scg
+from .crossed import crossed_start, is_widely_crossed
 from .curvature import newton_factor, scoring_factor
 from .marginal import Marginal, Point
 from .passes import Passes
@@ -187,7 +188,8 @@ def _starts(problem: Problem) -> list[Start]:
     if problem.is_gaussian and problem.mean_first:
         return [released(problem, type2(problem.with_still_noise(), _FOR_A_START).start)]
     if problem.is_gaussian:
-        return [cold_start(problem)]
+        cold = cold_start(problem)
+        return [crossed_start(problem, cold) if is_widely_crossed(problem) else cold]
     # Heavy tails from the outset would write off as outliers whatever the mean had not reached yet.
     gaussian = modes(as_gaussian(problem), _FOR_A_START)
     return [under_law(problem, each.start) for each in gaussian]

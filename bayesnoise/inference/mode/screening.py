@@ -79,6 +79,6 @@ class Screen:
 
 
 def log_bayes_factor(mean: np.ndarray, covariance: np.ndarray, precision: float) -> float:
-    """Return what a block that is in the model adds to the log evidence: its prior over its posterior, at 0."""
+    """Return what a block of the model adds to the log evidence: its prior over its posterior, at 0."""
     narrowing = np.linalg.slogdet(precision * covariance)[1]
     return 0.5 * float(mean @ np.linalg.solve(covariance, mean) + narrowing)
