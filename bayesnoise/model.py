@@ -41,8 +41,8 @@ class Model:
             with `precision=0.1` that is the model of Bishop and Qazaz.
         family: The shape of the noise: `"normal"`, `"student_t"` or `"skew_t"`. Its parameters are learnt.
         transform: `"log"` models the log of the target, as does `"log(y) ~ ..."`, and `"power"` learns an
-            exponent. `"logit"` is for a share between two `bounds`. Predictions and scores stay in the units of
-            the target.
+            exponent. `"logit"` is for a share between two `bounds`. Predictions and scores stay in the
+            units of the target.
         censored: The column that marks each target as a bound: `"left"` (the truth is below it), `"right"`
             or `"none"`; or −1, 1 or 0; or `"<"`, `">"` and blanks.
         correlation: `AR1(time, by=)` where the noise carries over from row to row of a series.
@@ -122,7 +122,7 @@ class Model:
         transform, unless they are given, and then logs of inputs, interactions and larger bases. It tries
         `AR1` along a column of dates or times, within an identifier if there is one. An
         identifier stays as `(1 | id)` if its rows are alike, and is otherwise left out, with a warning.
-        A missing input is kept, as `missing(x)`. `compare` makes the choice again on each fold's training rows.
+        A missing input is kept, as `missing(x)`. `compare` chooses again on each fold's training rows.
 
         Args:
             data: As in `fit`.

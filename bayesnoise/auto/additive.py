@@ -25,8 +25,8 @@ _FULL_CURVES, _SMALL_CURVES = 40, 150  # with more numeric inputs than these: sm
 def additive_spec(data: Any, given: Spec, weights: Any) -> tuple[Spec, list[str]]:
     """A smooth for each number and a factor for each text column, and a note on each column left out.
 
-    The mean also has a group term for each identifier that repeats, and both sides have missing(x) for each input
-    with gaps. `given` has the target, and the columns that say how it was measured.
+    The mean also has a group term for each identifier that repeats, and both sides have missing(x) for each
+    input with gaps. `given` has the target, and the columns that say how it was measured.
     """
     source, terms, groups, curves, notes = Source(data), [], [], [], []
     has_target, gaps = source.series(given.target).notna().to_numpy(), []

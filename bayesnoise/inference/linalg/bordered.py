@@ -185,7 +185,7 @@ def mixed(mixing: Mixing, rows: RowMatrix) -> RowMatrix:
 
 
 def thinned(matrix: np.ndarray) -> Any:
-    """Return a large matrix as a sparse one, if so few of its entries count that its products are quicker so."""
+    """Return a large matrix as a sparse one, if it has so many zeros that its products are then quicker."""
     if (
         matrix.size < _LARGE
         or np.count_nonzero(matrix[:: len(matrix) // 50 + 1]) > _THIN * 50 * matrix.shape[1]

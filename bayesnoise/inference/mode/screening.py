@@ -41,11 +41,15 @@ class Screen:
         at, w_factor = mode.marginal.passes.whole(mode.point.u, w.mean, w.factor), w.factor
         mean, noise = at.as_linear()
         weight = np.maximum(mean.weight, 0)
-        if (mean.weight < 0).any():  # new columns could find a direction of negative curvature
+        # Otherwise the mode's factor is of earlier weights, and new columns could find negative curvature.
+        if not problem.is_gaussian or (mean.weight < 0).any():
             w_factor = factorise(at.phi.gram(weight) + problem.w_prior.precision_matrix(w.log_sd))
         scatter = np.sum(at.on_noise.slope**2 / at.likelihood.counts) / at.on_noise.expected.sum()
+        # A search may stop just short of the mode. What is left for w to gain must not pass for a new term's.
+        phi, prior_pull = mixed(mean.mixing, phi), problem.w_prior.penalty(w.mean, w.log_sd)[1]
+        pull = mean.pull - weight * (phi @ w_factor.solve(mean.pull @ phi - prior_pull))
         return (
-            cls(mixed(mean.mixing, phi), w.mean, w_factor, weight, mean.pull, 1.0, mean.mixing),
+            cls(phi, w.mean, w_factor, weight, pull, 1.0, mean.mixing),
             cls(
                 mixed(noise.mixing, psi),
                 u,

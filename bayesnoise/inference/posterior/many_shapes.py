@@ -24,7 +24,7 @@ _GAUSSIAN = 1e12  # degrees of freedom
 
 
 class NearQuantile:
-    """It is called with a z for each of some rows, under the median law. `location` and `scale` are (rows, draws)."""
+    """It takes a z for each of some rows, under the median law. `location` and `scale` are (rows, draws)."""
 
     def __init__(self, location: Array, scale: Array, law: Law, q: float) -> None:
         self._location, self._scale, count = location, scale, location.shape[1]
