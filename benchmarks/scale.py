@@ -42,8 +42,8 @@ def _fit_seconds(n: int, m: int = 25, k: int = 20) -> float:
     return timed(lambda: model.fit(data, progress=False).converged, repeats=3).seconds
 
 
-def _predict_seconds(method: str, draws: int, rows: int) -> float:
-    fit, new = bn.Model("y ~ s(x0)").fit(waves(500), method, draws=draws, progress=False), waves(rows)
+def _predict_seconds(method: str, draws: int, law: dict[str, Any], rows: int) -> float:
+    fit, new = bn.Model("y ~ s(x0)", **law).fit(waves(500), method, draws=draws, progress=False), waves(rows)
     fit.predict(new[:5_000]).to_frame()  # loads the compiled code
     return timed(lambda: fit.predict(new).to_frame()).seconds
 
@@ -70,10 +70,16 @@ def columns() -> None:
     )
 
 
-def predict(rows: int = 100_000) -> None:
-    cases = {"laplace": ("laplace", 4), "gibbs, 400 draws": ("gibbs", 100), "gibbs, 4,000": ("gibbs", 1000)}
+def predict(rows: int = 20_000) -> None:
+    cases = {
+        "gibbs, 4,000 draws": ("gibbs", 1000, {}),
+        "the same, student_t": ("gibbs", 1000, {"family": "student_t"}),
+        "the same, skew_t and a power": ("gibbs", 1000, {"family": "skew_t", "transform": "power"}),
+        "gibbs, 400 draws": ("gibbs", 100, {}),
+        "laplace": ("laplace", 4, {}),
+    }
     found = {name: alone(_predict_seconds, *case, rows) for name, case in cases.items()}
-    show(f"{rows:,} rows, with intervals", against_the_first(found, "times laplace"))
+    show(f"{rows:,} rows, with intervals", against_the_first(found, "times the first"))
 
 
 def start() -> None:

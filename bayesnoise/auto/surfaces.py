@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from bayesnoise.design import limits
 from bayesnoise.design.formula.syntax import Input, TermSpec
-from bayesnoise.design.layout.detail import MOST_PATCHED_INPUTS, detail_of
+from bayesnoise.design.layout.detail import detail_of, takes_patches
 
 from .candidates import with_terms
 from .moves import strongest_inputs
@@ -44,7 +44,7 @@ def with_process(trials: Trials, additive: Trial, best: Trial, strongest: tuple[
         return None
     terms = best.spec.terms["mean"]
     covered = [term for term in terms if _is_smooth(term) and set(term.inputs) <= set(strongest)]
-    if len(strongest) > MOST_PATCHED_INPUTS:  # such a process takes no patches, so their hosts stay
+    if not takes_patches(len(strongest), len(best.layout)):  # so the terms that hold patches stay
         hosts = {each.spec for each in detail_of(best.layout)}
         covered = [term for term in covered if term not in hosts]
     found = fit(best, *(term for term in terms if term not in covered), process)

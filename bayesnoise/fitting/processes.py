@@ -32,6 +32,7 @@ _ROWS_A_LEVEL = 8  # that those keep, on average, where levels have more
 _MAX_ROUNDS = 8
 _COSTLY = 4e8  # rows × columns²
 _SEARCH = optimise.Search(enough=0.2, steps=12)  # of each round's fit
+_LAST_SEARCH = optimise.Search(1e5, steps=12)  # which gives the processes' sds
 _SETTLED, _SETTLED_A_ROW = 1.0, 0.004  # nats, gained in a round
 _GROWING = 1.2  # a basis that widened by more than this has not settled
 _SHORTER = (4, 16, 64)  # times, than the prior's lengths: other places to start from
@@ -60,7 +61,7 @@ def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
     if sample.noise.processes or (sample.noise.terms and not _is_costly(sample)):
         sample, start = _rounds(sample, start, share, still=False)
     assert start
-    start = start if _is_costly(sample) else optimise.type2(problem_of(sample), _SEARCH, start).start
+    start = start if _is_costly(sample) else optimise.type2(problem_of(sample), _LAST_SEARCH, start).start
     for name, log_sd in zip(SIDES, (start.w_log_sd, start.u_log_sd), strict=True):
         for index, placed in enumerate(sample.side(name).processes):
             process = replace(placed.process, sd=_sd(sample, name, index, log_sd))
@@ -198,7 +199,9 @@ def _improved(
         theta = start.u[len(start.u) - len(layout.law.learnt) :]
         start = start._replace(u=np.concatenate([coefficients, theta]), u_log_sd=log_sd)
     process = replace(process, lengths=found.lengths, sd=_sd(layout, name, index, log_sd))
-    settled = gain < max(_SETTLED, _SETTLED_A_ROW * len(layout)) and process.width <= _GROWING * before.width
+    settled = (
+        gain < max(_SETTLED, _SETTLED_A_ROW * evidence.units) and process.width <= _GROWING * before.width
+    )
     return layout.with_process(name, index, process), start, settled
 
 

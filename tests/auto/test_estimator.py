@@ -117,8 +117,8 @@ def test_missing_values_are_refused_only_where_they_are_used(wavy):
     assert np.isfinite(estimator.predict(X)).all()
     with pytest.raises(ValueError, match=r"missing values \(NaN\) in 'x'"):
         estimator.predict(X.assign(x=np.nan))
-    with pytest.raises(ValueError, match=r"missing values \(NaN\) in 'spare'"):
-        bn.NoiseRegressor().fit(X, wavy.y)
+    with pytest.warns(bn.FitWarning, match="'spare'"):
+        assert "spare" not in bn.NoiseRegressor().fit(X, wavy.y).fits_[0].formula
 
 
 @pytest.mark.parametrize(

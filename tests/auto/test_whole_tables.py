@@ -31,11 +31,11 @@ def test_no_row_is_dropped_and_a_row_with_a_gap_gets_a_wider_honest_interval(tmp
     fit = model.fit(train)
     prediction, lacks_x = fit.predict(test), test.x.isna()
     assert "800 rows" in repr(fit.design)
-    assert prediction.sd[lacks_x].mean() > 3 * prediction.sd[~lacks_x].mean()
+    assert prediction.variance[lacks_x].mean() > 5 * prediction.variance[~lacks_x].mean()
     assert_allclose(inside(prediction, test.y).groupby(lacks_x).mean(), 0.9, atol=0.04)
     assert_allclose(eval("bn." + repr(model)).fit(train).predict(test).mean, prediction.mean)
     fit.save(tmp_path / "fit.nc")
-    assert_allclose(bn.load(tmp_path / "fit.nc").predict(test).sd, prediction.sd)
+    assert_allclose(bn.load(tmp_path / "fit.nc").predict(test).variance, prediction.variance)
 
 
 def test_a_gap_that_no_training_row_had_widens_the_interval():

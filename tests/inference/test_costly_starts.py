@@ -33,4 +33,5 @@ def test_a_wild_input_that_the_first_rows_lack_does_not_stall_the_search(monkeyp
     monkeypatch.setattr(optimise, "_SLOW_PASS", 5000)
     thinned = model.fit(data, "type2")
     assert thinned.converged
-    assert_allclose(thinned.summary()["mean"], plain.summary()["mean"], rtol=0.01)
+    new = {"x": [0.1, 0.5, 0.9]}
+    assert_allclose(thinned.predict(new).interval(), plain.predict(new).interval(), atol=0.01 * data.y.std())

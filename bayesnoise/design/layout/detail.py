@@ -19,9 +19,7 @@ from .layout import Layout, within_limits
 from .side import Side
 
 _EXTENT = 6.0  # widths from its centre, within which a patch has any shape
-MOST_PATCHED_INPUTS = (
-    3  # of a gp(). In more, rows lie so far apart that a patch would only follow a few of them
-)
+_MOST_INPUTS, _MOST_INPUTS_ON_FEW_ROWS, _FEW_ROWS = 3, 6, 500  # of a gp() that takes patches
 _MOST_LEVELS = 30  # of a `by=`, for each to be searched by itself
 
 
@@ -54,6 +52,11 @@ def hosts(layout: Layout) -> list[Host]:
     return found
 
 
+def takes_patches(inputs: int, rows: int) -> bool:
+    """Whether a gp() does. In a large table of many inputs they are slow to find, and follow few rows."""
+    return inputs <= (_MOST_INPUTS_ON_FEW_ROWS if rows <= _FEW_ROWS else _MOST_INPUTS)
+
+
 def _grounds(term: Term, training: Training) -> tuple[Ground, ...]:
     first, basis = term.bases[0], term.bases[-1]
     if isinstance(basis, Spline) and len(term.parts) > 1:  # on two values a curve is only a line
@@ -62,7 +65,7 @@ def _grounds(term: Term, training: Training) -> tuple[Ground, ...]:
         ground = Ground((Axis(basis.input, basis.origin, basis.origin + basis.period, None),), is_cycle=True)
     elif isinstance(basis, Surface):
         ground = Ground(basis.axes)
-    elif isinstance(basis, Process) and len(basis.axes) <= MOST_PATCHED_INPUTS:
+    elif isinstance(basis, Process) and takes_patches(len(basis.axes), len(training.table)):
         ground = Ground(
             tuple(Axis.over(each.input, training.distribution(each.input)) for each in basis.axes)
         )

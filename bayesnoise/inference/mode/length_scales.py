@@ -152,6 +152,7 @@ class LengthEvidence:
         self.links, self.absorbed = links + links.T, absorbed  # the first is W off its diagonal
         self.pairs = (self.links if absorbed is None else self.links - absorbed).tocoo()
         self.levels = _Levels.of(grouped, by_site, rows.weight, moment) if grouped else None
+        self.units = grouped.levels if grouped else len(site)  # that are independent of each other
         self.others_gram, self.others_moment = self.others.T @ weighted, moment @ self.others
 
     def at(self, lengths: np.ndarray, log_sd: np.ndarray) -> Evaluation:
@@ -208,7 +209,7 @@ class LengthEvidence:
 
         def stop_when_flat(_: np.ndarray) -> None:
             nonlocal reached
-            if reached - best.cost < max(_SMALL_GAIN, _SMALL_GAIN_A_ROW * len(self.rows.weight)):
+            if reached - best.cost < max(_SMALL_GAIN, _SMALL_GAIN_A_ROW * self.units):
                 raise StopIteration
             reached = best.cost
 

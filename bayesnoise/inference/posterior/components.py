@@ -102,13 +102,16 @@ class Components:
         spread = np.sqrt(np.square(offsets, out=offsets) @ weights + (self.scale @ weights) ** 2)
         rows, x = np.arange(count), centre + spread * typical.shape.quantile(q)
         last = excess(x, rows)
-        step = -last * spread
+        step, (product, stride) = -last * spread, (1e-13, 1e-6)
+        if cdf:  # each evaluation is costly, and the draws' own error is a thousand times what is left
+            ends = typical.shape.quantile(special.ndtr(score + np.array([-0.05, 0.05])))
+            step, (product, stride) = step * np.ptp(ends) / 0.1, (2e-5, 1e-2)
         with np.errstate(all="ignore"):
             for _ in range(_SECANT_STEPS):
                 x[rows] += step
                 now = excess(x[rows], rows)
                 step *= np.where(now == last, 0, now / (last - now))
-                done = (np.abs(now * last) < 1e-13) & (np.abs(step) < 1e-6 * spread[rows])
+                done = (np.abs(now * last) < product) & (np.abs(step) < stride * spread[rows])
                 x[rows[done]] += step[done]
                 rows, step, last = rows[~done], step[~done], now[~done]
                 if not len(rows):

@@ -20,6 +20,7 @@ Array = np.ndarray
 _POINTS = 16  # of each interpolation, which is then good to about 1e-8
 _NODES = chebyshev.chebpts1(_POINTS)
 _TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True))
+_NARROW = 0.8  # a range of exponents for which half as many points will do
 _GAUSSIAN = 1e12  # degrees of freedom
 
 
@@ -40,7 +41,8 @@ class NearQuantile:
             _TO_POWERS @ special.stdtr(1 / at, self._centre + self._reach * _NODES[:, None]) @ shares
         )
         self._table = np.vstack([polynomials, np.exp(skew), np.exp(-skew), 1 / np.cosh(skew)])
-        exponents, self._shares = _interpolation(np.broadcast_to(law.values.get("exponent", 1.0), count))
+        exponents = np.broadcast_to(law.values.get("exponent", 1.0), count)
+        exponents, self._shares = _interpolation(exponents, _POINTS // (1 + (np.ptp(exponents) < _NARROW)))
         self._maps = law.arranged(np.median).target_map, law.with_values({"exponent": exponents}).target_map
 
     def __call__(self, x: Array, rows: Array) -> Array:
@@ -57,15 +59,14 @@ class NearQuantile:
         return (total + np.bincount(i, of_far, len(rows))) / far.shape[1]
 
 
-def _interpolation(values: Array) -> tuple[Array, Array]:
+def _interpolation(values: Array, count: int = _POINTS) -> tuple[Array, Array]:
     """Return points across the range of the values, and (points, values) weights that interpolate to each."""
     middle, half = (values.max() + values.min()) / 2, np.ptp(values) / 2
     if not half:
         return values[:1], np.ones((1, len(values)))
-    at_points, at_values = (
-        chebyshev.chebvander(x, _POINTS - 1).T for x in (_NODES, (values - middle) / half)
-    )
-    return middle + half * _NODES, np.linalg.inv(at_points) @ at_values
+    nodes = chebyshev.chebpts1(count)
+    at_points, at_values = (chebyshev.chebvander(x, count - 1).T for x in (nodes, (values - middle) / half))
+    return middle + half * nodes, np.linalg.inv(at_points) @ at_values
 
 
 @lean_kernel
