@@ -18,6 +18,7 @@ from bayesnoise.inference.posterior.averaged import AveragedPosterior
 from bayesnoise.inference.posterior.base import Posterior
 from bayesnoise.inference.posterior.gaussian import GaussianPosterior
 from bayesnoise.inference.posterior.scale_spread import SCORES, ScaleSpread
+from bayesnoise.inference.problem import Problem
 
 from .laplace import gaussian_at, log_evidence
 from .optimise import Mode
@@ -55,8 +56,7 @@ def averaged(modes: Sequence[Mode]) -> Posterior:
     central = replace(central, scale_spread=profiles.spread)
     width = max(problem.shared_width, _LEAST_WIDTH)
     rows = max(len(problem), problem.total)  # so that weights and repeated rows give the same fit
-    # Under another law a wide fit's own search for w takes most of its time.
-    affordable = _WORK / ((rows + width) * width**2) / (1 if problem.is_gaussian or width < _WIDE else 3)
+    affordable = _WORK / ((rows + width) * width**2) / _slowness(problem)
     count, rounds = min(int(affordable), _MOST_FITS), int(np.clip(affordable // _MOST_FITS, 1, _ROUNDS))
     if count < _FEWEST_FITS or not best.converged or not _is_uncertain(best, profiles.spread):
         return central
@@ -75,6 +75,13 @@ def averaged(modes: Sequence[Mode]) -> Posterior:
     weights = special.softmax(log_weights)
     kept = np.flatnonzero(weights > _NEGLIGIBLE)
     return AveragedPosterior(tuple(parts[k] for k in kept), weights[kept] / weights[kept].sum(), central)
+
+
+def _slowness(problem: Problem) -> int:
+    """Return how many Gaussian fits one fit costs. Under another law, most of it is the search for w."""
+    if problem.xi:
+        return 30
+    return 1 if problem.is_gaussian or problem.shared_width < _WIDE else 3
 
 
 def _is_uncertain(mode: Mode, spread: ScaleSpread) -> bool:
