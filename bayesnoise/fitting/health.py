@@ -141,4 +141,5 @@ def _place(layout: Layout, name: str, values: np.ndarray) -> str:
         return f"{name!r} is {listing(column.decode(np.unique(values)), most=5)}"
     lo, hi = column.decode(np.array([values.min(), values.max()]))
     form = "%Y-%m-%d" if isinstance(lo, pd.Timestamp) else ".4g"
-    return f"{name!r} is from {lo:{form}} to {hi:{form}}"
+    first, last = f"{lo:{form}}", f"{hi:{form}}"
+    return f"{name!r} is {first}" if first == last else f"{name!r} is from {first} to {last}"
