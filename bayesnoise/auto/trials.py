@@ -66,7 +66,7 @@ class Trials:
         unless `detail` gives others.
         """
         layout, start = build_layout(spec, self.training), None
-        if law := law or (near and near.mode.law):
+        if law := law or (near.mode.law if near else None):
             layout = replace(layout, law=layout.law.with_values(law.values))
         layout = pooled_like(layout, near.layout) if near else pooled(layout)
         layout = _with_patches(layout, detail or (detail_of(near.layout) if near else ()))

@@ -9,7 +9,7 @@ from bayesnoise._util.findings import Finding, as_warnings
 from bayesnoise.design.data.columns import listing
 from bayesnoise.design.data.distribution import Distribution
 from bayesnoise.design.layout.layout import Layout
-from bayesnoise.inference.mode.optimise import Mode
+from bayesnoise.inference.mode.descent import Mode
 from bayesnoise.inference.posterior.base import Posterior
 from bayesnoise.inference.posterior.convergence import rhat_and_ess, tail_ess
 from bayesnoise.inference.rows.likelihood import with_errors

@@ -7,7 +7,8 @@ import numpy as np
 from bayesnoise.design.layout.layout import Layout
 from bayesnoise.design.layout.side import Side
 from bayesnoise.inference.linalg.factor import IllConditioned
-from bayesnoise.inference.mode.optimise import Mode, Search, type2
+from bayesnoise.inference.mode.descent import Mode, Search
+from bayesnoise.inference.mode.optimise import type2
 from bayesnoise.inference.mode.starts import Start, closest_to, unpinned
 from bayesnoise.inference.priors.prior import Prior
 from bayesnoise.inference.problem import Problem

@@ -286,7 +286,7 @@ class Track:
         return {"extrapolated": area}
 
     def finish(self, ax: Axes) -> None:
-        style.label(ax, x=self.title)
+        style.label(ax, x=f"{self.title} (log scale)" if self.log else self.title)
         if self.names:
             style.name_ticks(ax, self.names)
             return

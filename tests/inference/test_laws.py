@@ -8,7 +8,7 @@ from scipy import integrate, optimize, special, stats
 
 import bayesnoise as bn
 from bayesnoise.fitting.assembly import problem_of
-from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode import descent, laplace, optimise
 
 LAWS = [
     {"family": "student_t"},
@@ -137,7 +137,7 @@ def test_the_exponent_of_precise_heavy_tailed_rows_is_where_the_evidence_puts_it
 
 
 def test_an_exponent_with_no_peak_says_so(monkeypatch):
-    monkeypatch.setattr(optimise, "_FINAL_BUDGET", -1)
+    monkeypatch.setattr(descent, "_FINAL_BUDGET", -1)
     found = optimise.newton_factor
     monkeypatch.setattr(optimise, "newton_factor", lambda *at: None if at[-1] < 0 else found(*at))
     assert bn.Model("y ~ x", family="student_t").fit(skewed()).converged

@@ -11,7 +11,7 @@ from scipy import special
 
 import bayesnoise as bn
 from bayesnoise.fitting.assembly import problem_of
-from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode import descent, laplace, optimise
 from bayesnoise.inference.mode.columns.cells import CellColumns
 from bayesnoise.inference.mode.columns.views import SparseColumns
 from bayesnoise.inference.mode.marginal import Marginal
@@ -123,7 +123,7 @@ def test_a_large_censored_and_skewed_fit_is_the_same_by_the_plain_path(monkeypat
     problem = problem_of(model.design(data)._layout)
     fast = optimise.type2(problem)
     monkeypatch.setattr(Passes, "fastest", lambda problem: Passes(problem, sparse=False))
-    monkeypatch.setattr(optimise, "_WARM_START_FROM", np.inf)
+    monkeypatch.setattr(descent, "_MANY_ROWS", np.inf)
     plain = optimise.type2(problem, start=fast.start)
     assert_allclose(laplace.log_evidence(fast), laplace.log_evidence(plain), atol=0.01, rtol=0)
     assert np.linalg.norm(np.linalg.solve(plain.u_factor().root, fast.point.u - plain.point.u)) < 0.01
@@ -144,7 +144,7 @@ def test_a_large_fit_is_the_same_by_the_plain_path_from_a_cold_start(monkeypatch
     assert Passes.fastest(problem_of(model.design(data)._layout)).sparse
     fast = model.fit(data).predict(grid)
     monkeypatch.setattr(Passes, "fastest", lambda problem: Passes(problem, sparse=False))
-    monkeypatch.setattr(optimise, "_WARM_START_FROM", np.inf)
+    monkeypatch.setattr(descent, "_MANY_ROWS", np.inf)
     plain = model.fit(data).predict(grid)
     assert_allclose(fast.mean, plain.mean, atol=1e-5)
     assert_allclose(fast.noise_variance, plain.noise_variance, rtol=1e-4)

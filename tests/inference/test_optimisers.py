@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import bayesnoise as bn
-from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.mode import descent, optimise
 
 DATA = Path(__file__).parents[1] / "data"
 FLAT = {"precision": 1e-12, "standardize": False}
@@ -102,6 +102,6 @@ def test_a_fast_wave_is_not_taken_for_noise(frequency, k):
 def test_a_search_whose_inner_steps_run_out_stops_and_says_so(monkeypatch):
     model, data = bn.Model("y ~ s(x)", family="skew_t"), bn.generators.skewed.sample()
     assert model.fit(data).converged
-    monkeypatch.setattr(optimise, "_INNER_STEPS", 0.01)  # three in all
+    monkeypatch.setattr(descent, "_INNER_STEPS", 0.01)  # three in all
     with pytest.warns(bn.FitWarning, match="stopped short"):
         assert not model.fit(data).converged

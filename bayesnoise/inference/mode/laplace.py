@@ -12,8 +12,9 @@ from bayesnoise.inference.posterior.grouped import GroupedPosterior
 from bayesnoise.inference.problem import Problem
 from bayesnoise.inference.rows.law import Law
 
+from .descent import Mode, noise_quadratic
 from .marginal import Marginal
-from .optimise import Mode, marginal_of, noise_quadratic
+from .optimise import marginal_of
 from .quadratic import LEAST_CURVATURE, scale_derivatives
 
 _EVIDENCE_BUDGET = 1e8  # multiplications that the exact Hessian may take

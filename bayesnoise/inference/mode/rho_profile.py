@@ -11,7 +11,7 @@ import numpy as np
 from bayesnoise.inference.posterior.scale_spread import SCORES
 from bayesnoise.inference.posterior.tether import Tether
 
-from .optimise import Mode
+from .descent import Mode
 from .scale_profiles import quantiles_of
 from .tethered import Bend, columns_of_covariance, settle, tethered_places
 

@@ -13,7 +13,7 @@ from bayesnoise.inference.linalg.factor import IllConditioned
 from bayesnoise.inference.posterior.scale_spread import SCORES, ScaleSpread
 from bayesnoise.inference.priors.prior import Prior
 
-from .optimise import Mode, noise_quadratic
+from .descent import Mode, noise_quadratic
 from .quadratic import LEAST_CURVATURE, Quadratic, Solution, block_gains, scale_derivatives
 
 _GRID, _REACH = np.linspace(-1, 1, 161), 12.0  # a profile reaches this far each way, in ln sd

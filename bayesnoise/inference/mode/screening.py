@@ -13,7 +13,7 @@ from bayesnoise.inference.linalg.factor import Factor
 from bayesnoise.inference.priors import scale_prior
 from bayesnoise.inference.priors.scale_prior import ScalePrior
 
-from .optimise import Mode, noise_quadratic
+from .descent import Mode, noise_quadratic
 from .quadratic import evidence_by_scale
 
 _A_CELL = 500  # operations, to make one entry of a column

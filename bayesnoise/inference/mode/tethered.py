@@ -12,8 +12,8 @@ from bayesnoise.inference.linalg.joint_factor import NoiseFactor
 from bayesnoise.inference.posterior.tether import Tether
 
 from .curvature import newton_factor, scoring_factor
+from .descent import Mode, extrapolated, limited, noise_quadratic
 from .marginal import Marginal, Point
-from .optimise import Mode, extrapolated, limited, noise_quadratic
 
 _SLACK = 0.5  # τ, in posterior sds. A fit then keeps a fifth of the variance of x, and 4% of its skew
 _FATTENING = 0.05  # of the tails of c, since ρ and ν reach further than their curvature says

@@ -9,7 +9,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from bayesnoise._util.jit import specialised
-from bayesnoise.inference.mode.optimise import Mode
+from bayesnoise.inference.mode.descent import Mode
 from bayesnoise.inference.rows.law import Law
 from bayesnoise.inference.rows.local import BetweenEnds
 

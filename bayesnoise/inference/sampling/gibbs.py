@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesnoise._util.progress import Report
 from bayesnoise._util.threads import in_threads, slices
-from bayesnoise.inference.mode.optimise import Mode
+from bayesnoise.inference.mode.descent import Mode
 from bayesnoise.inference.posterior.convergence import rhat_and_ess
 from bayesnoise.inference.posterior.sampled import SampledPosterior
 from bayesnoise.inference.problem import Problem

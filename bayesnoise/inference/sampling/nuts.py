@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from bayesnoise._util.progress import Report
-from bayesnoise.inference.mode.optimise import Mode
+from bayesnoise.inference.mode.descent import Mode
 from bayesnoise.inference.posterior.sampled import SampledPosterior
 from bayesnoise.inference.priors.custom import Custom
 

@@ -15,7 +15,7 @@ import pytensor.tensor as pt
 from pymc.distributions.shape_utils import change_dist_size
 from pytensor.graph import graph_replace
 
-from bayesnoise.inference.mode.optimise import Mode
+from bayesnoise.inference.mode.descent import Mode
 from bayesnoise.inference.priors.custom import Custom
 from bayesnoise.inference.priors.scale_prior import ScalePrior
 from bayesnoise.inference.problem import Problem

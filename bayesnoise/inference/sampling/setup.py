@@ -6,7 +6,7 @@ import numpy as np
 
 from bayesnoise.inference.linalg.bordered import shared_columns
 from bayesnoise.inference.linalg.bordered_factor import factorise
-from bayesnoise.inference.mode.optimise import Mode, noise_quadratic
+from bayesnoise.inference.mode.descent import Mode, noise_quadratic
 from bayesnoise.inference.posterior.sampled import SampledPosterior
 from bayesnoise.inference.priors.prior import Prior
 

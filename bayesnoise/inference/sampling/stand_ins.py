@@ -4,7 +4,7 @@ import numpy as np
 
 from bayesnoise.inference.linalg.bordered import Symmetric, plus_diagonal, with_tail, without_tail
 from bayesnoise.inference.mode.chunks import Visit
-from bayesnoise.inference.mode.optimise import Mode
+from bayesnoise.inference.mode.descent import Mode
 from bayesnoise.inference.mode.tethered import columns_of_covariance
 from bayesnoise.inference.rows.shaped import ShapedRows
 
