@@ -64,6 +64,7 @@ def outputs():
         "GroupFits": bn.fit_groups(model, data.assign(g="a"), by="g"),
     }
     tables = {"Fit.summary()": fit.summary(), "Prediction.to_frame()": fit.predict(data).to_frame()}
+    tables["Fit.invert()"] = fit.invert([0.0])
     for owner, result in results.items():
         tables |= {f"{owner}.{name}": getattr(result, name) for name in attributes(type(result))}
     for name, table in tables.items():

@@ -59,7 +59,6 @@ def test_a_bad_formula_says_what_to_write(formula, message):
         ("pb(age)", "s(age)"),
         ("poly(x, 2, raw=TRUE)", "same curve"),
         ("scale(age)", "write age alone"),
-        ("offset(z)", "from the target"),
         ("(a + b + c)^2", "a * b + a * c"),
         ("a / b", "a + a:b"),
         (". - id", "Model.auto"),

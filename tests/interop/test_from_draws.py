@@ -113,8 +113,7 @@ def test_a_fit_with_stated_errors_predicts_from_their_column():
     fit = bn.from_draws(*run("known_errors")[1:])
     added = fit.predict(NEW).noise_variance - fit.predict(NEW.assign(se=0)).noise_variance
     assert_allclose(added, NEW["se"] ** 2, atol=1e-9)
-    with pytest.raises(ValueError, match="no column 'se'"):
-        fit.predict(NEW[["x"]])
+    assert_allclose(fit.predict(NEW[["x"]]).variance, fit.predict(NEW.assign(se=0)).variance)
 
 
 def test_a_copy_with_another_likelihood_is_refused(tmp_path):

@@ -64,7 +64,7 @@ def awkward(wavy):
 def test_heteroscedastic_has_the_engines_posterior_mode(wavy):
     model = bn.Model("y ~ s(x, k=6)", noise="x", precision=(0.1, 2), priors=SLOPE)
     design = model.design(wavy.round({"y": 1}), weights=np.arange(200) % 3)
-    point = maximum_likelihood(problem_of(design._layout), "newton").point
+    point = maximum_likelihood(problem_of(design._layout)).point
     plain = pm.model.transform.conditioning.remove_value_transforms(heteroscedastic.build(design))
     gradient = plain.compile_dlogp()
     at_mode, beside = (gradient({"w": point.w.mean, "u": point.u + step}) for step in (0, 0.01))
