@@ -19,6 +19,7 @@ _UNIT_WORD = re.compile(r"(^|[\W_])(subject|subj|patient|participant|batch|plate
 _FEWEST_PRESENT = 10  # values, of a column that is mostly missing
 _MANY_LEVELS = 150  # text with more names things, and not kinds of them
 _ID_SUFFIX = re.compile(r"[a-z]I[dD]$")
+_GAPS_FOR_NOISE = 8  # fewer rows than this can't tell a noise level of their own
 _FULL_CURVES, _SMALL_CURVES = 40, 150  # with more numeric inputs than these: small curves, then lines
 
 
@@ -29,15 +30,17 @@ def additive_spec(data: Any, given: Spec, weights: Any) -> tuple[Spec, list[str]
     input with gaps. `given` has the target, and the columns that say how it was measured.
     """
     source, terms, groups, curves, notes = Source(data), [], [], [], []
-    has_target, gaps = source.series(given.target).notna().to_numpy(), []
+    has_target, gaps = source.series(given.target).notna().to_numpy(), dict[str, int]()
     for name in source.names:
         if name in given.kinds or (isinstance(weights, str) and name == weights):
             continue
         role = _role(source, name)
         if role == "curve":  # the fit itself raises any doubts on a plain term
             notes += doubts_on_kind(series := source.series(name), kind_of(series))
-        if role in ("plain", "curve", "factor", "group", "gaps") and _has_gaps(source, name, has_target):
-            gaps.append(f"missing({quote(name)})")
+        if role in ("plain", "curve", "factor", "group", "gaps") and (
+            count := _gaps(source, name, has_target)
+        ):
+            gaps[f"missing({quote(name)})"] = count
         if role in ("plain", "curve"):
             terms.append(quote(name))
             curves += [len(terms) - 1] if role == "curve" else []
@@ -54,13 +57,14 @@ def additive_spec(data: Any, given: Spec, weights: Any) -> tuple[Spec, list[str]
             notes.append(f"Left out {name!r}: {role}.")
     for i in curves if len(curves) <= _SMALL_CURVES else ():
         terms[i] = f"s({terms[i]})" if len(curves) <= _FULL_CURVES else f"s({terms[i]}, k=5)"
-    mean, noise = (" + ".join(each) or "1" for each in (terms + gaps + groups, terms + gaps))
+    common = [term for term, count in gaps.items() if count >= _GAPS_FOR_NOISE]
+    mean, noise = (" + ".join(each) or "1" for each in ([*terms, *gaps, *groups], terms + common))
     return replace(given, formula=f"{quote(given.target)} ~ {mean}", noise=noise, fills_gaps=True), notes
 
 
-def _has_gaps(source: Source, name: str, has_target: np.ndarray) -> bool:
+def _gaps(source: Source, name: str, has_target: np.ndarray) -> int:
     lacking = source.series(name).isna().to_numpy()
-    return len(lacking) == len(has_target) and bool((lacking & has_target).any())
+    return int(np.sum(lacking & has_target)) if len(lacking) == len(has_target) else 0
 
 
 def identifier_note(name: str) -> str:

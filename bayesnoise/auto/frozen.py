@@ -36,7 +36,9 @@ def frozen(trials: Trials, trial: Trial) -> tuple[Trials, Trial]:
     if not law.is_normal:
         ends = law.shape.mean + _FAR * np.array([[-1], [1]]) * np.sqrt(min(law.shape.variance, 2))
         z = np.clip(z, *(y + scale * ends))
-    stand_in = Trials(Training(trials.training.columns, table.having({layout.spec.target: z})), trials.budget)
+    stand_in = replace(
+        trials, training=Training(trials.training.columns, table.having({layout.spec.target: z}))
+    )
     return stand_in, stand_in.fit(replace(trial.spec, family="normal", transform=None, bounds=None), trial)
 
 

@@ -26,7 +26,7 @@ def best_law(trials: Trials, best: Trial, plan: Plan) -> Trial:
     best = before = _best_transform(trials, best) if transform else best
     for each in _FAMILIES if family else ():
         needless = each == "normal" and best.mode.law.values.get("nu", _HEAVY) < _HEAVY
-        if each != before.spec.family and not needless:
+        if each != before.spec.family and not needless and each not in trials.stalled - {"normal"}:
             best = max(best, trials.fit(replace(best.spec, family=each), best), key=partial(_worth, trials))
     return _best_transform(trials, best) if transform and best is not before else best
 

@@ -12,7 +12,7 @@ from bayesnoise.design import limits
 from bayesnoise.design.formula.spec import SIDES, Spec
 from bayesnoise.design.formula.syntax import Input, TermSpec
 from bayesnoise.design.layout.side import Side
-from bayesnoise.design.terms.builder import TermBuilder, Training
+from bayesnoise.design.terms.builder import TermBuilder
 from bayesnoise.inference.mode.screening import Screen
 
 from . import candidates, logs
@@ -24,6 +24,7 @@ _MAX_FITS, _MAX_REFUSALS = 12, 3  # the second is of fits in a row that gain too
 _MAX_LOGS = 5  # inputs whose logs are tried one by one
 _SHORT_TAIL_PRICE = 3.0  # nats, for the log of an input that has no long tail
 _MAX_INPUTS = 8  # that can interact: those with the largest effects
+_KEPT_CELLS = 100_000  # a candidate's columns are kept for the next round if they hold fewer numbers
 _MAX_ADDED = 800  # columns, on each side
 _PRICE_A_ROW = 5e-4  # nats. A term that gains less would slow every fit, and hardly change a prediction
 _MOST_AT_ONCE, _PLAIN_GAIN = 3, 10.0  # so many terms join a side in one round, if each gains so many nats
@@ -47,7 +48,7 @@ def with_long_tails_logged(trials: Trials, best: Trial, plan: Plan, share: float
     found = ((each, logs.log_of(each, training)) for each in _ranked_inputs(best, screens)[:_MAX_INPUTS])
     for each, log in [(each, log) for each, log in found if log][:_MAX_LOGS]:
         price = 0.0 if logs.has_long_tail(each, training) else _SHORT_TAIL_PRICE
-        if price and _gain(best, "mean", TermSpec("s", (log,)), screens["mean"], training)[0] < price:
+        if price and _gain(trials, best, "mean", TermSpec("s", (log,)), screens["mean"])[0] < price:
             continue
         if trials.budget.allows(best.cost, share):
             trial = trials.fit(logs.with_logs(best.spec, [log], plan.sides), best)
@@ -71,7 +72,7 @@ def with_more_terms(
         if offers is None:
             most = min(best.columns_for(trials.budget.left(share)), _spare(best, trials.budget))
             within = {side: min(room[side], best.layout.side(side).shared_width + most) for side in room}
-            offers = sorted(_offers(best, trials.training, counters, within), key=lambda move: -move.profit)
+            offers = sorted(_offers(trials, best, counters, within), key=lambda move: -move.profit)
         if not (moves := offers[:1] if refusals else _together(offers, _spare(best, trials.budget))):
             break
         trial = trials.fit(_after(best.spec, moves), best)
@@ -111,27 +112,34 @@ def _screens(trial: Trial) -> dict[str, Screen]:
 
 
 def _gain(
+    trials: Trials,
     trial: Trial,
     name: str,
     term: TermSpec,
     screen: Screen,
-    training: Training,
     room: int = limits.MAX_COLUMNS,
     *,
     robust: bool = False,
 ) -> tuple[float, int]:
     """Return the gain that screening foresees from a term, and its columns. The side may grow to `room`."""
-    built = TermBuilder(training, name, (*trial.spec.terms[name], term), True, {}).terms_of(term)
-    added = Side.assemble(name, tuple(built), trial.spec, 0, 1)
-    if not built or trial.layout.side(name).shared_width + added.width > min(room, limits.MAX_COLUMNS):
-        return -math.inf, added.width
-    widest = min(added.blocks, key=lambda block: block.rate)
-    return screen.gain(added.matrix(training.table)[:, 1:], widest.sd_prior, robust=robust), added.width
+    training, others = trials.training, trial.spec.terms[name]
+    key = name, term, sum(each.is_curve and not each.by for each in others)  # all that its basis depends on
+    if (found := trials.screened.get(key)) is None:
+        built = TermBuilder(training, name, (*others, term), True, {}).terms_of(term)
+        added = Side.assemble(name, tuple(built), trial.spec, 0, 1)
+        if not built or trial.layout.side(name).shared_width + added.width > min(room, limits.MAX_COLUMNS):
+            return -math.inf, added.width
+        found = added.matrix(training.table)[:, 1:], min(added.blocks, key=lambda block: block.rate).sd_prior
+        if found[0].size < _KEPT_CELLS:
+            trials.screened[key] = found
+    width = found[0].shape[1] + 1
+    is_too_wide = trial.layout.side(name).shared_width + width > min(room, limits.MAX_COLUMNS)
+    return -math.inf if is_too_wide else screen.gain(*found, robust=robust), width
 
 
-def _offers(trial: Trial, training: Training, counters: list[Input], room: dict[str, int]) -> Iterator[Move]:
+def _offers(trials: Trials, trial: Trial, counters: list[Input], room: dict[str, int]) -> Iterator[Move]:
     """Yield the moves that screening expects to pay."""
-    screens = _screens(trial)
+    training, screens = trials.training, _screens(trial)
     ranked = _ranked_inputs(trial, screens)
     new = [
         *candidates.interactions(ranked[:_MAX_INPUTS], training),
@@ -154,7 +162,7 @@ def _offers(trial: Trial, training: Training, counters: list[Input], room: dict[
                 # Outliers must not bring in a row number. Detail that they add along a real input
                 # thickens the predictive tails, which helps on held-out rows.
                 robust = any(each in counters for each in term.all_inputs)
-                gain, columns = _gain(trial, name, term, screens[name], training, room[name], robust=robust)
+                gain, columns = _gain(trials, trial, name, term, screens[name], room[name], robust=robust)
                 price = max(1 + 0.5 * math.log(len(group)), _PRICE_A_ROW * len(training.table))
                 if gain > price:
                     yield Move(name, term, price, gain, columns)

@@ -40,7 +40,7 @@ def of_predictors(trials: Trials, fitted: Trial, like: Trial) -> tuple[Trials, T
         table.having({name: predictors[side] for side, name in varying.items()}),
     )
     lines = {side: [TermSpec("product", (Input(_NAMES[side]),))] * (side in varying) for side in _NAMES}
-    stand_in = Trials(training, trials.budget, _PRICE_A_ROW * len(table))
+    stand_in = Trials(training, trials.budget, _PRICE_A_ROW * len(table), trials.stalled)
     return stand_in, stand_in.fit(with_terms(like.spec, lines), law=like.mode.law)
 
 

@@ -20,7 +20,7 @@ _PRICE = 5.0  # nats
 def with_changing_skew(trials: Trials, best: Trial, inputs: list[Input]) -> Trial:
     """Try the inputs along which the residuals' skew changes most."""
     layout, training = best.layout, trials.training
-    if len(layout) < _FEWEST_ROWS or best.spec.correlation or not inputs:
+    if len(layout) < _FEWEST_ROWS or best.spec.correlation or not inputs or "skew_t" in trials.stalled:
         return best
     # A censored row's residual is not known, and leaving it out would skew the others.
     if not layout.readings.are_exact:

@@ -1,8 +1,10 @@
 """Quick fits of candidate models to one set of rows."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from bayesnoise.design.formula.spec import SIDES, Spec
 from bayesnoise.design.layout.building import build_layout
@@ -17,12 +19,14 @@ from bayesnoise.fitting.processes import learn_processes
 from bayesnoise.fitting.warm_starts import mode_from, start_near
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.length_scales import occam_penalty
+from bayesnoise.inference.priors.scale_prior import ScalePrior
 from bayesnoise.inference.rows.law import Law
 
 from .budget import Budget
 
 _SEARCH = optimise.Search(enough=0.05)  # the prices of terms are a nat or more
-_ROWS_FOR_LENGTHS, _STEPS_WITH_PROCESS = 2_000, 40
+_ROWS_FOR_LENGTHS = 2_000
+_SLOW, _STEPS_IF_SLOW = 3e7, 35  # rows × columns², and the iterations that such a fit may take
 _PASSES = {True: 15, False: 40}  # that a fit from a near start takes, by whether it is Gaussian
 _FEW_ROWS = 200  # on so few, the best mode may lie far from the last one, and a search from afar is quick
 
@@ -53,9 +57,11 @@ class Trial:
 class Trials:
     training: Training
     budget: Budget
-    price_of_law: float = (
-        0.0  # nats, that each richer law must gain beyond its usual price, for its slower fits
-    )
+    price_of_law: float = 0.0  # nats, that each richer law must also gain for making every fit slower
+    stalled: set[str] = field(default_factory=set)  # families under which a slow fit did not converge
+    screened: dict[Hashable, tuple[np.ndarray, ScalePrior]] = field(
+        default_factory=dict
+    )  # candidates' columns
 
     def fit(
         self, spec: Spec, near: Trial | None = None, detail: Sequence[Detail] = (), law: Law | None = None
@@ -82,8 +88,10 @@ class Trials:
             and (len(layout) > _FEW_ROWS or replace(spec, family=near.spec.family) == near.spec)
         ):
             start = start_near(layout, problem, near.layout, near.mode)
-        search = _SEARCH._replace(steps=_STEPS_WITH_PROCESS) if layout.has_process else _SEARCH
-        mode = mode_from(problem, search, start)
+        is_slow = layout.has_process or len(layout) * layout.shared_width**2 > _SLOW
+        mode = mode_from(problem, _SEARCH._replace(steps=_STEPS_IF_SLOW) if is_slow else _SEARCH, start)
+        if is_slow and not mode.converged:
+            self.stalled.add(spec.family)
         evidence = laplace.log_evidence(mode) - detail_price(layout, mode) if mode.converged else -math.inf
         price = sum(occam_penalty(each.process.lengths) for each in layout.mean.processes)
         return Trial(layout, mode, evidence - price, price)

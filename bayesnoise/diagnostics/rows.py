@@ -56,6 +56,10 @@ def examine(fit: Fitted, loo: LeaveOneOut, first: str) -> tuple[pd.DataFrame, Fi
             f"{named(by_size, size == size.max(), ('fits', 'fit'))} worst, with a standardised residual of "
             f"{loo.residual[by_size[0]]:.1f}, which chance allows."
         )
+        if "censored" in table and table["censored"].iloc[by_size[0]] != "none":
+            sentence += (
+                " Its target is known only to a range, so that residual is a random one from the range."
+            )
     if influential.any():
         sentence += (
             f" {named(by_influence, influential, ('is', 'are'))} influential: the prediction there would be "

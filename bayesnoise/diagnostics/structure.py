@@ -49,7 +49,7 @@ def _before_ar1(layout: Layout) -> str:
     try:
         replace(layout.spec, correlation=AR1(f"time of {layout.spec.target}"))
     except ValueError as refusal:
-        return f" {refusal}"
+        return f" {refusal} Without AR1, the prediction of one new row stays about right."
     return ""
 
 
@@ -85,7 +85,10 @@ def _lacking_term(layout: Layout, names: tuple[str, ...]) -> str | None:
         return f"s({quote(numbers[0])})"
     factors = [name for name in names if name not in numeric_inputs(layout)]
     if factors and layout.columns[factors[0]].kind == "text" and not any(each.by for each in own):
-        return f"s({quote(numbers[0])}, by={quote(factors[0])})"
+        by = quote(factors[0])  # a grouping's labels may be numbers, which by= would take for a slope
+        return (
+            f"s({own[0].inputs[0].text}, by={f'factor({by})' if layout.columns[factors[0]].is_open else by})"
+        )
     return None
 
 

@@ -1,7 +1,7 @@
 """The rows at which fits are drawn: a cut along one input, or the training rows where there is none."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from bayesnoise.design.data.columns import Source
 from bayesnoise.design.data.table import Table
+from bayesnoise.design.layout.layout import Layout
 from bayesnoise.results.fitted import Fitted
 from bayesnoise.results.prediction import Prediction
 from bayesnoise.results.rows import Rows
@@ -175,7 +176,24 @@ def held_variables(fits: Sequence[Fitted], at: Mapping[str, Any] | None) -> dict
         raise TypeError(f"at is {at!r}; give a mapping from inputs to values, such as {{'site': 'north'}}.")
     for name, value in (at or {}).items():
         variables[name] = variable_called(variables, name, "at").held_at(value)
+    for name in at or {}:
+        if variables[name].column.is_open:
+            variables |= _within_level(fits[0].layout, variables[name], variables, at or {})
     return variables
+
+
+def _within_level(
+    layout: Layout, grouping: PlotInput, variables: Mapping[str, PlotInput], at: Mapping[str, Any]
+) -> dict[str, PlotInput]:
+    """Return the inputs that have one value in all the rows of the held level, as a subject's arm has."""
+    if grouping.name not in layout.table.values:
+        return {}
+    rows = layout.table.take(layout.table.values[grouping.name] == grouping.typical)
+    return {
+        name: replace(variables[name], typical=values[0], averaged=False)
+        for name, values in rows.values.items()
+        if name in variables and name not in at and len(values) > 1 and (values == values[0]).all()
+    }
 
 
 def plottable_inputs(fits: Sequence[Fitted], variables: Mapping[str, PlotInput], side: str) -> list[str]:

@@ -32,6 +32,7 @@ _CELLS_A_CHUNK = 2_000_000
 _AT_AN_END = 0.15  # of the peak's density: a Gaussian that is cut off there loses 2.5% of its mass
 _VALLEY = 0.5  # of the lower of two peaks, for them to count as two
 _BEYOND_THE_CURVE = 4.0  # in normal scores, for a reading that no input explains
+_VAGUE = 0.1  # of the range: such a reading gets no answer, unless it is pinned this closely to an end
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +100,10 @@ class Sweep:
             logs = self.fit.map_rows(self.table(places), partial(_log_densities, readings=some), len(some))
             found[:, known[part]] = np.transpose([_summary(places, each, probabilities) for each in logs])
             peaks = self.fit.predict(self.table(places[logs.argmax(axis=1)]))
-            found[3, known[part]] += np.abs(peaks.z_score(some)) > _BEYOND_THE_CURVE
+            beyond = known[part][np.abs(peaks.z_score(some)) > _BEYOND_THE_CURVE]
+            found[3, beyond] = 1
+            # Heavy tails take such a reading for an outlier, which any input could have given.
+            found[:3, beyond[found[2, beyond] - found[1, beyond] > _VAGUE * np.ptp(places)]] = np.nan
         return found
 
 

@@ -80,3 +80,12 @@ def test_a_precise_instrument_gets_a_fine_enough_grid():
 def test_bad_arguments_say_what_to_do(options, message):
     with pytest.raises(ValueError, match=message):
         MODEL.fit(assay(60), "type2").invert([1.0, 1.1], **options)
+
+
+def test_a_reading_that_heavy_tails_take_for_an_outlier_gets_no_answer():
+    rng = np.random.default_rng(0)
+    x = rng.uniform(size=200)
+    data = pd.DataFrame({"x": x, "y": x + 0.03 * rng.standard_t(4, 200)})
+    found = bn.Model("y ~ x", "1", family="student_t").fit(data).invert([0.5, 25.0])
+    assert found["ambiguous"].tolist() == [False, True]
+    assert found["median"].isna().tolist() == [False, True]

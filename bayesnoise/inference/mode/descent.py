@@ -87,7 +87,7 @@ def has_many_rows(problem: Problem) -> bool:
 def descend(marginal: Marginal, start: Start, search: Search, *, learn: bool) -> Mode:
     """Alternate a step in the scales with a step in u, until neither moves."""
     problem, log_sd, tolerance = marginal.problem, start.u_log_sd, max(search.tolerance, marginal.looseness)
-    enough, steps = max(search.enough, marginal.enough), search.steps
+    steps = search.steps
     prior, last_step, pace = problem.u_prior, np.zeros(len(log_sd)), np.ones(len(log_sd))
     last_move, before, is_large = np.zeros(len(start.u)), 0.0, has_many_rows(problem)
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)
@@ -100,6 +100,12 @@ def descend(marginal: Marginal, start: Start, search: Search, *, learn: bool) ->
             stretch = _stretch(step, last_step)
             log_sd, last_step = log_sd + stretch * pace * step, step * (stretch == 1)
         factor = newton_factor(marginal, point, log_sd, _STEP_BUDGET)
+        if not factor and marginal.is_hurried and marginal.enough and unsettled < 1:
+            marginal.is_hurried = False  # a w that is only roughly settled can make M look concave
+            point = marginal.moved(point, np.zeros(len(point.u)))
+            factor = newton_factor(marginal, point, log_sd, _STEP_BUDGET)
+        # A scoring step promises too little, so only a Newton step may cut a slow search short.
+        enough = max(search.enough, marginal.enough * bool(factor))
         factor = factor or scoring_factor(marginal, point, log_sd)
         whitened = factor.whiten(point.sums.gradient + prior.penalty(point.u, log_sd)[1])
         decrement = float(whitened @ whitened)

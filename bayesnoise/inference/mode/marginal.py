@@ -57,6 +57,7 @@ class Marginal:
 
     looseness = 1.0  # the least multiple of a search's tolerances that is worth reaching
     patience = np.inf  # iterations after which a search may settle for a negligible gain
+    is_hurried = True  # whether slow passes may leave w roughly settled
     inner_steps = 0  # taken so far, where w has a search of its own at each u
 
     def __init__(self, problem: Problem, *, integrate: bool = True) -> None:

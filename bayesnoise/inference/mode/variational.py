@@ -88,7 +88,9 @@ class Variational(Marginal):
     def _settle(self, u: np.ndarray, state: InnerFit, learn: bool) -> tuple[InnerFit, float]:
         """Also return how much gain was left, in m and S and in the scales, which take one step."""
         left, of_scales = self._promised(state), 0.0
-        goal = max(_SETTLED, _SHRINK * min(left, 1), self.enough, _WIDE_SHRINK * left * bool(self.enough))
+        goal = max(_SETTLED, _SHRINK * min(left, 1))
+        if self.is_hurried and self.enough:
+            goal = max(self.enough, _WIDE_SHRINK * left)
         for count in range(_MAX_STEPS):
             first = learn and not count and self.problem.w_prior.scale_count > 0
             if not np.isfinite(left) or (left <= goal and not first):
