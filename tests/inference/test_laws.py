@@ -138,8 +138,8 @@ def test_the_exponent_of_precise_heavy_tailed_rows_is_where_the_evidence_puts_it
 
 def test_an_exponent_with_no_peak_says_so(monkeypatch):
     monkeypatch.setattr(descent, "_FINAL_BUDGET", -1)
-    found = optimise.newton_factor
-    monkeypatch.setattr(optimise, "newton_factor", lambda *at: None if at[-1] < 0 else found(*at))
+    found = descent.newton_factor
+    monkeypatch.setattr(descent, "newton_factor", lambda *at: None if at[-1] < 0 else found(*at))
     assert bn.Model("y ~ x", family="student_t").fit(skewed()).converged
     with pytest.warns(bn.FitWarning, match="no clear peak, so the exponent is less certain"):
         assert not bn.Model("y ~ x", transform="power").fit(skewed()).converged

@@ -26,6 +26,7 @@ _SCALE_TOLERANCE = 1e-7  # on the gain that a step in the scales promises
 _NEGLIGIBLE = 0.1  # twice the gain that is left: a third of a standard error, in all directions together
 _LAST_STEP = 1e-3  # likewise: a step that may be taken on trust
 _LONGEST_STEP = 2.0  # root mean square, in ln β
+_RETRIES = 3  # of a line search that found no better point
 _FREE_STEPS = 10  # most searches end within so many, and their first swings die down unaided
 _LEAST_SWING, _RECOVERY = 0.02, 1.1  # in ln sd; and how fast a scale that no longer swings regains its pace
 _STEP_BUDGET, _FINAL_BUDGET = 1e6, 2e10  # multiplications that the exact Hessian may take
@@ -87,7 +88,7 @@ def has_many_rows(problem: Problem) -> bool:
 def descend(marginal: Marginal, start: Start, search: Search, *, learn: bool) -> Mode:
     """Alternate a step in the scales with a step in u, until neither moves."""
     problem, log_sd, tolerance = marginal.problem, start.u_log_sd, max(search.tolerance, marginal.looseness)
-    steps = search.steps
+    steps, retries = search.steps, 0
     prior, last_step, pace = problem.u_prior, np.zeros(len(log_sd)), np.ones(len(log_sd))
     last_move, before, is_large = np.zeros(len(start.u)), 0.0, has_many_rows(problem)
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)
@@ -125,6 +126,8 @@ def descend(marginal: Marginal, start: Start, search: Search, *, learn: bool) ->
             damping = _damping(move, last_move)
             better = _by_line_search(marginal, point, log_sd, damping * move, decrement, learn)
             last_move = move * (damping == 1)
+        if better is None and point.unsettled > _LAST_STEP and (retries := retries + 1) <= _RETRIES:
+            better = marginal.moved(point, np.zeros(len(point.u)), learn=learn)  # w had not settled
         if better is None or marginal.inner_steps > _INNER_STEPS * steps:
             break
         point, before = better, decrement

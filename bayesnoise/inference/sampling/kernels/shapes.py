@@ -11,7 +11,7 @@ from bayesnoise._util.jit import inner_kernel, lean_kernel
 
 from .records import NU, SKEW, Observed, RowState
 
-_NU_STEP = 1e-5  # of ν, in a central difference
+_NU_STEP = 5e-5  # of ν, in a central difference; it balances rounding against the curve
 _LARGE_NU = 300.0  # from here a series is more accurate than a difference of two log gammas
 _SERIES_REACH, _ERFC_REACH = 4.0, 35.0  # in |x|
 _MAX_TERMS, _LAST_TERM = 500, 1e-15
