@@ -1,5 +1,6 @@
 """Type-II MAP and maximum likelihood against other programs and closed forms."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -74,7 +75,7 @@ def test_ml_takes_the_scales_of_type2_and_finds_less_noise(wavy, grid):
 
 
 def test_a_search_that_stops_early_says_so(monkeypatch, wavy):
-    monkeypatch.setitem(optimise.modes.__kwdefaults__, "steps", 1)
+    monkeypatch.setattr(optimise, "Search", partial(optimise.Search, steps=1))
     with pytest.warns(bn.FitWarning, match="stopped short"):
         assert not bn.Model("y ~ s(x)").fit(wavy).converged
 
