@@ -79,8 +79,9 @@ def test_the_methods_agree(name, tmp_path):
     fast, exact = model.fit(data), model.fit(data, "gibbs", draws=500)
     ours, theirs = (np.array(each.predict(new).interval(0.9)) for each in (fast, exact))
     assert np.abs((ours - theirs) / np.ptp(theirs, axis=0)).mean() < 0.04
-    for method in ("ml", "type2"):
-        assert_allclose(model.fit(data, method).predict(new).median, exact.predict(new).median, rtol=0.1)
+    ml, type2 = (model.fit(data, method).predict(new).median for method in ("ml", "type2"))
+    assert_allclose(type2, exact.predict(new).median, rtol=0.1)
+    assert_allclose(ml, type2, rtol=0.1)  # its own bias leaves no room for the Monte Carlo error of `exact`
     fast.save(tmp_path / "fit.nc")
     assert_allclose(bn.load(tmp_path / "fit.nc").predict(new).mean, fast.predict(new).mean)
 
