@@ -39,7 +39,9 @@ def visits(subjects=6, length=5, seed=0):
     t = t + (t == length - 1) * (g % 2)
     data = {"g": g, "h": np.arange(rows) % 3, "t": t, "uneven": t + rng.uniform(0, 0.7, rows), "x": x, "y": y}
     data |= {"cut": np.resize([0, 0, -1, 0, 1, 0, 0], rows), "se": np.resize([0.2, 0.5, 0.0, 0.9], rows)}
-    return pd.DataFrame(data).assign(high=y + np.resize([0, 0.3, np.inf, 1.0, 0.1], rows) * (y < 5.5))
+    return pd.DataFrame(data).assign(
+        high=y + np.where(y < 5.5, np.resize([0, 0.3, np.inf, 1.0, 0.1], rows), 0)
+    )
 
 
 def model_called(name, **changes):

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+import pytest
 from numpy.testing import assert_allclose
 
 import bayesnoise as bn
@@ -23,6 +24,7 @@ def test_crossed_groups_end_where_a_cold_start_does(monkeypatch):
     assert_allclose(started, np.sort(cold.loc[["mean.(1 | g).sd", "mean.(1 | h).sd"], "mean"]), rtol=0.1)
 
 
+@pytest.mark.filterwarnings("ignore:Row 1 has", "ignore:The noise collapsed")
 def test_a_wild_input_that_the_first_rows_lack_does_not_stall_the_search(monkeypatch):
     rng = np.random.default_rng(0)
     x = rng.uniform(size=800)

@@ -67,7 +67,7 @@ def exact_moments(problem, centre, sd):
 
 
 @pytest.mark.parametrize("law", LAWS, ids=str)
-@pytest.mark.filterwarnings("ignore:.*draws diverged", "ignore:The chains disagree")
+@pytest.mark.filterwarnings("ignore:.*draws diverged", "ignore:The chains disagree", "ignore:The smallest")
 def test_samplers_match_quadrature(law):
     model, found = model_of("y ~ 1", law), []
     for method, draws in (("gibbs", 4_000), ("nuts", 400)):
