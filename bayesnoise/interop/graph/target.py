@@ -80,7 +80,7 @@ def pymc_target(
     pm.Data("declaration", np.ones(1), dims=declaration.DIMENSION)
     if "row" not in model.coords:
         model.add_coord("row", range(len(layout)))
-    if layout.spec.errors:
+    if layout.spec.errors and "error_column" not in model.coords:  # `known_errors` has them in its scale
         errors = pm.Data("errors", layout.table.values[layout.spec.errors], dims="row")
         scale = pt.sqrt(scale**2 + (errors / np.float64(layout.scale)) ** 2)
     if declared == declaration.OWN and (noise_side := layout.noise).skew:
