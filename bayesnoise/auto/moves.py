@@ -25,6 +25,7 @@ _MAX_LOGS = 5  # inputs whose logs are tried one by one
 _SHORT_TAIL_PRICE = 3.0  # nats, for the log of an input that has no long tail
 _MAX_INPUTS = 8  # that can interact: those with the largest effects
 _KEPT_CELLS = 100_000  # a candidate's columns are kept for the next round if they hold fewer numbers
+_MANY_ROWS = 500
 _MAX_ADDED = 800  # columns, on each side
 _PRICE_A_ROW = 5e-4  # nats. A term that gains less would slow every fit, and hardly change a prediction
 _MOST_AT_ONCE, _PLAIN_GAIN = 3, 10.0  # so many terms join a side in one round, if each gains so many nats
@@ -158,7 +159,7 @@ def _offers(trials: Trials, trial: Trial, counters: list[Input], room: dict[str,
             larger,
             alone,
         ):
-            for term in group:
+            for term in (each for each in group if not _is_in_a_process(trial, name, each)):
                 # Outliers must not bring in a row number. Detail that they add along a real input
                 # thickens the predictive tails, which helps on held-out rows.
                 robust = any(each in counters for each in term.all_inputs)
@@ -166,6 +167,13 @@ def _offers(trials: Trials, trial: Trial, counters: list[Input], room: dict[str,
                 price = max(1 + 0.5 * math.log(len(group)), _PRICE_A_ROW * len(training.table))
                 if gain > price:
                     yield Move(name, term, price, gain, columns)
+
+
+def _is_in_a_process(trial: Trial, name: str, term: TermSpec) -> bool:
+    """In a long table, a surface of inputs that a gp() already has would add much time and little else."""
+    if len(trial.layout) <= _MANY_ROWS or term.kind != "s" or term.is_curve or term.by:
+        return False
+    return any(each.kind == "gp" and set(term.inputs) <= set(each.inputs) for each in trial.spec.terms[name])
 
 
 def _ranked_inputs(trial: Trial, screens: dict[str, Screen]) -> list[Input]:

@@ -94,7 +94,8 @@ def _confirmed(plain: Layout, stiffer: Layout, detail: list[Detail]) -> Layout |
 
 def _confirmed_at_once(stiffer: Layout, detail: list[Detail]) -> Layout | None:
     """The same from one short fit, for a large table. Its patches stay where they were found."""
-    layout = with_lengths(with_detail(stiffer, detail))
+    layout = with_detail(stiffer, detail)
+    layout = with_lengths(layout) if any(each.spec.kind == "gp" for each in detail) else layout
     gains = _gains(layout, optimise.type2(problem_of(layout), _SHORT_SEARCH))
     kept = [each for each, gain in zip(detail, gains, strict=True) if gain > PRICE]
     return with_detail(layout, kept) if kept else None
