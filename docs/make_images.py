@@ -1,6 +1,6 @@
 """Run the manual's examples, and put what they print and draw back into it.
 
-`python docs/make_images.py [PAGE.md ...]` runs each page's Python blocks in order, in an empty folder.
+`python docs/make_images.py [docs/PAGE.md ...]` runs each page's Python blocks in order, in an empty folder.
 A block of `text title="Output"` gets what the Python block before it printed. A picture `images/NAME.png`
 gets what the page saved as `NAME.png`, or a photograph of its `NAME.html`, which needs chromium on PATH.
 """
