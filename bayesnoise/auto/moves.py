@@ -25,7 +25,7 @@ _MAX_LOGS = 5  # inputs whose logs are tried one by one
 _SHORT_TAIL_PRICE = 3.0  # nats, for the log of an input that has no long tail
 _MAX_INPUTS = 8  # that can interact: those with the largest effects
 _KEPT_CELLS = 100_000  # a candidate's columns are kept for the next round if they hold fewer numbers
-_MANY_ROWS = 500
+_MANY_ROWS = 500  # beyond which no surface is offered beside a gp() of its inputs
 _MAX_ADDED = 800  # columns, on each side
 _PRICE_A_ROW = 5e-4  # nats. A term that gains less would slow every fit, and hardly change a prediction
 _MOST_AT_ONCE, _PLAIN_GAIN = 3, 10.0  # so many terms join a side in one round, if each gains so many nats
@@ -125,17 +125,17 @@ def _gain(
     """Return the gain that screening foresees from a term, and its columns. The side may grow to `room`."""
     training, others = trials.training, trial.spec.terms[name]
     key = name, term, sum(each.is_curve and not each.by for each in others)  # all that its basis depends on
+    spare = min(room, limits.MAX_COLUMNS) - trial.layout.side(name).shared_width
     if (found := trials.screened.get(key)) is None:
         built = TermBuilder(training, name, (*others, term), True, {}).terms_of(term)
         added = Side.assemble(name, tuple(built), trial.spec, 0, 1)
-        if not built or trial.layout.side(name).shared_width + added.width > min(room, limits.MAX_COLUMNS):
+        if not built or added.width > spare:
             return -math.inf, added.width
         found = added.matrix(training.table)[:, 1:], min(added.blocks, key=lambda block: block.rate).sd_prior
         if found[0].size < _KEPT_CELLS:
             trials.screened[key] = found
     width = found[0].shape[1] + 1
-    is_too_wide = trial.layout.side(name).shared_width + width > min(room, limits.MAX_COLUMNS)
-    return -math.inf if is_too_wide else screen.gain(*found, robust=robust), width
+    return -math.inf if width > spare else screen.gain(*found, robust=robust), width
 
 
 def _offers(trials: Trials, trial: Trial, counters: list[Input], room: dict[str, int]) -> Iterator[Move]:

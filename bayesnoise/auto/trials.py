@@ -59,9 +59,8 @@ class Trials:
     budget: Budget
     price_of_law: float = 0.0  # nats, that each richer law must also gain for making every fit slower
     stalled: set[str] = field(default_factory=set)  # families under which a slow fit did not converge
-    screened: dict[Hashable, tuple[np.ndarray, ScalePrior]] = field(
-        default_factory=dict
-    )  # candidates' columns
+    # The columns of candidate terms, with their priors, kept from one round of screening to the next.
+    screened: dict[Hashable, tuple[np.ndarray, ScalePrior]] = field(default_factory=dict)
 
     def fit(
         self, spec: Spec, near: Trial | None = None, detail: Sequence[Detail] = (), law: Law | None = None
