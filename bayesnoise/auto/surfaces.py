@@ -48,6 +48,7 @@ def with_process(trials: Trials, additive: Trial, best: Trial, strongest: tuple[
     noise = best.spec.noise if len(best.layout) > _MANY_ROWS and best.evidence > probe.evidence else noise
     terms = best.spec.terms["mean"]
     covered = [term for term in terms if _is_smooth(term) and set(term.inputs) <= set(strongest)]
+    covered = [term for term in covered if not (term.is_curve and term.k)]  # finer than a process can follow
     if not takes_patches(len(strongest), len(best.layout)):  # so the terms that hold patches stay
         hosts = {each.spec for each in detail_of(best.layout)}
         covered = [term for term in covered if term not in hosts]

@@ -10,6 +10,7 @@ from bayesnoise.design.layout.layout import Layout
 from bayesnoise.design.terms.builder import Training
 
 from .detail.choice import learn_detail
+from .inducing_points import with_final_points
 from .pooling import pooled
 from .processes import with_lengths
 
@@ -23,4 +24,4 @@ def lay_out(spec: Spec, training: Training) -> Layout:
     with one_blas_thread():
         layout = with_lengths(pooled(build_layout(spec, replace(training, columns=columns, table=table))))
         detailed = learn_detail(layout, hosts(layout))
-        return layout if detailed is None else detailed
+        return with_final_points(layout if detailed is None else detailed)

@@ -130,18 +130,18 @@ def _rounds(layout: Layout, start: Start | None, share: float, *, still: bool) -
         screens = dict(zip(SIDES, Screen.both(mode), strict=True))
         start, settled = mode.start, True
         for name in ("mean",) if still else SIDES:
-            rows = _linearised(screens[name], layout, exact=name == "noise" or problem.is_gaussian)
+            rows = linearised(screens[name], layout, exact=name == "noise" or problem.is_gaussian)
             for index in range(len(layout.side(name).processes)):
                 layout, start, done = _improved(layout, name, index, rows, start, share)
                 settled &= done
-        is_full = all(each.process.width == _most_points(each, "mean") for each in layout.mean.processes)
+        is_full = all(each.process.width == most_points(each, "mean") for each in layout.mean.processes)
         if settled or mode.struggled or (is_full and _is_costly(layout)):
             break
     assert start
     return layout, start
 
 
-def _linearised(screen: Screen, layout: Layout, *, exact: bool) -> Linearised:
+def linearised(screen: Screen, layout: Layout, *, exact: bool) -> Linearised:
     """Under heavy tails a row can pull with no weight, and a search would follow it without end."""
     least = 0 if exact else (screen.slope / _FURTHEST_PULL) ** 2 / layout.weights
     weight = np.maximum(screen.curvature, least)
@@ -165,9 +165,9 @@ def _with_first_lengths(layout: Layout, index: int, mode: optimise.Mode) -> Layo
     else:
         tamed = as_gaussian(problem, without_outliers(problem, w, u))
         leftover = Leftover.at(optimise.marginal_of(tamed), u[gaussian_entries(problem)], w, log_sd)
-    sites, most = placed.process.sites(layout.table), min(_most_points(placed, "mean"), 2 * FIRST_POINTS)
+    sites, most = placed.process.sites(layout.table), min(most_points(placed, "mean"), 2 * FIRST_POINTS)
     best, highest = placed.process, _CLEAR_GAIN
-    importance = _linearised(screen, layout, exact=True).site_weights(sites.of_row)
+    importance = linearised(screen, layout, exact=True).site_weights(sites.of_row)
     for times in _SHORTER:
         shorter = replace(placed.process, lengths=placed.process.lengths / times)
         shorter = shorter.placed(sites.values, importance, most)
@@ -183,7 +183,7 @@ def _improved(
     placed, log_sd = layout.side(name).processes[index], start.w_log_sd if name == "mean" else start.u_log_sd
     before, sites = placed.process, placed.process.sites(layout.table)
     importance = rows.site_weights(sites.of_row) * _sd(layout, name, index, log_sd) ** 2 / share
-    most = min(_most_points(placed, name), 2 * max(before.width, FIRST_POINTS))
+    most = min(most_points(placed, name), 2 * max(before.width, FIRST_POINTS))
     process = before.placed(sites.values, importance, most)
     layout = layout.with_process(name, index, process)
     side = layout.side(name)
@@ -213,7 +213,7 @@ def _groupings(side: Side, table: Table, log_sd: np.ndarray) -> Iterator[tuple[G
             yield rows, population.precision(log_sd[population.scales])
 
 
-def _most_points(placed: Placed, name: str) -> int:
+def most_points(placed: Placed, name: str) -> int:
     return placed.term.spec.k or MOST_POINTS[name]
 
 

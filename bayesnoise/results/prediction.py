@@ -26,7 +26,7 @@ from bayesnoise.inference.rows.readings import Readings
 from bayesnoise.inference.rows.series import joined
 
 from .new_levels import new_level_draws
-from .remainders import draw_remainders
+from .remainders import draw_remainders, with_whole_remainders
 from .rows import Rows, complete_positions, map_rows
 
 _ROWS_A_CHUNK = 50_000
@@ -111,7 +111,7 @@ class Prediction:
     def mean_interval(self, level: float = 0.9) -> Interval:
         """The interval that holds the mean, E(t | parameters), with probability `level`."""
         return Interval(
-            *self._quantiles(
+            *self._of_the_mean._quantiles(
                 tails_of(level), lambda rows, p: rows.posterior.moment_quantile(rows.predictors, "mean", p)
             )
         )
@@ -198,7 +198,7 @@ class Prediction:
 
     def draws(self, n: int, *, seed: Seed = 0) -> Curves:
         """Draw n whole curves of the mean and of the noise's variance."""
-        mixture_of = self._drawn(n, generator(seed))[1]
+        mixture_of = self._of_the_mean._drawn(n, generator(seed))[1]
         return Curves(*self._map(lambda rows: [each.T for each in mixture_of(rows).by_component[:2]], 2, n))
 
     def to_frame(self, level: float = 0.9) -> pd.DataFrame:
@@ -217,6 +217,13 @@ class Prediction:
     def __repr__(self) -> str:
         target = self._layout.spec.target
         return f"<Prediction of {target!r}: {len(self):,} rows, {self.extrapolated.sum():,} extrapolated>"
+
+    @cached_property
+    def _of_the_mean(self) -> "Prediction":
+        """The same prediction, with all that a gp()'s points leave out as doubt about the mean."""
+        found = copy.copy(self)
+        found._layout = with_whole_remainders(self._layout)
+        return found
 
     @cached_property
     def _moments(self) -> np.ndarray:

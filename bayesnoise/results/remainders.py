@@ -2,9 +2,12 @@
 
 If f is a draw of the whole process, f(x) − k(x, Z) K⁻¹ f(Z) is one of that remainder. Here f is a sum of
 waves from the Matérn spectrum, so a draw is a function of x, and no row's values depend on the other rows.
+
+A fit takes the remainder at its own rows for noise. So a new target gets only what its row has beyond that.
 """
 
 import itertools
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,16 +33,30 @@ class _Part(NamedTuple):
     columns: np.ndarray  # the process's, at those rows
 
 
+def with_whole_remainders(layout: Layout) -> Layout:
+    """Return the layout for questions on the mean alone, in which the noise accounts for nothing."""
+    terms = list(layout.mean.terms)
+    for term, process, _ in layout.mean.processes:
+        terms[terms.index(term)] = replace(term, bases=(replace(process, in_noise=0.0),))
+    return replace(layout, mean=replace(layout.mean, terms=tuple(terms))) if layout.mean.processes else layout
+
+
+def _beyond(held: float, columns: np.ndarray) -> np.ndarray:
+    """Return the weight on each row's remainder that leaves its variance less by `held`, or nothing."""
+    return np.sqrt(1 - held / np.maximum(matern.left_out(columns), held)) if held else np.ones(len(columns))
+
+
 def _parts(process: Process, sites: LevelSites | None, table: Table, columns: np.ndarray) -> list[_Part]:
-    """Take from the rows' own remainder whatever the effects of their levels account for already."""
-    if sites is None or not set(sites.by).isdisjoint(table.excluded):
+    """Take from the rows' own remainder whatever the noise or the effects of their levels account for."""
+    if sites is None:
+        return [_Part(_beyond(process.in_noise, columns), table, columns)]
+    if not set(sites.by).isdisjoint(table.excluded):
         return [_Part(np.ones(len(table)), table, columns)]
     level, known = sites.find(table)
-    # A new level is drawn from a spread that was learnt with the remainder in it.
-    beyond_the_spread = 1 - sites.held / np.maximum(matern.left_out(columns), sites.held)
     central = sites.central.take(level)
     return [
-        _Part(np.where(known, 1, np.sqrt(beyond_the_spread)), table, columns),
+        # A new level is drawn from a spread that was learnt with the remainder in it.
+        _Part(np.where(known, 1, _beyond(sites.held, columns)), table, columns),
         _Part(-sites.shares[level] * known, central, process.rows(central).values.T),
     ]
 

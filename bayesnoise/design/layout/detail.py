@@ -20,6 +20,7 @@ from .side import Side
 
 _EXTENT = 6.0  # widths from its centre, within which a patch has any shape
 _MOST_INPUTS, _MOST_INPUTS_ON_FEW_ROWS, _FEW_ROWS = 3, 6, 500  # of a gp() that takes patches
+_FINE_CURVE = 60  # columns. Beside a large gp(), patches on such a curve take a minute and add little
 _MOST_LEVELS = 30  # of a `by=`, for each to be searched by itself
 
 
@@ -43,11 +44,13 @@ def hosts(layout: Layout) -> list[Host]:
     spec, training = layout.spec, Training(layout.columns, layout.table)
     if spec.precision or not spec.standardize:
         return []
-    found = []
+    found, rows = [], len(layout)
+    is_slow = any(not takes_patches(len(each.process.axes), rows) for each in layout.mean.processes)
     for term in layout.mean.terms:
         name = f"mean.{term.spec.label}"
         is_set = is_kept_simple(term.spec) or spec.priors.keys() & {name, f"{name}.sd"}
-        if not is_set and (grounds := _grounds(term, training)):
+        is_fine_enough = is_slow and term.spec.is_curve and (term.spec.k or 0) >= _FINE_CURVE
+        if not (is_set or is_fine_enough) and (grounds := _grounds(term, training)):
             found.append(Host(term.spec, grounds))
     return found
 

@@ -47,6 +47,9 @@ class Process:
     points: np.ndarray  # (width, inputs), on those axes
     lengths: np.ndarray  # on those axes
     sd: float = 1.0  # of the process, at the mode: it scales what the columns leave out
+    in_noise: float = (
+        0.0  # the variance that they leave out of the average training row, where the whole is 1
+    )
 
     @classmethod
     def over(cls, axes: Sequence[Line], table: Table, most: int) -> "Process":
@@ -69,6 +72,11 @@ class Process:
 
     def rows(self, table: Table) -> Sparse:
         return Sparse.dense(self._whitening.loadings(self._correlation(self._coordinates(table))).T)
+
+    def having_met(self, table: Table) -> "Process":
+        """With the variance that a fit to these rows takes for noise."""
+        left_out = matern.left_out(self.rows(table).values.T)
+        return replace(self, in_noise=float(np.average(left_out, weights=table.weights)))
 
     def correlation(self, one: Table, other: Table) -> np.ndarray:
         """Of each row with the same row of the other table."""

@@ -76,10 +76,15 @@ class Marginal:
     @property
     def enough(self) -> float:
         """The nats that are not worth another pass: none, unless passes are wide and slow."""
+        width = self.problem.shared_width
+        is_slow = width > _WIDE and self.passes.cost + width**3 > _COSTLY
+        return is_slow * max(_LEAST_ENOUGH, _ENOUGH_A_NUMBER * self.sought)
+
+    @property
+    def sought(self) -> int:
+        """How many numbers have no closed form, and are found by a search."""
         problem = self.problem
-        sought = problem.psi.shared_width + problem.w_prior.scale_count + problem.u_prior.scale_count
-        is_slow = problem.shared_width > _WIDE and self.passes.cost + problem.shared_width**3 > _COSTLY
-        return is_slow * max(_LEAST_ENOUGH, _ENOUGH_A_NUMBER * sought)
+        return problem.psi.shared_width + problem.w_prior.scale_count + problem.u_prior.scale_count
 
     def at(self, u: np.ndarray, near: np.ndarray, log_sd: np.ndarray, *, learn: bool = False) -> Point:
         """Evaluate at u. `near` is a guess at w. With `learn`, first move w's scales toward their mode."""

@@ -24,6 +24,7 @@ from .quadratic import Quadratic, Solution
 
 _MAX_STEPS, _MAX_HALVINGS = 6, 10
 _SETTLED, _SHRINK = 1e-7, 0.02  # steps end below this promised gain, or below this share of the first one's
+_RECOVERY, _LEAST_PACE = 1.25, 0.4
 _WIDE_SHRINK = 0.1  # likewise where passes are slow, however far the first step went
 
 
@@ -38,6 +39,11 @@ class InnerFit(NamedTuple):
 class Variational(Marginal):
     looseness = 300.0
     patience = 15
+    _pace = 1.0  # the share of a step that is tried first
+
+    @property
+    def sought(self) -> int:
+        return super().sought + self.problem.phi.shared_width
 
     @property
     def constant(self) -> float:
@@ -111,7 +117,7 @@ class Variational(Marginal):
     def _step(self, u: np.ndarray, state: InnerFit, learn: bool) -> tuple[InnerFit, float]:
         prior, w, promised = self.problem.w_prior, state.w, 0.0
         rounding = 1e-12 * (self.problem.total + abs(state.value))
-        for share in 0.5 ** np.arange(_MAX_HALVINGS):
+        for share in self._pace * 0.5 ** np.arange(_MAX_HALVINGS):
             local = replace(state.local, gram=state.gram + share * (state.local.gram - state.gram))
             try:
                 if learn:
@@ -126,5 +132,9 @@ class Variational(Marginal):
             except IllConditioned:
                 continue
             if trial.value <= state.value + rounding:
+                if (
+                    self.enough
+                ):  # near the kink of a skewed shape, whole steps would overshoot again and again
+                    self._pace = np.clip(share * _RECOVERY, _LEAST_PACE, 1)
                 return trial, promised
         return state, promised

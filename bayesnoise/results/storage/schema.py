@@ -119,7 +119,7 @@ _KINDS: dict[str, tuple[type, str]] = {
     "Gaussians": (bases.Gaussians, "input lo hi width"),
     "Polynomials": (bases.Polynomials, "input lo hi width"),
     "Matrix": (bases.GivenColumns, "column centre scale"),
-    "Process": (Process, "axes points lengths sd"),
+    "Process": (Process, "axes points lengths sd in_noise"),
     "Ground": (patches.Ground, "axes is_cycle by level"),
     "Feature": (patches.Feature, "ground centre frame profile"),
     "Jump": (patches.Jump, "ground centre frame gap decays"),
