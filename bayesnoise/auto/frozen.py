@@ -21,7 +21,7 @@ def is_worth_freezing(trial: Trial) -> bool:
     """Censored rows and stated errors have no such stand-in."""
     layout = trial.layout
     can_freeze = layout.readings.are_exact and not layout.spec.errors and not layout.law.is_plain
-    return can_freeze and len(layout) * layout.shared_width**2 > _COSTLY
+    return can_freeze and layout.pass_cost > _COSTLY
 
 
 def frozen(trials: Trials, trial: Trial) -> tuple[Trials, Trial]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from bayesnoise.design import limits
-from bayesnoise.design.formula.spec import SIDES, Spec
+from bayesnoise.design.formula.spec import Spec
 from bayesnoise.design.formula.syntax import Input, TermSpec
 from bayesnoise.design.layout.side import Side
 from bayesnoise.design.terms.builder import TermBuilder
@@ -45,8 +45,8 @@ class Move(NamedTuple):
 
 def with_long_tails_logged(trials: Trials, best: Trial, plan: Plan, share: float) -> Trial:
     """Try the strongest inputs first. One with no long tail is tried if the mean wants detail near zero."""
-    training, screens = trials.training, _screens(best)
-    found = ((each, logs.log_of(each, training)) for each in _ranked_inputs(best, screens)[:_MAX_INPUTS])
+    training, screens = trials.training, best.screens
+    found = ((each, logs.log_of(each, training)) for each in _ranked_inputs(best)[:_MAX_INPUTS])
     for each, log in [(each, log) for each, log in found if log][:_MAX_LOGS]:
         price = 0.0 if logs.has_long_tail(each, training) else _SHORT_TAIL_PRICE
         if price and _gain(trials, best, "mean", TermSpec("s", (log,)), screens["mean"])[0] < price:
@@ -88,7 +88,7 @@ def with_more_terms(
 
 def strongest_inputs(trial: Trial, most: int = _MAX_INPUTS) -> list[Input]:
     """Return the inputs with the largest effects on the mean and the noise, the largest first."""
-    return _ranked_inputs(trial, _screens(trial))[:most]
+    return _ranked_inputs(trial)[:most]
 
 
 def _spare(trial: Trial, budget: Budget) -> int:
@@ -106,10 +106,6 @@ def _together(offers: list[Move], columns: int) -> list[Move]:
         if not earlier or (is_apart and move.profit > _PLAIN_GAIN and len(earlier) < _MOST_AT_ONCE):
             taken.append(move)
     return taken
-
-
-def _screens(trial: Trial) -> dict[str, Screen]:
-    return dict(zip(SIDES, Screen.both(trial.mode), strict=True))
 
 
 def _gain(
@@ -140,8 +136,8 @@ def _gain(
 
 def _offers(trials: Trials, trial: Trial, counters: list[Input], room: dict[str, int]) -> Iterator[Move]:
     """Yield the moves that screening expects to pay."""
-    training, screens = trials.training, _screens(trial)
-    ranked = _ranked_inputs(trial, screens)
+    training, screens = trials.training, trial.screens
+    ranked = _ranked_inputs(trial)
     new = [
         *candidates.interactions(ranked[:_MAX_INPUTS], training),
         *candidates.seasons(ranked[:_MAX_INPUTS], training),
@@ -176,9 +172,9 @@ def _is_in_a_process(trial: Trial, name: str, term: TermSpec) -> bool:
     return any(each.kind == "gp" and set(term.inputs) <= set(each.inputs) for each in trial.spec.terms[name])
 
 
-def _ranked_inputs(trial: Trial, screens: dict[str, Screen]) -> list[Input]:
+def _ranked_inputs(trial: Trial) -> list[Input]:
     strength: dict[Input, float] = {}
-    for name, screen in screens.items():
+    for name, screen in trial.screens.items():
         side = trial.layout.side(name)
         for term in dict.fromkeys(
             each.spec for each in side.terms if each.spec.kind not in ("basis", "missing")

@@ -21,10 +21,9 @@ _NAMES = {"mean": "fitted_mean_", "noise": "fitted_noise_"}
 
 
 def can_stand_in(trial: Trial) -> bool:
-    layout = trial.layout
-    rows, width, spec = len(layout), layout.shared_width, layout.spec
+    layout, spec = trial.layout, trial.spec
     is_simple = not (spec.groupings or spec.correlation or set(_NAMES.values()) & set(layout.columns))
-    return is_simple and rows * width**2 > _COSTLY and rows > _ROWS_A_COLUMN * width
+    return is_simple and layout.pass_cost > _COSTLY and len(layout) > _ROWS_A_COLUMN * layout.shared_width
 
 
 def of_predictors(trials: Trials, fitted: Trial, like: Trial) -> tuple[Trials, Trial]:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from bayesnoise.fitting.processes import learn_processes
 from bayesnoise.fitting.warm_starts import mode_from, start_near
 from bayesnoise.inference.mode import laplace, optimise
 from bayesnoise.inference.mode.length_scales import occam_penalty
+from bayesnoise.inference.mode.screening import Screen
 from bayesnoise.inference.priors.scale_prior import ScalePrior
 from bayesnoise.inference.rows.law import Law
 
@@ -47,6 +49,10 @@ class Trial:
         """About how many operations another such fit takes."""
         marginal = self.mode.marginal
         return _PASSES[marginal.problem.is_gaussian] * marginal.passes.cost
+
+    @cached_property
+    def screens(self) -> dict[str, Screen]:
+        return dict(zip(SIDES, Screen.both(self.mode), strict=True))
 
     def columns_for(self, operations: float) -> int:
         """Return how many columns could be added for a fit that takes so many operations."""
@@ -87,7 +93,7 @@ class Trials:
             and (len(layout) > _FEW_ROWS or replace(spec, family=near.spec.family) == near.spec)
         ):
             start = start_near(layout, problem, near.layout, near.mode)
-        is_slow = layout.has_process or len(layout) * layout.shared_width**2 > _SLOW
+        is_slow = layout.has_process or layout.pass_cost > _SLOW
         mode = mode_from(problem, _SEARCH._replace(steps=_STEPS_IF_SLOW) if is_slow else _SEARCH, start)
         if is_slow and not mode.converged:
             self.stalled.add(spec.family)

@@ -13,10 +13,10 @@ from bayesnoise.design.terms.process import Sites
 from bayesnoise.inference.mode import optimise
 from bayesnoise.inference.mode.best_points import SiteSums, best_points
 from bayesnoise.inference.mode.screening import Screen
-from bayesnoise.inference.mode.starts import as_gaussian
+from bayesnoise.inference.mode.starts import Start, as_gaussian, gaussian_entries
 
 from .assembly import problem_of
-from .processes import linearised, most_points, thinned
+from .processes import most_points, thinned
 from .repeats import condensed
 
 _MOST_ROWS = 16_000
@@ -25,28 +25,31 @@ _CANDIDATES_A_POINT, _MOST_CANDIDATES = 4, 3_000
 _SEARCH = optimise.Search(enough=5.0, steps=2)  # the rows' weights need only be roughly right
 
 
-def with_final_points(layout: Layout) -> Layout:
+def with_final_points(layout: Layout, start: Start | None) -> Layout:
+    """`start` is near the layout's mode, if that is known."""
     sample = thinned(condensed(layout), _MOST_ROWS) if layout.mean.processes else layout
     for index, placed in enumerate(sample.mean.processes):
         process, sites = placed.process, placed.process.sites(sample.table)
-        if process.width == most_points(placed, "mean") <= len(sites.values) / _SITES_A_POINT:
-            process = replace(process, points=_chosen_again(sample, index, sites))
+        has_run_out = process.width == most_points(placed, "mean") <= len(sites.values) / _SITES_A_POINT
+        if has_run_out and not (layout.mean.groups or layout.history):  # the choice takes rows as independent
+            process = replace(
+                process,
+                points=_chosen_again(sample, index, sites, start if sample.width == layout.width else None),
+            )
         layout = layout.with_process("mean", index, process.having_met(sample.table))
     return layout
 
 
-def _chosen_again(layout: Layout, index: int, sites: Sites) -> np.ndarray:
+def _chosen_again(layout: Layout, index: int, sites: Sites, start: Start | None) -> np.ndarray:
     """Return the points of one process. The other terms are held as a rough Gaussian fit has them."""
-    (_, process, block), problem = layout.mean.processes[index], as_gaussian(problem_of(layout))
-    screen = Screen.both(optimise.type2(problem, _SEARCH))[0]
-    rows = linearised(screen, layout, exact=True)
-    own = (
-        getattr(screen.matrix, "shared", screen.matrix)[:, block.columns] @ screen.coefficients[block.columns]
-    )
+    (_, process, block), problem = layout.mean.processes[index], problem_of(layout)
+    start = start and start._replace(u=start.u[gaussian_entries(problem)])
+    screen = Screen.both(optimise.type2(as_gaussian(problem), _SEARCH, start))[0]
+    own = screen.matrix[:, block.columns] @ screen.coefficients[block.columns]
     found = SiteSums(
         sites.values / process.lengths,
-        process.sd**2 * rows.site_weights(sites.of_row),
-        process.sd * (rows.of_sites(sites.of_row) @ (rows.weight * own + rows.pull)),
+        process.sd**2 * sites.sums(screen.curvature),
+        process.sd * sites.sums(screen.curvature * own + screen.slope),
     )
     count = min(_CANDIDATES_A_POINT * process.width, _MOST_CANDIDATES) - process.width
     others = sites.values[np.linspace(0, len(sites.values) - 1, count).astype(int)]

@@ -12,7 +12,7 @@ from bayesnoise.design.terms.builder import Training
 from .detail.choice import learn_detail
 from .inducing_points import with_final_points
 from .pooling import pooled
-from .processes import with_lengths
+from .processes import learn_processes
 
 
 def lay_out(spec: Spec, training: Training) -> Layout:
@@ -22,6 +22,8 @@ def lay_out(spec: Spec, training: Training) -> Layout:
     gaps = {name: training.table.gaps[name] for name in spec.filled}
     table = replace(training.table, values={name: training.table.values[name] for name in columns}, gaps=gaps)
     with one_blas_thread():
-        layout = with_lengths(pooled(build_layout(spec, replace(training, columns=columns, table=table))))
-        detailed = learn_detail(layout, hosts(layout))
-        return with_final_points(layout if detailed is None else detailed)
+        layout = pooled(build_layout(spec, replace(training, columns=columns, table=table)))
+        layout, start = learn_processes(layout) if layout.has_process else (layout, None)
+        if detailed := learn_detail(layout, hosts(layout)):
+            layout, start = detailed, None
+        return with_final_points(layout, start)

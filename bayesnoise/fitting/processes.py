@@ -71,7 +71,7 @@ def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
 
 def _is_costly(layout: Layout) -> bool:
     """So many rows fix the lengths well, and further rounds would change little and take most of the time."""
-    return len(layout) * layout.shared_width**2 > _COSTLY
+    return layout.pass_cost > _COSTLY
 
 
 def with_sds_of(layout: Layout, drawn: SampledPosterior) -> Layout:
@@ -130,7 +130,7 @@ def _rounds(layout: Layout, start: Start | None, share: float, *, still: bool) -
         screens = dict(zip(SIDES, Screen.both(mode), strict=True))
         start, settled = mode.start, True
         for name in ("mean",) if still else SIDES:
-            rows = linearised(screens[name], layout, exact=name == "noise" or problem.is_gaussian)
+            rows = _linearised(screens[name], layout, exact=name == "noise" or problem.is_gaussian)
             for index in range(len(layout.side(name).processes)):
                 layout, start, done = _improved(layout, name, index, rows, start, share)
                 settled &= done
@@ -141,7 +141,7 @@ def _rounds(layout: Layout, start: Start | None, share: float, *, still: bool) -
     return layout, start
 
 
-def linearised(screen: Screen, layout: Layout, *, exact: bool) -> Linearised:
+def _linearised(screen: Screen, layout: Layout, *, exact: bool) -> Linearised:
     """Under heavy tails a row can pull with no weight, and a search would follow it without end."""
     least = 0 if exact else (screen.slope / _FURTHEST_PULL) ** 2 / layout.weights
     weight = np.maximum(screen.curvature, least)
@@ -167,7 +167,7 @@ def _with_first_lengths(layout: Layout, index: int, mode: optimise.Mode) -> Layo
         leftover = Leftover.at(optimise.marginal_of(tamed), u[gaussian_entries(problem)], w, log_sd)
     sites, most = placed.process.sites(layout.table), min(most_points(placed, "mean"), 2 * FIRST_POINTS)
     best, highest = placed.process, _CLEAR_GAIN
-    importance = linearised(screen, layout, exact=True).site_weights(sites.of_row)
+    importance = _linearised(screen, layout, exact=True).site_weights(sites.of_row)
     for times in _SHORTER:
         shorter = replace(placed.process, lengths=placed.process.lengths / times)
         shorter = shorter.placed(sites.values, importance, most)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from oracles import jacobian
-from scipy import signal, stats
+from scipy import signal, special, stats
 from sklearn.gaussian_process.kernels import Matern
 
 import bayesnoise as bn
@@ -137,7 +137,8 @@ def test_a_forecast_holds_what_the_columns_leave_out_of_both_rows():
     left = process.sd**2 * (kernel(x) - kernel(x, z) @ np.linalg.solve(kernel(z), kernel(z, x)))
     step = np.column_stack([np.eye(3), np.full(3, -(rho**gap))])
     expected = layout.scale**2 * np.diag(step @ (phi @ posterior.w_factor.covariance @ phi.T + left) @ step.T)
-    assert_allclose(fit.predict(new).model_variance, expected, rtol=1e-4)
+    half_width = np.ptp(fit.predict(new).mean_interval(), axis=0) / 2
+    assert_allclose(half_width, special.ndtri(0.95) * np.sqrt(expected), rtol=1e-4)
     assert_allclose(fit.predict(new).draws(8000).mean.var(axis=0)[[0, 2]], expected[[0, 2]], rtol=0.07)
 
 

@@ -11,9 +11,11 @@ from sklearn.gaussian_process.kernels import Matern
 import bayesnoise as bn
 from bayesnoise.cli import main
 from bayesnoise.design.terms.process import Sites
+from bayesnoise.fitting import inducing_points
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.repeats import condensed
 from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode.best_points import SiteSums, best_points
 from bayesnoise.inference.mode.length_scales import LengthEvidence, Linearised, length_penalty
 from bayesnoise.inference.priors.prior import Prior
 from bayesnoise.results.fit import fitted_of
@@ -213,13 +215,65 @@ def test_draws_hold_what_the_columns_leave_out(data):
     found, sd = fit.predict(rows), fit.design.scale * fitted_of(fit).layout.mean.processes[0].process.sd
     curves = found.draws(8000)
     assert_allclose(found.sample(8000).var(axis=0), found.variance, rtol=0.15)
-    assert_allclose(curves.mean.var(axis=0), found.model_variance, rtol=0.07)
+    assert_allclose(curves.mean.var(axis=0)[1:], found.model_variance[1:], rtol=0.07)
+    assert_allclose(
+        np.quantile(curves.mean, [0.05, 0.95], axis=0)[:, 0], np.array(found.mean_interval())[:, 0], 0.01
+    )
     variances = found.draws(50_000).noise_variance  # their log has an sd of 3, so quantiles need more draws
     assert_allclose(np.quantile(variances, [0.05, 0.95], axis=0), found.noise_interval(), 0.15)
     assert_allclose(fit.predict(rows[2:]).draws(8000).mean, curves.mean[:, 2:], atol=1e-6)
     for other, correlation in ((2, Matern(nu=2.5)([[0.0]], [[1.0]]).item()), (3, 0)):
         upper = fit.contrast(rows.loc[[1]], rows.loc[[other]])["difference_upper"].item()
         assert_allclose(upper, stats.norm.ppf(0.95) * sd * np.sqrt(2 - 2 * correlation), rtol=0.1)
+
+
+def rugged(rows, seed):
+    """A surface that 40 points can't follow, on inputs with long tails."""
+    rng = np.random.default_rng(seed)
+    a, b, c = rng.standard_t(4, (3, rows))
+    truth = np.sin(2 * a + b) * np.cos(b * c) + np.tanh(a * c)
+    return pd.DataFrame(
+        {"a": a, "b": b, "c": c, "truth": truth, "y": truth + 0.05 * rng.standard_normal(rows)}
+    )
+
+
+@pytest.mark.filterwarnings("ignore:.*are extrapolated")
+def test_too_few_points_go_where_they_serve_the_rows(monkeypatch):
+    rows, new, model = rugged(1500, 0), rugged(3000, 1), bn.Model("y ~ gp(a, b, c, k=40)", noise="1")
+    chosen = model.fit(rows).predict(new)
+    monkeypatch.setattr(inducing_points, "_SITES_A_POINT", np.inf)
+    covering = model.fit(rows).predict(new)
+    assert chosen.log_density(new["y"]).mean() > covering.log_density(new["y"]).mean() + 0.03
+
+
+@pytest.mark.filterwarnings("ignore:.*are extrapolated")
+def test_what_too_few_points_miss_counts_once_for_a_new_target_and_in_full_for_the_mean():
+    rng = np.random.default_rng(0)
+    a, b, c = rng.normal(size=(3, 4500))
+    truth = np.sin(a + b) * np.cos(c + a / 2) + np.sin(b * c / 2)
+    rows = pd.DataFrame({"a": a, "b": b, "c": c, "y": truth + 0.05 * rng.normal(size=4500)})
+    found = bn.Model("y ~ gp(a, b, c, k=40)", noise="1").fit(rows[:1500]).predict(rows[1500:])
+    assert np.mean((rows["y"][1500:] - found.mean) ** 2 / found.variance) == pytest.approx(1, abs=0.25)
+    lower, upper = found.mean_interval()
+    assert np.mean((lower < truth[1500:]) & (truth[1500:] < upper)) > 0.87
+
+
+def test_each_point_is_the_one_that_raises_the_dense_bound_most():
+    rng = np.random.default_rng(0)
+    sites, weight, target = rng.normal(size=(40, 2)), rng.uniform(1, 9, 40), rng.normal(size=40)
+    kernel, sums = Matern(nu=2.5), SiteSums(sites, weight, weight * target)
+
+    def dense(points):
+        held = kernel(sites, points) @ np.linalg.solve(kernel(points), kernel(points, sites))
+        evidence = stats.multivariate_normal(cov=held + np.diag(1 / weight)).logpdf(target)
+        return evidence - weight @ (1 - held.diagonal()) / 2
+
+    chosen = []
+    for _ in range(8):
+        chosen.append(max(set(range(25)) - set(chosen), key=lambda j: dense(sites[[*chosen, j]])))
+    assert best_points(sums, sites[:25], 8).tolist() == chosen
+    gain = sums.bound(sites[chosen]) - sums.bound(sites[:3])
+    assert gain == pytest.approx(dense(sites[chosen]) - dense(sites[:3]))
 
 
 def test_the_fits_of_a_comparison_have_learnt_their_lengths(data):

@@ -105,6 +105,11 @@ class Layout:
         return self.mean.shared_width + self.noise.shared_width
 
     @property
+    def pass_cost(self) -> int:
+        """Rows × columns²: about how many multiplications one pass over the rows takes."""
+        return len(self) * self.shared_width**2
+
+    @property
     def is_grouped(self) -> bool:
         return bool(self.mean.groups)
 

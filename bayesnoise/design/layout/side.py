@@ -20,6 +20,7 @@ from bayesnoise.inference.linalg.bordered import GroupedRows, Partition
 from bayesnoise.inference.priors.scale_prior import MEAN_RATE, NOISE_GROUP_RATE, ScalePrior, noise_rate
 
 INTERCEPT_SD = 5.0  # in standard deviations of the target, or in log precision
+_WIDE = 150  # columns
 _OFFSET_SD = 1e-9  # of the coefficient of an offset(), about 1
 
 
@@ -274,9 +275,9 @@ class Side:
         """The shared columns, which are all that a side without groups has."""
         if not len(table):
             return np.empty((0, self.shared_width))
-        if not self.processes or self._added_to_priors:
+        if (self.terms_width < _WIDE and not self.processes) or self._added_to_priors:
             return self.raw(table).dot(self.transform)
-        # A process's columns are dense already, and would be multiplied by a large identity.
+        # A wide transform is mostly zeros and ones, so it is quicker to go term by term.
         parts = [np.ones((len(table), 1)), *(term.matrix(table) for term in self.terms)]
         parts += [np.zeros((len(table), self.terms_width - self.skew_columns.start))]
         return np.hstack([*parts, *(each.sparse(table).dot(np.eye(each.width)) for each in self.groups[:-1])])

@@ -68,10 +68,8 @@ class Term:
     def matrix(self, table: Table) -> np.ndarray:
         """Build the term's own columns, as a dense (rows, width) array."""
         rows = self.rows(table)
-        if (
-            self.transform is None and len(rows.values) == self.raw_width
-        ):  # each row has every column, in order
-            columns = rows.values.T
+        if len(rows.values) == self.raw_width and (np.arange(self.raw_width) == rows.columns.T).all():
+            columns = rows.values.T if self.transform is None else rows.values.T @ self.transform
         else:
             columns = rows.dot(np.eye(self.raw_width) if self.transform is None else self.transform)
         return columns if self.shift is None else columns - self.shift
