@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy import special, stats
+from scipy import special
 
 from bayesnoise.design.formula.syntax import Input, TermSpec
 
@@ -25,6 +25,8 @@ def with_changing_skew(trials: Trials, best: Trial, inputs: list[Input]) -> Tria
     # A censored row's residual is not known, and leaving it out would skew the others.
     if not layout.readings.are_exact:
         return best
+    from scipy import stats  # it takes a third of a second to import
+
     at = best.mode.marginal.passes.whole(best.mode.point.u, best.mode.point.w.mean, None)
     ranks = stats.rankdata((at.likelihood.z - at.y) * np.exp(at.eta / 2)) / (len(layout) + 1)
     z = np.clip(special.ndtri(ranks), -_FAR, _FAR)

@@ -1,7 +1,6 @@
 """The rows on which detail is sought. Of many, that is a sample, denser where the target turns sharply."""
 
 import numpy as np
-from scipy import ndimage
 
 from bayesnoise.design.layout.detail import Host
 from bayesnoise.design.layout.layout import Layout
@@ -46,6 +45,8 @@ def rows_to_search(layout: Layout, hosts: list[Host]) -> Layout | None:
 
 def _sharp_turns(ground: Ground, layout: Layout, z: np.ndarray) -> np.ndarray | int:
     """Return for each row the most bins at which no cubic can follow the bins' means near it, or else 0."""
+    from scipy import ndimage  # only long tables pay for importing it
+
     place = ground.points(layout.table).coordinates[:, 0]
     own = np.minimum((place * _FINEST).astype(int), _FINEST - 1)
     weights = layout.table.weights

@@ -15,9 +15,7 @@ from . import scg
 from .curvature import newton_factor, scoring_factor
 from .marginal import Marginal, Point
 from .quadratic import Quadratic
-from .starts import (
-    Start,
-)
+from .starts import Start
 
 _MAX_ITERATIONS = 300
 _INNER_STEPS = 6  # for each iteration allowed. Two are usual; a mean that interpolates its rows can take 100
@@ -133,13 +131,7 @@ def descend(marginal: Marginal, start: Start, search: Search, *, learn: bool) ->
         point, before = better, decrement
         search.report(1)
     # Where the noise has collapsed, rounding error can end the search a negligible way from the mode.
-    return Mode(
-        marginal,
-        point,
-        log_sd,
-        decrement + unsettled < (1e-3 if problem.is_gaussian else _NEGLIGIBLE),
-        iteration,
-    )
+    return Mode(marginal, point, log_sd, decrement + unsettled < marginal.near_enough, iteration)
 
 
 def extrapolated(
@@ -185,7 +177,7 @@ def _by_line_search(
     value = point.value + problem.u_prior.penalty(point.u, log_sd)[0]
     step = limited(problem, point, step)
     rounding = 1e-12 * (problem.total + abs(value)) + (1e-6 if decrement < 1e-5 else 0)
-    for _ in range(25 if problem.is_gaussian else 10):
+    for _ in range(marginal.halvings):
         trial = marginal.moved(point, step, learn=learn)
         if trial.value + problem.u_prior.penalty(trial.u, log_sd)[0] <= value + rounding:
             return trial

@@ -57,6 +57,8 @@ class Marginal:
 
     looseness = 1.0  # the least multiple of a search's tolerances that is worth reaching
     patience = np.inf  # iterations after which a search may settle for a negligible gain
+    near_enough = 1e-3  # twice the gain that a search may have left, if it can't go on
+    halvings = 25  # of a step in u, at most
     is_hurried = True  # whether slow passes may leave w roughly settled
     inner_steps = 0  # taken so far, where w has a search of its own at each u
 

@@ -39,6 +39,8 @@ class InnerFit(NamedTuple):
 class Variational(Marginal):
     looseness = 300.0
     patience = 15
+    near_enough = 0.1
+    halvings = 10
     _pace = 1.0  # the share of a step that is tried first
 
     @property

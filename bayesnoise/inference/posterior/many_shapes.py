@@ -48,13 +48,14 @@ class NearQuantile:
     def __call__(self, x: Array, rows: Array) -> Array:
         (central, at_points), total = self._maps, np.empty(len(rows))
         z = at_points.forward(central.inverse(x)[:, None])[0] if central.parameters else x[:, None].copy()
-        far, counts = np.empty((len(rows), self._location.shape[1]), bool), np.empty(len(rows))
+        z = z @ self._shares
+        far, counts = np.empty(z.shape, bool), np.empty(len(rows))
         where = self._location, self._scale, rows, self._centre, 1 / self._reach
-        _sum_near(z, self._shares, *where, self._table, np.empty(far.shape[1]), total, far, counts)
+        _sum_near(z, *where, self._table, np.empty(far.shape[1]), total, far, counts)
         some = np.flatnonzero(counts)
         i, j = np.nonzero(far[some])
         i, places = some[i], (rows[some[i]], j)
-        e = (np.vecdot(z[i], self._shares.T[j]) - self._location[places]) / self._scale[places]
+        e = (z[i, j] - self._location[places]) / self._scale[places]
         of_far = replace(self._shape, nu=self._shape.nu[j], skew=self._shape.skew[j]).cdf(e)
         return (total + np.bincount(i, of_far, len(rows))) / far.shape[1]
 
@@ -72,29 +73,22 @@ def _interpolation(values: Array, count: int = _POINTS) -> tuple[Array, Array]:
 @lean_kernel
 def _sum_near(
     z: Array,
-    shares: Array,
     location: Array,
     scale: Array,
     rows: Array,
     centre: float,
     inverse_reach: float,
     c: Any,
-    own: Array,
+    are_near: Array,
     totals: Array,
     far: Array,
     counts: Array,
 ) -> None:
     """Fill in the sum of the cdfs of each row's near draws, and mark and count the far ones."""
     for i, row in enumerate(rows):
-        for j in range(len(own)):
-            own[j] = -location[row, j]
-        for k in range(len(shares)):
-            value = z[i, k]
-            for j in range(len(own)):
-                own[j] += value * shares[k, j]
         total = count = 0.0
-        for j in range(len(own)):
-            e, below, above = own[j] / scale[row, j], c[16, j], c[17, j]
+        for j in range(len(are_near)):
+            e, below, above = (z[i, j] - location[row, j]) / scale[row, j], c[16, j], c[17, j]
             d = (e * (below if e < 0 else above) - centre) * inverse_reach
             near = 1.0 if abs(d) <= 1 else 0.0
             d = d if near else 0.0
@@ -104,7 +98,7 @@ def _sum_near(
             value = c[4, j] + d * (c[5, j] + d * (c[6, j] + d * c[7, j])) + fourth * value
             value = c[0, j] + d * (c[1, j] + d * (c[2, j] + d * c[3, j])) + fourth * value
             lower, upper = value * above * c[18, j], 1 - (1 - value) * below * c[18, j]
-            total, count, own[j] = total + near * (lower if e < 0 else upper), count + 1 - near, near
+            total, count, are_near[j] = total + near * (lower if e < 0 else upper), count + 1 - near, near
         totals[i], counts[i] = total, count
-        for j in range(len(own) if count else 0):
-            far[i, j] = own[j] == 0
+        for j in range(len(are_near) if count else 0):
+            far[i, j] = are_near[j] == 0

@@ -8,7 +8,7 @@ import numpy as np
 from bayesnoise.inference.rows.law import Law
 
 _NODES, _WEIGHTS = np.polynomial.hermite_e.hermegauss(4)  # for the variance of y
-_TINY = 1e-300
+_JITTER, _TINY = 1e-10, 1e-100  # added to a variance, as a share of it and outright, so that none is singular
 
 
 class Moments(NamedTuple):
@@ -42,21 +42,27 @@ def _noise_nodes(law: Law, y: np.ndarray, scale: np.ndarray) -> Iterable[tuple[n
 def matched(variables: list[np.ndarray], picks: np.ndarray) -> list[np.ndarray]:
     """Return a few draws of each variable, moved so that they have the means and covariances of all.
 
-    Draws are on the last axis. Each variable is regressed on those before it, among all and among the few.
+    Draws are on the last axis. The few are whitened by their own Cholesky factor, and coloured by that of all.
     """
-    found, earlier = [], list[tuple[np.ndarray, np.ndarray]]()
-    for values in variables:
-        few, result = values[..., picks], values.mean(axis=-1, keepdims=True)
-        whole, few = values - result, few - few.mean(axis=-1, keepdims=True)
-        for whole_axis, few_axis in earlier:
-            slope = _mean_product(whole, whole_axis)
-            whole, few = whole - slope * whole_axis, few - _mean_product(few, few_axis) * few_axis
-            result = result + slope * few_axis
-        sd, few_sd = (np.sqrt(_mean_product(each, each)) + _TINY for each in (whole, few))
-        earlier.append((whole / sd, few / few_sd))
-        found.append(result + sd * earlier[-1][1])
-    return found
+    means = [each.mean(axis=-1, keepdims=True) for each in variables]
+    few = [each[..., picks] - each[..., picks].mean(axis=-1, keepdims=True) for each in variables]
+    whole = [each - mean for each, mean in zip(variables, means, strict=True)]
+    change = _root_of_covariance(whole) @ np.linalg.inv(_root_of_covariance(few))
+    moved = change @ np.stack(np.broadcast_arrays(*few), axis=-2)
+    # A variable depends only on those before it, so leading ones that all rows share stay shared.
+    are_shared = np.logical_and.accumulate([each.ndim < 2 for each in variables])
+    return [
+        mean + (moved[0, i] if is_shared else moved[:, i])
+        for i, (mean, is_shared) in enumerate(zip(means, are_shared, strict=True))
+    ]
 
 
-def _mean_product(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    return np.vecdot(a, b)[..., None] / a.shape[-1]
+def _root_of_covariance(centred: list[np.ndarray]) -> np.ndarray:
+    """Return (rows, variables, variables) lower triangles."""
+    count, rows = len(centred), max(len(each) for each in centred if each.ndim == 2)
+    covariance = np.zeros((rows, count, count))
+    for i, j in zip(*np.tril_indices(count), strict=True):
+        covariance[:, i, j] = np.vecdot(centred[i], centred[j]) / centred[i].shape[-1]
+    variances = np.einsum("nii->ni", covariance)
+    variances += _JITTER * variances + _TINY
+    return np.linalg.cholesky(covariance)
