@@ -159,7 +159,8 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
             y: The target.
             sample_weight: Each row's weight in the mean.
         """
-        y, sample_weight = _on_rows(y, X, "y"), _on_rows(sample_weight, X, "sample_weight")
+        y = _on_rows(y, X, "y")
+        sample_weight = _on_rows(sample_weight, X, "sample_weight")
         while not isinstance(estimator, NoiseRegressor):
             if isinstance(estimator, Pipeline):
                 X = estimator[:-1].transform(X) if len(estimator) > 1 else X

@@ -76,7 +76,8 @@ class Generator:
 
     def sample(self, n: int | None = None, *, seed: seeds.Seed = 0) -> pd.DataFrame:
         """Draw `n` rows, by default the usual number, as `x`, `y` and, with `limits`, `censored`."""
-        n, rng = checks.whole_number("n", self.n if n is None else n, 1), seeds.generator(seed)
+        n = checks.whole_number("n", self.n if n is None else n, 1)
+        rng = seeds.generator(seed)
         x = rng.uniform(self.lo, self.hi, n) if self.inputs is None else self.inputs(rng, n)
         shape = self.shape or stats.norm
         noise = (shape.rvs(size=n, random_state=rng) - shape.mean()) / shape.std()

@@ -64,7 +64,8 @@ def build(design: bn.Design, *, w_prior: Any = None, u_prior: Any = None, predic
 def _solve(design: bn.Design, t: Any, log_beta: Any, centre: Any, spread: Any) -> tuple[Any, Any, Any]:
     """ln p(t | u). Also, with w = m + S v, the mean of v given u, and L for its precision I + S ΦᵀBΦ S."""
     phi, weights = design.phi, design.weights
-    precision, residual = weights * pt.exp(log_beta), (t - design.offset) / design.scale - phi @ centre
+    precision = weights * pt.exp(log_beta)
+    residual = (t - design.offset) / design.scale - phi @ centre
     factor = pt.linalg.cholesky((phi.T * precision) @ phi * spread * spread[:, None] + np.eye(phi.shape[1]))
     half = pt.linalg.solve_triangular(factor, spread * ((precision * residual) @ phi), lower=True)
     best = pt.linalg.solve_triangular(factor.T, half, lower=False)

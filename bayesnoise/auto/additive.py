@@ -30,7 +30,8 @@ def additive_spec(data: Any, given: Spec, weights: Any) -> tuple[Spec, list[str]
     input with gaps. `given` has the target, and the columns that say how it was measured.
     """
     source, terms, groups, curves, notes = Source(data), [], [], [], []
-    has_target, gaps = source.series(given.target).notna().to_numpy(), dict[str, int]()
+    has_target = source.series(given.target).notna().to_numpy()
+    gaps = dict[str, int]()
     for name in source.names:
         if name in given.kinds or (isinstance(weights, str) and name == weights):
             continue

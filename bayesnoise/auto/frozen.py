@@ -26,12 +26,11 @@ def is_worth_freezing(trial: Trial) -> bool:
 
 def frozen(trials: Trials, trial: Trial) -> tuple[Trials, Trial]:
     """Return the trials of the stand-in, and its fit with the same terms."""
-    layout, (u, law), table = (
-        trial.layout,
-        trial.mode.marginal.problem.split(trial.mode.point.u),
-        trials.training.table,
-    )
-    y, scale = layout.mean.times(table, trial.mode.point.w.mean), np.exp(-layout.noise.times(table, u) / 2)
+    layout = trial.layout
+    u, law = trial.mode.marginal.problem.split(trial.mode.point.u)
+    table = trials.training.table
+    y = layout.mean.times(table, trial.mode.point.w.mean)
+    scale = np.exp(-layout.noise.times(table, u) / 2)
     z = law.target_map.forward(layout.target)[0]
     if not law.is_normal:
         ends = law.shape.mean + _FAR * np.array([[-1], [1]]) * np.sqrt(min(law.shape.variance, 2))

@@ -144,10 +144,8 @@ def _offers(trials: Trials, trial: Trial, counters: list[Input], room: dict[str,
     ]
     new += [TermSpec("s", (each,)) for each in counters]
     for name in room:
-        present, larger = (
-            trial.spec.terms[name],
-            list(candidates.larger_bases(trial.layout.side(name), training)),
-        )
+        present = trial.spec.terms[name]
+        larger = list(candidates.larger_bases(trial.layout.side(name), training))
         used = {each for term in present if term.kind != "missing" for each in term.all_inputs}
         alone = [candidates.alone(each, training) for each in ranked if each not in used]  # a wide table's
         for group in (

@@ -65,6 +65,7 @@ def _idle_terms(trial: Trial) -> set[TermSpec]:
     while blocks and worth(weakest := min(blocks, key=worth)) < _IDLE:
         own = blocks.pop(weakest)
         slopes = np.linalg.solve(covariance[own, own], covariance[own]).T
-        mean, covariance = mean - slopes @ mean[own], covariance - slopes @ covariance[own]
+        mean = mean - slopes @ mean[own]
+        covariance = covariance - slopes @ covariance[own]
         idle.add(weakest)
     return idle

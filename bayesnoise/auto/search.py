@@ -57,14 +57,16 @@ def _search(plan: Plan, training: Training, progress: bool | None) -> Spec:
     spec = candidates.with_terms(start, kept, groups=False)
     names = tuple(each.by[0] for each in start.groups["mean"]) if plan.sides else ()
     with one_blas_thread(), progress_bar("choosing a model", STEPS, progress) as report:
-        layout, budget = build_layout(spec, training), Budget(len(training.table), plan.effort, report)
+        layout = build_layout(spec, training)
+        budget = Budget(len(training.table), plan.effort, report)
         spec = with_bare_noise(layout) if "noise" in plan.sides else spec
         rows = max(_LEAST_ROWS, _CELLS // layout.shared_width)
         whole, training = training, _sample(fewer_groups(training, start.groupings, rows), rows)
         if training.distribution(Input(spec.target)).is_constant:
             return spec
         with counted(budget.spend):
-            trials, is_sample = Trials(training, budget), len(training.table) < len(whole.table)
+            trials = Trials(training, budget)
+            is_sample = len(training.table) < len(whole.table)
             series = possible_series(start, whole) if plan.correlation else []
             first = with_groups(trials, trials.fit(spec), names, ("mean",))
             best = _best_spec(

@@ -33,10 +33,8 @@ def possible_series(start: Spec, training: Training) -> list[AR1]:
     if is_refused or (table.weights is not None and (table.weights != 1).any()):
         return []
     labels = [*start.groupings, *(each.column for each in start.inputs if training.is_factor(each))]
-    rows, found = (
-        pd.DataFrame({name: values for name, values in table.values.items() if values.ndim == 1}),
-        [],
-    )
+    rows = pd.DataFrame({name: values for name, values in table.values.items() if values.ndim == 1})
+    found = []
     labels = [name for name in labels if name not in start.filled]
     labels.sort(key=lambda name: rows[name].nunique())
     for time in (

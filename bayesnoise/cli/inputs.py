@@ -76,7 +76,8 @@ def rows_to_predict(
         columns[spec.target] = "end" if spec.upper else "number"
         others |= {spec.censored: "text", spec.upper: "end"}
     present = {name: kind for name, kind in others.items() if name and name not in columns}
-    columns, optional = columns | present, [*(each.name for each in inputs if each.is_optional), *present]
+    columns = columns | present
+    optional = [*(each.name for each in inputs if each.is_optional), *present]
     contents = read_file(
         arguments.file,
         columns,

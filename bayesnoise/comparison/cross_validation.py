@@ -105,7 +105,9 @@ def compare(
         tune: As in `Model.fit`.
         chains: As in `Model.fit`.
     """
-    models, seed, workers = _named_models(model), as_integer(seed), Workers(n_jobs, progress)
+    models = _named_models(model)
+    seed = as_integer(seed)
+    workers = Workers(n_jobs, progress)
     options = method_options(map(widest_spec, models.values()), methods, seed, draws, tune, chains)
     if test is None:
         held_out = HeldOut.by_folds(models, data, weights, folds, seed, workers)

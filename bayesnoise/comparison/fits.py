@@ -124,7 +124,8 @@ def compare_fits(
         n_jobs: As in `compare`.
         progress: As in `compare`.
     """
-    max_refits, seed = checks.whole_number("max_refits", max_refits, 0), as_integer(seed)
+    max_refits = checks.whole_number("max_refits", max_refits, 0)
+    seed = as_integer(seed)
     entries, workers = _read(fits), Workers(n_jobs, progress)
     own = {name: each for name, each in entries.items() if isinstance(each, Fitted)}
     trained = {

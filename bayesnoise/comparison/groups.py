@@ -62,7 +62,8 @@ class GroupFits(Mapping[Any, Fit]):
         The rows of a group that failed, or with no group, get NaN. An unknown group is an error.
         """
         checks.probability("level", level)
-        by, some = list(self.table.index.names), next(iter(self._fits.values())).layout
+        by = list(self.table.index.names)
+        some = next(iter(self._fits.values())).layout
         columns = _Columns(data, some.spec, by, with_target=False)
         groups, parts, failed = columns.groups(), [], []
         if unseen := [group.key for labels, group in groups.items() if labels not in self._keys]:
@@ -145,7 +146,8 @@ def fit_groups(
     """
     check_model(model)
     spec = spec_of(model)
-    options, workers = Options.checked(method, seed, draws, tune, chains), Workers(n_jobs, progress)
+    options = Options.checked(method, seed, draws, tune, chains)
+    workers = Workers(n_jobs, progress)
     check_fittable(spec, method)
     checks.one_of("missing", missing, ("drop", "raise"))
     names: list[Any] = list(dict.fromkeys(by)) if isinstance(by, list | tuple) else [by]

@@ -54,7 +54,8 @@ class Timeline(NamedTuple):
 
     def is_scattered_by(self, folds: Sequence[Fold]) -> bool:
         """Not so where rows share times, since the folds may then part series that no model names."""
-        labels, order = np.full(len(self.times), -1), np.lexsort((self.times, self.series))
+        labels = np.full(len(self.times), -1)
+        order = np.lexsort((self.times, self.series))
         for number, fold in enumerate(folds):
             labels[fold.test] = number
         neighbours = np.diff(self.series[order]) == 0

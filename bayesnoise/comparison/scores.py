@@ -44,7 +44,8 @@ class Scores(NamedTuple):
     def under(cls, mixture: Mixture, rows: Rows, window: Window, bounds: Bounds) -> "Scores":
         """Return all but `plug_in`, for a target that is clipped at these bounds."""
         mixture, readings = mixture.within(bounds), rows.layout.recorded
-        (value, rough), covered = mixture.log_density(readings), covers(*mixture.places(readings))
+        value, rough = mixture.log_density(readings)
+        covered = covers(*mixture.places(readings))
         return cls(value, covered, np.full(len(value), np.nan), window.crps(mixture, readings.values), rough)
 
     @property

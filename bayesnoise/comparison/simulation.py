@@ -154,7 +154,8 @@ def study(
     n = checks.whole_number("n", generator.n if n is None else n, limits.MIN_ROWS)
     repeats, seed = checks.whole_number("repeats", repeats, 2), as_integer(seed)
     options = method_options([spec_of(model)], methods, seed, draws, tune, chains)
-    grid, count = np.linspace(generator.lo, generator.hi, _GRID), math.ceil(_TEST_ROWS / n)
+    grid = np.linspace(generator.lo, generator.hi, _GRID)
+    count = math.ceil(_TEST_ROWS / n)
     true = TruthEstimate.true(generator, grid)
     tested_on = (np.arange(repeats)[:, None] + np.arange(1, count + 1)) % max(repeats, count + 1)
 
@@ -224,7 +225,8 @@ def _run(layout: Layout, options: Options, exam: Exam) -> StudyRun | Failure:
         points = np.array(CurvePoints.of(fit, exam.x, exam.true, exam.shape))
     except Exception as error:
         return Failure.of(error)
-    probed, true = CurvePoints(*points[:, _GRID:]), TruthEstimate(*np.array(exam.true)[:, _GRID:])
+    probed = CurvePoints(*points[:, _GRID:])
+    true = TruthEstimate(*np.array(exam.true)[:, _GRID:])
     figures = errors(TruthEstimate(probed.mean, probed.noise_variance), true)
     figures |= {name: getattr(probed, name).mean() for name in ("mean_coverage90", "noise_coverage90")}
     return StudyRun(

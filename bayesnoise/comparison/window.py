@@ -31,7 +31,8 @@ class Window(NamedTuple):
         )
         if np.count_nonzero(sides) < sum(len(each.censored) for each in recorded):  # an interval has no score
             return cls(np.nan, np.nan)
-        lo, hi = targets[sides < 0].max(initial=-np.inf), targets[sides > 0].min(initial=np.inf)
+        lo = targets[sides < 0].max(initial=-np.inf)
+        hi = targets[sides > 0].min(initial=np.inf)
         exact = targets[sides == 0]
         is_wide = lo < hi and np.sum((exact >= lo) & (exact <= hi)) >= _LEAST_INSIDE * len(exact)
         return cls(lo, hi) if is_wide else cls(np.nan, np.nan)
@@ -40,7 +41,8 @@ class Window(NamedTuple):
         """∫ (F(x) − [x ≥ t])² dx over the window: the whole integral, less its parts beyond each end."""
         if np.isnan(self.lo):
             return np.full(len(targets), np.nan)
-        found, ones = crps(mixture, np.clip(targets, self.lo, self.hi)), np.ones(len(targets))
+        found = crps(mixture, np.clip(targets, self.lo, self.hi))
+        ones = np.ones(len(targets))
         for end, truth_side in ((self.lo, 1), (self.hi, -1)):
             if np.isfinite(end):
                 found = found - crps(mixture, end * ones, truth_side * ones)

@@ -113,13 +113,15 @@ def diagnosis_of(fit: Fitted, progress: bool | None = None) -> Diagnosis:
         if any(each.code in ("dependence", "surface") for each in on_structure):
             first = _STRUCTURE_FIRST
         if wild := wild_rows(layout, fit.posterior):  # a larger basis would only hide it
-            first, on_structure = _WILD_FIRST, [each for each in on_structure if each.code != "pattern"]
+            first = _WILD_FIRST
+            on_structure = [each for each in on_structure if each.code != "pattern"]
         worst_rows, on_rows = rows.examine(fit, loo, first)
         on_tails = tails.assess(fit, loo, _OTHERS_FIRST if first or on_structure else "")
         on_sign = sign.assess(fit)
         misshapen = any(each.is_problem and each.code != "heap" for each in [*on_shape, on_rows])
         varies = variation.assess(fit, misshapen=misshapen)
-    weights, regions = layout.weights[loo.positions], coverage_by_region(fit, loo, residuals.LEVEL)
+    weights = layout.weights[loo.positions]
+    regions = coverage_by_region(fit, loo, residuals.LEVEL)
     share = float(np.average(loo.inside(residuals.LEVEL), weights=weights))
     collapse = health.collapse(layout, fit.posterior)
     checks = [

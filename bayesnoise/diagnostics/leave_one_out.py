@@ -93,7 +93,8 @@ def _refitted(fit: Fitted, position: int, chance: np.ndarray) -> list[np.ndarray
 def _scores(rows: Rows, without: Mixture, chances: np.ndarray) -> list[np.ndarray]:
     """The log density, the residual and the influence. `chances` are uniform, and place censored rows."""
     full, readings = rows.mixture, rows.layout.readings
-    log_density, residual = without.log_density(readings).value, without.z_score(readings.values)
+    log_density = without.log_density(readings).value
+    residual = without.z_score(readings.values)
     if not readings.are_exact:
         sides, (lower, upper) = readings.sides, without.places(readings)
         beyond = -sides * special.ndtri_exp(np.minimum(log_density, 0) + np.log(chances))
@@ -101,12 +102,12 @@ def _scores(rows: Rows, without: Mixture, chances: np.ndarray) -> list[np.ndarra
             without.z_score(np.where(np.isinf(each), readings.values, each))
             for each in (readings.lower, readings.upper)
         )
-        between = np.clip(
-            special.ndtri(lower + chances * (upper - lower)), *ends
-        )  # far out, a cdf rounds to 1
+        # Far out, a cdf rounds to 1.
+        between = np.clip(special.ndtri(lower + chances * (upper - lower)), *ends)
         between = np.where(np.isinf(readings.lower), special.ndtri(chances), between)
         residual = np.select([readings.is_exact, sides == 0], [residual, between], beyond)
-    mean, log_noise = without.average(without.means), without.average(np.log(without.noise))
+    mean = without.average(without.means)
+    log_noise = without.average(np.log(without.noise))
     variance = without.average((without.means - mean[:, None]) ** 2 + without.spread) + np.exp(log_noise)
     moved = (full.average(full.means) - mean) ** 2 / variance
     moved += (full.average(np.log(full.noise)) - log_noise) ** 2 / 2

@@ -40,7 +40,8 @@ def site_labels(table: Table, names: Sequence[str]) -> np.ndarray:
 def find_repeats(fit: Fitted, loo: LeaveOneOut) -> Repeats | None:
     """Sites are of all the inputs, or of one that has many values, such as each subject's age."""
     layout, table = fit.layout, fit.layout.table.take(loo.positions)
-    names, numbers = tuple(each.name for each in layout.inputs), numeric_inputs(layout)
+    names = tuple(each.name for each in layout.inputs)
+    numbers = numeric_inputs(layout)
     singles = [(name,) for name in numbers if len(np.unique(table.values[name])) >= _LEAST_VALUES]
     keys = dict.fromkeys([names, *singles] if names else [])
     for key in keys:
@@ -69,7 +70,8 @@ def _between_sites(
     site's part of its own sum of squares is Beta(½, (m − 1)/2), whatever the noise's size there.
     """
     m, total = np.bincount(labels), np.bincount(labels, weights)
-    sums, absorbed = np.bincount(labels, weights * z), np.bincount(labels, weights * leverage)
+    sums = np.bincount(labels, weights * z)
+    absorbed = np.bincount(labels, weights * leverage)
     freedom, own = (np.maximum(1 - each, _LEAST_FREEDOM) for each in (absorbed, absorbed / total))
     scores = sums / np.sqrt(np.bincount(labels, weights**2) * freedom / own)
     within = np.bincount(labels, (z - (sums / total)[labels]) ** 2) * own

@@ -109,7 +109,8 @@ def pattern_share(signal: np.ndarray, weights: np.ndarray, values: np.ndarray, c
     counts = 2 ** np.arange(1, np.log2(np.clip(effective_rows(weights) / _ROWS_A_BIN, 1, _MOST_BINS)) + 0.01)
     for count in counts:
         bins = quantile_bins(values, weights, int(count))
-        sums, squares = np.bincount(bins, weights * signal), np.bincount(bins, (weights * signal) ** 2)
+        sums = np.bincount(bins, weights * signal)
+        squares = np.bincount(bins, (weights * signal) ** 2)
         if stats.chi2.sf(np.sum(sums**2 / np.maximum(squares, 1e-300)), len(sums)) < chance / len(counts):
             best = max(best, float(np.sum((sums**2 - squares) / np.bincount(bins, weights))) / total)
     return best if best > _EXPLAINED else 0.0

@@ -161,7 +161,8 @@ def _whole_cycle(z: np.ndarray, rows: float) -> float:
 def _in_order(time: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """Positions by series and then time, and the gap before each. None if many rows share their time."""
     order = _middle(np.lexsort([time, series]))
-    gaps, continues = np.diff(time[order], prepend=np.nan), np.diff(series[order], prepend=np.nan) == 0
+    gaps = np.diff(time[order], prepend=np.nan)
+    continues = np.diff(series[order], prepend=np.nan) == 0
     distinct = ~continues | (gaps > 1e-9 * np.ptp(time[order]))
     if distinct.mean() < _DISTINCT or np.sum(distinct & continues) < _LEAST_ROWS:
         return None

@@ -33,7 +33,8 @@ def _body(fit: Fitted, z: np.ndarray, weights: np.ndarray) -> Finding:
     """Skew and kurtosis. The worst row is left out, and far ones pulled in, so that no few rows decide."""
     kept = np.argsort(np.abs(z))[:-1]
     z, weights, rows = z[kept], weights[kept], effective_rows(weights[kept])
-    skew, kurtosis = _moment(np.clip(z, -3, 3), weights, 3), _moment(np.clip(z, -6, 6), weights, 4) - 3
+    skew = _moment(np.clip(z, -3, 3), weights, 3)
+    kurtosis = _moment(np.clip(z, -6, 6), weights, 4) - 3
     if abs(skew) > max(_SKEW, 3 * np.sqrt(6 / rows)):
         text = (
             f"The residuals are skewed to the {'right' if skew > 0 else 'left'} (skewness {skew:.1f}), so "

@@ -46,7 +46,8 @@ def find_surface(fit: Fitted, loo: LeaveOneOut, curved: Collection[str]) -> Miss
     if len(z) < _LEAST_SITES:
         return None
     kept = sample_of(len(z), _MOST_SITES)
-    z, sites = z[kept] - z[kept].mean(), table.take(np.unique(labels, return_index=True)[1][kept])
+    z = z[kept] - z[kept].mean()
+    sites = table.take(np.unique(labels, return_index=True)[1][kept])
     for name in curved:
         bins = quantile_bins(sites.values[name], np.ones(len(z)), round(2 * np.sqrt(len(z))))
         z = z - (np.bincount(bins, z) / np.bincount(bins))[bins]

@@ -141,7 +141,8 @@ def _against_sampler(fit: Fitted, progress: bool | None) -> tuple[bool, str]:
     for draws in lengths:
         options = Options.checked(_exact_method(fit), fit.options.seed, draws, tune, chains)
         exact = fit_layout(fit.layout, options, fit.carried, progress)
-        gaps, mixed = gaps_between(fit, exact), health.mixing(exact.posterior).rhat <= _CHECK_RHAT
+        gaps = gaps_between(fit, exact)
+        mixed = health.mixing(exact.posterior).rhat <= _CHECK_RHAT
         faults = [each for each in gaps if each.is_too_large]
         is_settled = mixed and (fit.layout.is_grouped or all(each.is_clear for each in gaps))
         if is_settled or any(each.is_clear for each in faults):
@@ -184,7 +185,8 @@ def _importance(fit: Fitted, posterior: Approximation) -> tuple[float, float, st
     if draws < _KHAT_DRAWS[0]:
         return _NO_KHAT
     if len(rows) < len(layout):
-        fit, where = fit.refit(layout.table.take(rows)), f" on a fit to {len(rows):,} of the rows"
+        fit = fit.refit(layout.table.take(rows))
+        where = f" on a fit to {len(rows):,} of the rows"
         assert isinstance(fit.posterior, Approximation)
         posterior = fit.posterior
     rng = np.random.default_rng(fit.options.seed)

@@ -47,7 +47,8 @@ def problem_of(layout: Layout, carried: Carried | None = None) -> Problem:
     if carried:
         w_prior, u_prior = _carried_prior(carried.w), _carried_prior(carried.u)
     else:
-        w_prior, u_prior = _prior(layout, layout.mean), _with_law(layout, _prior(layout, layout.noise))
+        w_prior = _prior(layout, layout.mean)
+        u_prior = _with_law(layout, _prior(layout, layout.noise))
     psi = matrix(layout.noise, table)
     return Problem(
         phi=matrix(layout.mean, table),
@@ -90,7 +91,8 @@ def learnt_blocks(side: Side) -> list[Block]:
 def populations(side: Side) -> tuple[Population, ...]:
     """One for each group. Their sds follow the terms' among the side's scales, and the pairs come last."""
     start, found = side.terms_width, []
-    sd, pair = sum(block.sd is None for block in side.blocks), len(learnt_blocks(side))
+    sd = sum(block.sd is None for block in side.blocks)
+    pair = len(learnt_blocks(side))
     for group in side.groups:
         q, pairs = len(group.effects), len(group.pairs)
         found.append(Population(start, len(group.keys), np.r_[sd : sd + q, pair : pair + pairs], group.pairs))
@@ -109,14 +111,17 @@ def pair_labels(side: Side) -> list[str]:
 
 def sd_priors(side: Side) -> list[tuple[str, float]]:
     """For each learnt sd, its name in `priors=` and its unit there. Only a group's is not standardised."""
-    name, effects = side.blocks[0].side, [effect for group in side.groups for effect in group.effects]
+    name = side.blocks[0].side
+    effects = [effect for group in side.groups for effect in group.effects]
     of_terms = [(f"{block.name}.sd", 1.0) for block in side.blocks if block.sd is None]
     return of_terms + [(f"{name}.{effect.name}.sd", side.unit * effect.unit) for effect in effects]
 
 
 def _prior(layout: Layout, side: Side) -> Prior:
     priors, learnt = layout.priors, learnt_blocks(side)
-    mean, sd, group = np.empty(side.width), np.empty(side.width), np.full(side.width, -1)
+    mean = np.empty(side.width)
+    sd = np.empty(side.width)
+    group = np.full(side.width, -1)
     for block in side.all_blocks:
         mean[block.columns], sd[block.columns] = block.mean, block.sd or 1.0
     hyper = []
@@ -130,7 +135,8 @@ def _prior(layout: Layout, side: Side) -> Prior:
         )
     linked: tuple[Linked, ...] = ()
     if side is layout.noise and isinstance(given := priors.get("sigma"), Normal):
-        linked, sd[0] = (Linked(0, 0.0, -0.5, given.mean / layout.scale, given.sd / layout.scale),), np.inf
+        linked = (Linked(0, 0.0, -0.5, given.mean / layout.scale, given.sd / layout.scale),)
+        sd[0] = np.inf
     own = populations(side)
     return Prior(mean, sd, group, stacked(hyper), None, linked, own, own[-1] if side.is_bordered else None)
 
@@ -145,11 +151,9 @@ def _with_law(layout: Layout, prior: Prior) -> Prior:
             else:
                 own = Linked(len(prior.mean), parameter.least, 1.0, given.mean, given.sd, parameter.bounded)
                 sd, linked = np.inf, (*linked, own)
-        means, sds, group = (
-            np.append(prior.mean, mean),
-            np.append(prior.sd, sd),
-            np.append(prior.scale_of, -1),
-        )
+        means = np.append(prior.mean, mean)
+        sds = np.append(prior.sd, sd)
+        group = np.append(prior.scale_of, -1)
         prior = replace(prior, mean=means, sd=sds, scale_of=group, linked=linked)
     return prior
 

@@ -142,7 +142,8 @@ def _search(
 def _sample(
     layout: Layout, problem: Problem, options: Options, carried: Carried | None, progress: bool | None
 ) -> SampledPosterior:
-    width, length = problem.phi.width + problem.psi.width, options.chains * (options.draws + options.tune)
+    width = problem.phi.width + problem.psi.width
+    length = options.chains * (options.draws + options.tune)
     if len(problem) * problem.shared_width > MAX_CELLS:
         raise ValueError(
             f"{options.method!r} keeps all {len(problem):,} rows × {problem.shared_width:,} columns in "
@@ -165,9 +166,8 @@ def _sample(
         from bayesnoise.inference.sampling.pymc_priors import with_stand_ins
 
         problem = with_stand_ins(problem, custom)
-    mode = optimise.type2(
-        problem, optimise.Search(tolerance=1e5)
-    )  # only a source of coordinates and starting points
+    # The mode is only a source of coordinates and starting points.
+    mode = optimise.type2(problem, optimise.Search(tolerance=1e5))
     seeds = np.random.default_rng(options.seed)
 
     def run(effort: Effort) -> SampledPosterior:

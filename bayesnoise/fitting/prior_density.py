@@ -20,7 +20,9 @@ def log_prior(
     Each is the density of what the prior was stated for, such as σ or ν, since power-scaling depends on
     that. An earlier posterior ties the entries together, and then only their sum has a meaning.
     """
-    problem, width, learnt = problem_of(layout, carried), layout.noise.width, drawn.law.learnt
+    problem = problem_of(layout, carried)
+    width = layout.noise.width
+    learnt = drawn.law.learnt
     priors = {"mean": problem.w_prior, "noise": problem.u_prior}
     values = {"mean": drawn.w, "noise": np.concatenate([drawn.u, drawn.law.theta], 2) if learnt else drawn.u}
     scales = {"mean": drawn.w_sd, "noise": drawn.u_sd}
@@ -51,7 +53,8 @@ def by_name(layout: Layout, logs: dict[str, np.ndarray]) -> dict[str, np.ndarray
 
 
 def _of_coefficients(prior: Prior, values: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    offsets, sd = values - prior.mean, np.where(prior.scale_of < 0, prior.sd, scales @ prior.members)
+    offsets = values - prior.mean
+    sd = np.where(prior.scale_of < 0, prior.sd, scales @ prior.members)
     if prior.root is None:
         logs = stats.norm.logpdf(offsets, scale=sd)
         for each in prior.correlated:  # each effect given the earlier ones of its level

@@ -93,7 +93,8 @@ def thinned(layout: Layout, rows: int) -> Layout:
         return layout
     if not layout.mean.is_bordered:
         return layout.with_levels_of(layout.table.evenly(rows))
-    level, levels = layout.mean.groups[-1].rows(layout.table)[0], layout.mean.partition.levels
+    level = layout.mean.groups[-1].rows(layout.table)[0]
+    levels = layout.mean.partition.levels
     kept = max(levels * rows // len(layout), rows // _ROWS_A_LEVEL)
     table = layout.table.take(np.isin(level, np.linspace(0, levels - 1, kept).round()))
     return layout.with_levels_of(table.evenly(min(rows, len(table))))
@@ -122,10 +123,8 @@ def _rounds(layout: Layout, start: Start | None, share: float, *, still: bool) -
         problem = problem_of(layout).with_still_noise() if still else problem_of(layout)
         mode = optimise.type2(problem, _SEARCH, start)
         if not start and (shorter := _with_all_first_lengths(layout, mode)):
-            layout, problem = (
-                shorter,
-                problem_of(shorter).with_still_noise() if still else problem_of(shorter),
-            )
+            layout = shorter
+            problem = problem_of(shorter).with_still_noise() if still else problem_of(shorter)
             mode = optimise.type2(problem, _SEARCH)
         screens = dict(zip(SIDES, Screen.both(mode), strict=True))
         start, settled = mode.start, True
@@ -158,14 +157,17 @@ def _with_all_first_lengths(layout: Layout, mode: optimise.Mode) -> Layout | Non
 
 def _with_first_lengths(layout: Layout, index: int, mode: optimise.Mode) -> Layout:
     """Fast waves pass for noise under long lengths, and no gradient leads from there to them."""
-    placed, screen, problem = layout.mean.processes[index], Screen.both(mode)[0], mode.marginal.problem
+    placed = layout.mean.processes[index]
+    screen = Screen.both(mode)[0]
+    problem = mode.marginal.problem
     u, w, _, log_sd = mode.start
     if problem.is_gaussian:
         leftover = Leftover.at(mode.marginal, u, w, log_sd)
     else:
         tamed = as_gaussian(problem, without_outliers(problem, w, u))
         leftover = Leftover.at(optimise.marginal_of(tamed), u[gaussian_entries(problem)], w, log_sd)
-    sites, most = placed.process.sites(layout.table), min(most_points(placed, "mean"), 2 * FIRST_POINTS)
+    sites = placed.process.sites(layout.table)
+    most = min(most_points(placed, "mean"), 2 * FIRST_POINTS)
     best, highest = placed.process, _CLEAR_GAIN
     importance = _linearised(screen, layout, exact=True).site_weights(sites.of_row)
     for times in _SHORTER:
@@ -180,7 +182,8 @@ def _improved(
     layout: Layout, name: str, index: int, rows: Linearised, start: Start, share: float
 ) -> tuple[Layout, Start, bool]:
     """With one process moved, and whether it has settled."""
-    placed, log_sd = layout.side(name).processes[index], start.w_log_sd if name == "mean" else start.u_log_sd
+    placed = layout.side(name).processes[index]
+    log_sd = start.w_log_sd if name == "mean" else start.u_log_sd
     before, sites = placed.process, placed.process.sites(layout.table)
     importance = rows.site_weights(sites.of_row) * _sd(layout, name, index, log_sd) ** 2 / share
     most = min(most_points(placed, name), 2 * max(before.width, FIRST_POINTS))

@@ -25,12 +25,14 @@ def start_near(layout: Layout, problem: Problem, other: Layout, mode: Mode) -> S
     One z may be a straight function of the other, as that of a stand-in is.
     """
     law = layout.law.with_values(mode.law.values)
-    z, other_z = law.target_map.forward(layout.target)[0], mode.law.target_map.forward(other.target)[0]
+    z = law.target_map.forward(layout.target)[0]
+    other_z = mode.law.target_map.forward(other.target)[0]
     if not mode.converged or not np.corrcoef(z, other_z)[0, 1] > _NEARLY_STRAIGHT:
         return None
     slope = z.std() / other_z.std()
     u, w = mode.point.u[: other.noise.width].copy(), slope * mode.point.w.mean
-    u[0], w[0] = u[0] - 2 * np.log(slope), w[0] + z.mean() - slope * other_z.mean()
+    u[0] = u[0] - 2 * np.log(slope)
+    w[0] = w[0] + z.mean() - slope * other_z.mean()
     y, eta = other.mean.times(other.table, w), other.noise.times(other.table, u)
     new_sd = _NEW_SD * np.exp(-np.median(eta) / 2)
     w_log_sd = _scales(layout.mean, problem.w_prior, other.mean, mode.point.w.log_sd + np.log(slope), new_sd)
@@ -58,10 +60,8 @@ def _has_same_columns(side: Side, other: Side) -> bool:
 
 def _scales(side: Side, prior: Prior, other: Side, log_sd: np.ndarray, new_sd: float) -> np.ndarray:
     """Return the log scales of the blocks that the other side has too, and a modest one for the rest."""
-    known, found = (
-        dict(zip((each.name for each in learnt_blocks(other)), log_sd, strict=False)),
-        prior.starting_log_sd(new_sd),
-    )
+    known = dict(zip((each.name for each in learnt_blocks(other)), log_sd, strict=False))
+    found = prior.starting_log_sd(new_sd)
     for j, block in enumerate(learnt_blocks(side)):
         found[j] = known.get(block.name, found[j])
     return found

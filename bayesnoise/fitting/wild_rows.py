@@ -6,7 +6,7 @@ One such input can decide a slope alone, and its row then fits well, so no resid
 import re
 
 import numpy as np
-from scipy import special, stats
+from scipy import special
 
 from bayesnoise._util.findings import Finding
 from bayesnoise.design.formula.syntax import Input, quote
@@ -38,7 +38,8 @@ def wild_rows(layout: Layout, posterior: Posterior) -> list[Finding]:
         far = (values < lo) | (values > hi)
         if not far.any() or np.sum(~far) < max(_LEAST_OTHERS, far.sum()):
             continue
-        named, distance = _codes(layout.table.values[each.column], far), np.maximum(lo - values, values - hi)
+        named = _codes(layout.table.values[each.column], far)
+        distance = np.maximum(lo - values, values - hi)
         is_target = each.column == layout.spec.target
         if far.sum() <= max(1, _FEW * len(far)):
             suspect = distance > _SUSPECT * (hi - lo)
@@ -84,11 +85,12 @@ def _is_bent(layout: Layout, posterior: Posterior, values: np.ndarray, others: n
     table, (w, u, law) = layout.table.take(others), posterior.centre
     residual = law.target_map.forward(layout.target[others])[0] - layout.mean.times(table, w)
     residual *= np.exp(layout.noise.times(table, u) / 2)
-    if (
-        side := layout.readings.take(others).sides
-    ).any():  # a bound stands for the mean of a Gaussian beyond it
+    # A bound stands for the mean of a Gaussian beyond it.
+    if (side := layout.readings.take(others).sides).any():
         beyond = side * np.sqrt(2 / np.pi) / special.erfcx(side * residual / np.sqrt(2))
         residual = np.where(side == 0, residual, beyond)
+    from scipy import stats  # it is slow to import, and most fits have no wild row
+
     curves = np.vander(stats.rankdata(values[others]) / len(others), 3)
     for signal in (residual, np.abs(residual - np.median(residual))):
         ranks = stats.rankdata(signal) - (len(signal) + 1) / 2

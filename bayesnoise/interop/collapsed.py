@@ -17,9 +17,13 @@ def draw_w(layout: Layout, run: Run) -> np.ndarray | None:
     """Given u and its prior, w is Gaussian. None unless the marginal that comes with it is the run's."""
     if "total_log_likelihood" not in run.posterior:
         raise ValueError("A run without 'w' must keep 'total_log_likelihood', as models.collapsed does.")
-    phi, psi, t, weights = layout.phi, layout.psi, layout.raw.forward(layout.target)[0], layout.weights
+    phi = layout.phi
+    psi = layout.psi
+    t = layout.raw.forward(layout.target)[0]
+    weights = layout.weights
     centre, sd = (run.draws(name, phi.shape[1]) for name in ("w_prior_mean", "w_prior_sd"))
-    u, total = run.draws("u", psi.shape[1]), run.draws("total_log_likelihood", 1)[..., 0]
+    u = run.draws("u", psi.shape[1])
+    total = run.draws("total_log_likelihood", 1)[..., 0]
     w, rng = np.empty(sd.shape), np.random.default_rng(0)
     for at in np.ndindex(total.shape):
         eta = psi @ u[at]

@@ -37,7 +37,8 @@ def readings(layout: Layout, run: Run, noise: str) -> Iterator[tuple[Layout, Law
         return
     values = {each.name: run.draws(each.name, 1)[..., 0] for each in law.learnt}
     if values and not any(map(np.ptp, values.values())):
-        law, values = replace(law, held=True), {name: each.item(0) for name, each in values.items()}
+        law = replace(law, held=True)
+        values = {name: each.item(0) for name, each in values.items()}
     rho = values.get("rho", 0.5)
     if np.all(values.get("nu", 1) > 0) and np.all((rho > law.least_rho) & (rho < 1)):
         yield layout, law.with_values(values)

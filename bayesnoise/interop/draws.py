@@ -83,7 +83,8 @@ def _verified(layout: Layout, run: Run, model: Any) -> tuple[Layout, SampledPost
     noise = declaration.declared(run, model)
     if noise not in (None, *declaration.KNOWN):
         raise ValueError(f"The model declares {noise} noise, which is {_NONE_OF_OURS} {_OTHERWISE}")
-    drawn, evidence = run.as_posterior(layout, run.draws("w", layout.mean.width)), Evidence.of(run, model)
+    drawn = run.as_posterior(layout, run.draws("w", layout.mean.width))
+    evidence = Evidence.of(run, model)
     for each in [noise] if noise else declaration.KNOWN:
         for reading, law in declaration.readings(layout, run, each):
             if evidence.confirms(reading, posterior := replace(drawn, law=law)):

@@ -160,7 +160,8 @@ def quantile_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
     even = special.ndtr(np.linspace(-4.5, 4.5, 600)) * n  # every row in the tails, and fewer in between
     ranks = np.arange(n) if n <= 600 else np.unique(np.append(even.astype(int), [0, n - 1]))
     order = stats.beta(ranks + 1, n - ranks)
-    expected, (lower, upper) = special.ndtri(order.median()), special.ndtri(order.interval(CHANCE_LEVEL))
+    expected = special.ndtri(order.median())
+    lower, upper = special.ndtri(order.interval(CHANCE_LEVEL))
 
     def draw(ax: Axes) -> None:
         band = ax.fill_between(expected, lower, upper, color=style.CHANCE, lw=0)

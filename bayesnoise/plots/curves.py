@@ -119,7 +119,8 @@ def noise_panel(
     tails = style.median_and_ends(level)
     curves = {name: np.sqrt(each.noise_quantile(tails)) for name, each in predictions.items()}
     medians = np.array([each[0] for each in curves.values()] + ([] if true_sd is None else [true_sd]))
-    track, colours = section.track.sorted_by(np.median(medians, axis=0)), _colours(fits)
+    track = section.track.sorted_by(np.median(medians, axis=0))
+    colours = _colours(fits)
 
     def draw(ax: Axes) -> None:
         entries, width, banded = {}, 0.6 / len(fits), False
@@ -167,5 +168,6 @@ def _shared_limits(fit: Fitted, bands: np.ndarray) -> tuple[float, float]:
     lows, highs = bands.min(axis=(1, 2)), bands.max(axis=(1, 2))
     lo, hi = min(lo, np.median(lows)), max(hi, np.median(highs))
     reach = (hi - lo) / 4
-    lo, hi = lows[lows > lo - reach].min(initial=lo), highs[highs < hi + reach].max(initial=hi)
+    lo = lows[lows > lo - reach].min(initial=lo)
+    hi = highs[highs < hi + reach].max(initial=hi)
     return lo - 0.04 * (hi - lo), hi + 0.04 * (hi - lo)

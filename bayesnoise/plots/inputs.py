@@ -57,7 +57,8 @@ class PlotInput:
 
     @classmethod
     def of(cls, layout: Layout, name: str) -> "PlotInput":
-        column, table = layout.columns[name], layout.table.take(thin(len(layout), 10 * MOST_DOTS))
+        column = layout.columns[name]
+        table = layout.table.take(thin(len(layout), 10 * MOST_DOTS))
         sample = table.values[name]
         if column.kind == "matrix":
             return cls(column, sample, np.average(sample, axis=0, weights=table.weights))
@@ -154,7 +155,8 @@ def variables_of(layouts: Iterable[Layout]) -> dict[str, PlotInput]:
                 found[column.name] = new
             elif not old.levels:
                 span = min(old.span[0], new.span[0]), max(old.span[1], new.span[1])
-                log, period = (old.log or new.log) and span[0] > 0, min(old.period, new.period)
+                log = (old.log or new.log) and span[0] > 0
+                period = min(old.period, new.period)
                 found[column.name] = replace(old, span=span, log=log, period=period)
     return found
 
@@ -185,10 +187,12 @@ def sway(fit: Fitted, side: str) -> dict[str, float]:
     """How much each input matters to a side's terms: the sd of the change when its column is shuffled."""
     table = fit.layout.table.take(thin(len(fit.layout), _SHUFFLED))
     order = np.random.default_rng(0).permutation(len(table))
-    coefficients, start = fit.posterior.centre.w if side == "mean" else fit.posterior.centre.u, 1
+    coefficients = fit.posterior.centre.w if side == "mean" else fit.posterior.centre.u
+    start = 1
     changes: dict[str, np.ndarray] = {}
     for term in fit.layout.side(side).terms:
-        own, start = coefficients[start : start + term.width, None], start + term.width
+        own = coefficients[start : start + term.width, None]
+        start = start + term.width
         own = own if term.transform is None else term.transform @ own
         before = term.rows(table).dot(own)
         for name in {each.column for each in term.spec.all_inputs}:
@@ -276,7 +280,8 @@ class Track:
         if not outside.any():
             return {}
         if self.names:
-            x, where = (self.places[:, None] + [-0.5, 0.5, np.nan]).ravel(), np.repeat(outside, 3)
+            x = (self.places[:, None] + [-0.5, 0.5, np.nan]).ravel()
+            where = np.repeat(outside, 3)
         else:
             x, where = self.places, np.convolve(outside, np.ones(3))[1:-1] > 0
         whole_height = ax.get_xaxis_transform()

@@ -59,7 +59,8 @@ def approximation(fit: Any, *, parameters: Sequence[str] | None = None, ax: Axes
 
 def main_parameters(fit: Fitted) -> list[str]:
     """Those with a user's prior, then the ones that mean something alone, then the rest."""
-    blocks, priors = fit.layout.mean.blocks + fit.layout.noise.blocks, fit.layout.spec.priors
+    blocks = fit.layout.mean.blocks + fit.layout.noise.blocks
+    priors = fit.layout.spec.priors
     single = [block.labels[0] for block in blocks if len(block.labels) == 1]
     single_scales = {f"{block.name}.sd" for block in blocks if len(block.labels) == 1}
     names = [label for block in blocks if block.name in priors for label in block.labels]
@@ -108,7 +109,8 @@ def _draw_densities(fit: Fitted, name: str, prior: np.ndarray, posterior: np.nda
     least = next((each.least for each in fit.posterior.law.learnt if each.name == name), None)
     floor = 0 if name == "sigma" or name in scale_names(fit) else np.log(least) if least else -np.inf
     prior, posterior = (np.log(each) if least else each for each in (prior, posterior))
-    colour, is_point = style.colour_of(fit.method), np.ptp(posterior) <= 1e-12 * np.abs(posterior).max()
+    colour = style.colour_of(fit.method)
+    is_point = np.ptp(posterior) <= 1e-12 * np.abs(posterior).max()
     lo, hi = np.quantile(posterior, [0.002, 0.998])
     wide = np.quantile(prior, [0.05, 0.95] if is_point else [0.025, 0.975])  # its tails may be very heavy
     reach = np.inf if is_point else 4 * (hi - lo)

@@ -39,8 +39,10 @@ def precision_profile(
     sweep = Sweep.of(fitted_of(fit), x, at)
     places, name = sweep.even_places()[::_EVERY], sweep.x.column
     _, lower, upper, ambiguous = sweep.solve(sweep.fit.predict(sweep.table(places)).median, level)
-    values, half_width = sweep.stored(places), (sweep.stored(upper) - sweep.stored(lower)) / 2
-    is_relative, variable = sweep.is_logged and values.min() > 0, variables_of([sweep.fit.layout])[name]
+    values = sweep.stored(places)
+    half_width = (sweep.stored(upper) - sweep.stored(lower)) / 2
+    is_relative = sweep.is_logged and values.min() > 0
+    variable = variables_of([sweep.fit.layout])[name]
     track, colour = Track.along(variable, values), style.colour_of(fit.method)
     heights = half_width / values if is_relative else half_width
 

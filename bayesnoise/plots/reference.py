@@ -66,7 +66,8 @@ def worm(fit: Fit, *, x: str | None = None, ax: Axes | None = None) -> Figure:
     layout = fitted.layout
     column = None if x is None else axis_called(variables_of([layout]), x).column
     loo = leave_one_out(fitted)
-    weights, regions = layout.weights[loo.positions], {"All rows": np.ones(len(loo.positions), bool)}
+    weights = layout.weights[loo.positions]
+    regions = {"All rows": np.ones(len(loo.positions), bool)}
     if column:
         found = regions_of(column, layout.table.values[column.name][loo.positions], weights, _WORMS)
         regions = {f"{style.short(column.name, 20)}: {name}": rows for name, rows in found}

@@ -83,7 +83,8 @@ class Cut:
         if self.cropped and (inside := layout.table.values[name] >= self.grid[0]).any():
             layout = layout.on(layout.table.take(inside))
         shown = layout.on(layout.table.take(thin(len(layout))))
-        x, y = self.varied.read(layout.columns[name].decode(shown.table.values[name])), shown.target
+        x = self.varied.read(layout.columns[name].decode(shown.table.values[name]))
+        y = shown.target
         note = thinning_note(len(shown), len(layout)) + " An interval is drawn at its middle." * bool(
             layout.spec.upper
         )
@@ -103,7 +104,8 @@ class Cut:
         return Dots(track.place(x, self.grid), y, shown.recorded.sides, note)
 
     def _table(self, fit: Fitted, values: np.ndarray) -> Table:
-        table, layout = held_table(self.variables, {self.varied.name: values}), fit.layout.without_history()
+        table = held_table(self.variables, {self.varied.name: values})
+        layout = fit.layout.without_history()
         # By way of the users' form, because two fits may store one column differently.
         return layout.read(
             {name: self.variables[name].column.decode(v) for name, v in table.values.items()},

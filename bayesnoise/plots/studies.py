@@ -16,7 +16,8 @@ from .panels import Panel
 def study_panels(study: Study) -> dict[str, Panel]:
     wide = study.curves.unstack("method")
     track = Track("x", wide.index.to_numpy())
-    true_mean, true_sd = wide["true_mean"].iloc[:, 0], np.sqrt(wide["true_noise_variance"].iloc[:, 0])
+    true_mean = wide["true_mean"].iloc[:, 0]
+    true_sd = np.sqrt(wide["true_noise_variance"].iloc[:, 0])
     contents = {
         "mean": ("Fitted mean, averaged over the runs", "y", wide["mean"], true_mean),
         "noise": (

@@ -152,7 +152,8 @@ def name_ticks(ax: Axes, names: Sequence[str], most: int = 20) -> None:
 
 def dots(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str = INK) -> Any:
     """Rows as dots, fainter and smaller as there are more."""
-    size, alpha = np.interp(len(x), [100, 2000], [3.5, 2]), np.interp(len(x), [100, 2000], [0.6, 0.3])
+    size = np.interp(len(x), [100, 2000], [3.5, 2])
+    alpha = np.interp(len(x), [100, 2000], [0.6, 0.3])
     return ax.plot(x, y, "o", ms=size, mew=0, color=colour, alpha=alpha, rasterized=len(x) > 500)[0]
 
 

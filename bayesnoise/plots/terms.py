@@ -57,7 +57,8 @@ def effects(
         level: The probability that the intervals hold.
         ax: Where to draw a single panel.
     """
-    fitted, sides = one_fit(fit), SIDES if side is None else (checks.one_of("side", side, SIDES),)
+    fitted = one_fit(fit)
+    sides = SIDES if side is None else (checks.one_of("side", side, SIDES),)
     groups = group_panels(fitted, sides, level)
     found = effects_of(fitted, sides) if not groups or any(fitted.layout.side(s).terms for s in sides) else []
     if term is not None:
@@ -255,7 +256,8 @@ def _draw_curves(
     else:
         grid = along.grid()
     colour = style.colour_of(effect.fit.method)
-    track, tables = Track.along(along, grid), {"": held_table(variables, {along.name: grid})}
+    track = Track.along(along, grid)
+    tables = {"": held_table(variables, {along.name: grid})}
     if by and by.levels:
         levels = by.grid()[thin(len(by.levels), _MOST_CURVES)]
         tables = {
@@ -276,7 +278,8 @@ def _draw_curves(
     outside = _outside(effect, next(iter(tables.values())), [along.name])
     entries = (entries if by else {}) | track.shade(ax, outside)
     if not along.levels:
-        rug, floor = track.place(along.sample[thin(len(along.sample), 300)], grid), ax.get_xaxis_transform()
+        rug = track.place(along.sample[thin(len(along.sample), 300)], grid)
+        floor = ax.get_xaxis_transform()
         ax.plot(rug, np.zeros(len(rug)), "|", color=style.GREY, alpha=0.4, ms=9, transform=floor)
     track.finish(ax)
     if track.date and period == _WEEK:
@@ -304,7 +307,8 @@ def _draw_map(
     effect: DrawnEffect, variables: dict[str, PlotInput], across: PlotInput, up: PlotInput, ax: Axes
 ) -> None:
     plane = Plane(variables, across, up)
-    median, outside = effect.at(plane.table, [0.5])[0], _outside(effect, plane.table, [across.name, up.name])
+    median = effect.at(plane.table, [0.5])[0]
+    outside = _outside(effect, plane.table, [across.name, up.name])
     values = np.log(median) if effect.side == "noise" else median
     bar = plane.draw(ax, values, outside, cmap="PuOr_r", norm=CenteredNorm())
     if effect.side == "noise":

@@ -54,7 +54,8 @@ _STUDY_COLUMNS = _COLUMNS | {
 
 
 def comparison_page(result: Comparison | FitComparison) -> Page:
-    layouts, count = [fitted_of(fit).layout for fit in result.fits.values()], len(result.table)
+    layouts = [fitted_of(fit).layout for fit in result.fits.values()]
+    count = len(result.table)
     widest = max(layouts, key=lambda each: len(each.inputs), default=None)
     kind = result.table.index.name if result.table.index.name in ("method", "model") else "fit"
     title = f"{count} {kind}{'s compared' if count > 1 else ' scored'}"

@@ -22,7 +22,8 @@ _LONGEST_FOLDS = 600  # characters; longer splits are left to the reader, who ma
 
 
 def fit_code(fit: Fitted, name: str = "fit") -> list[str]:
-    options, lines = fit.options, [*_marks_code(fit.layout.spec), _model_code(fit.layout.spec)]
+    options = fit.options
+    lines = [*_marks_code(fit.layout.spec), _model_code(fit.layout.spec)]
     if fit.method == OWN_DRAWS:
         return [*lines, f"{name} = bn.from_draws(model.design(data), trace)  # trace: your own PyMC run"]
     arguments: dict[str, Any] = {"method": fit.method, "seed": options.seed}

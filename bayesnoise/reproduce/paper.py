@@ -39,10 +39,8 @@ def likelihoods(seed: int) -> Figure:
         method: fit_layout(layout, Options.checked(method)).predict(layout.table).noise_variance[0]
         for method in ("ml", "type2")
     }
-    variance, mean = (
-        spread * np.linspace(0.02, 5, 400),
-        centre + np.sqrt(spread) * np.linspace(-2.6, 2.6, 300),
-    )
+    variance = spread * np.linspace(0.02, 5, 400)
+    mean = centre + np.sqrt(spread) * np.linspace(-2.6, 2.6, 300)
 
     def likelihood(mu: np.ndarray, var: np.ndarray) -> np.ndarray:
         return var ** (-n / 2) * np.exp(-n * (spread + (mu - centre) ** 2) / (2 * var))

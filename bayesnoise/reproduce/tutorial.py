@@ -32,7 +32,8 @@ class Case(NamedTuple):
     def simulate(cls, n: int, seed: int) -> "Case":
         import pymc as pm
 
-        x, noise = np.linspace(0, 1, n), np.random.default_rng(seed_for(seed, n)).standard_normal(n)
+        x = np.linspace(0, 1, n)
+        noise = np.random.default_rng(seed_for(seed, n)).standard_normal(n)
         data = pd.DataFrame({"x": x, "y": _true_line(x) + TRUTH["σ"] * noise})
         priors = {"mean.intercept": Normal(0, 20), "mean.x": Normal(0, 20), "sigma": pm.HalfCauchy.dist(10)}
         return cls(data, Model("y ~ x", noise="1", priors=priors).fit(data, "nuts", seed=seed, draws=2000))
@@ -55,7 +56,8 @@ def least_squares(cases: Sequence[Case]) -> Figure:
 
 def posteriors(cases: Sequence[Case]) -> Figure:
     figure = _figure("The posteriors narrow as rows are added", height=5.4)
-    panels, draws = figure.subplots(len(cases), 3, sharex="col"), [case.parameters() for case in cases]
+    panels = figure.subplots(len(cases), 3, sharex="col")
+    draws = [case.parameters() for case in cases]
     for (name, true), column in zip(TRUTH.items(), panels.T, strict=True):
         lo, hi = pd.concat(draws)[name].quantile([0.001, 0.997])
         bins = np.linspace(lo, hi, 70)

@@ -61,7 +61,8 @@ def facts(fit: Fitted) -> dict[str, str]:
     layout, posterior = fit.layout, fit.posterior
     state = "yes" if fit.converged else "NO"
     if chains := posterior.chains:
-        (rhat, ess, divergences), draws = health.mixing(posterior), posterior.components // chains
+        rhat, ess, divergences = health.mixing(posterior)
+        draws = posterior.components // chains
         counted = "" if divergences is None else f", {divergences} divergences"
         state += f" ({chains} × {draws:,} draws, R-hat ≤ {rhat:.3f}, ESS ≥ {ess:,.0f}{counted})"
     priors = "those of your own PyMC model" if fit.method == OWN_DRAWS else describe_priors(layout.spec)

@@ -46,7 +46,8 @@ def filled(layout: Layout, posterior: Posterior, table: Table) -> Filled:
         side.times(copies, x).reshape(nearest.shape) for side, x in ((layout.mean, w), (layout.noise, u))
     )
     central = np.arange(len(rows)), np.abs(y - y.mean(axis=1, keepdims=True)).argmin(axis=1)
-    values, variances = {name: table.values[name].copy() for name in gaps}, np.zeros((2, len(table), 1))
+    values = {name: table.values[name].copy() for name in gaps}
+    variances = np.zeros((2, len(table), 1))
     for name, each in values.items():
         each[rows] = copies.values[name].reshape(nearest.shape)[central]
     variances[:, rows, 0] = [np.mean((each - each[central][:, None]) ** 2, axis=1) for each in (y, eta)]

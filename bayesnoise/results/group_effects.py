@@ -102,7 +102,8 @@ def _of_levels(
     eliminated = side.partition
     for part in slices(population.levels, _CELLS_A_CHUNK // (fit.layout.shared_width + posterior.components)):
         level = np.arange(part.start, part.stop)
-        shared, own = np.zeros((len(level), side.shared_width)), np.zeros((len(level), eliminated.effects))
+        shared = np.zeros((len(level), side.shared_width))
+        own = np.zeros((len(level), eliminated.effects))
         if population.start == side.shared_width:
             rows = GroupedRows(shared, level, own + weights, eliminated.levels)
         else:

@@ -91,7 +91,8 @@ class Sweep:
 
     def solve(self, readings: np.ndarray, level: float) -> np.ndarray:
         """Return (4, readings): the median and the two ends on the formula's scale, and 1 where ambiguous."""
-        probabilities, found = np.append(0.5, tails_of(level)), np.full((4, len(readings)), np.nan)
+        probabilities = np.append(0.5, tails_of(level))
+        found = np.full((4, len(readings)), np.nan)
         if self.table(self.even_places()[:1]).missing():
             return found
         places, known = self.places(), np.flatnonzero(np.isfinite(readings))
@@ -109,7 +110,8 @@ class Sweep:
 
 def invert(fit: Fitted, t: Any, x: str | None, at: Mapping[str, Any] | None, level: float) -> pd.DataFrame:
     """Build the table that `Fit.invert` returns."""
-    sweep, readings = Sweep.of(fit, x, at), Source({"t": t if np.ndim(t) else [t]}).series("t")
+    sweep = Sweep.of(fit, x, at)
+    readings = Source({"t": t if np.ndim(t) else [t]}).series("t")
     table, found = Table({}, readings.index), np.full((4, len(readings)), np.nan)
     held = pd.DataFrame({name: table.by_row(each, name).to_numpy() for name, each in sweep.at.items()})
     settings = (

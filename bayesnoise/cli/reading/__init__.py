@@ -46,7 +46,8 @@ def read_file(
         if absent := [name for name in optional if not header.has(name)]:
             columns = {name: kind for name, kind in columns.items() if name not in absent}
             header = find_header(grids, [*columns, *keep])
-        names, style = header.choose(columns, others or not columns), header.style(options)
+        names = header.choose(columns, others or not columns)
+        style = header.style(options)
         samples = {i: header.sample(i) for i in names if columns.get(names[i]) not in ("text", "date")}
         table, skipped = read_rows(header, names, samples, style, set().union(*levels.values()))
         cells, sides = {name: table.pop(i).rename(name) for i, name in names.items()}, None

@@ -42,7 +42,8 @@ class Delimited:
 
     def table(self, lines: np.ndarray, names: dict[int, str], samples: dict, mark: str) -> pd.DataFrame:
         """Read the rows that start on `lines`, the header first; as floats where `samples` are plain."""
-        keep, sep = np.bincount(lines, minlength=self.data.count(b"\n", 0, -1) + 2) > 0, self.separator
+        keep = np.bincount(lines, minlength=self.data.count(b"\n", 0, -1) + 2) > 0
+        sep = self.separator
         for line, cells in self.long_rows.items():
             keep[line : line + 1 + "".join(cells).count("\n")] = keep[line]
         swallowing = [line for line, cells in self.long_rows.items() if self._holds_rows(cells)]

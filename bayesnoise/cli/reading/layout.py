@@ -154,7 +154,9 @@ def _scan(header: Header, levels: set[str], as_typed: bool) -> tuple[np.ndarray,
     usual = max(width, mode([len(cells) for _, cells in header.below] or [0]))
     known = levels | {tidy(cells[0]) for _, cells in header.below if _extent(cells) > 1}
     # Only a row that holds one of these cells, or is oddly shaped, is worth a closer look.
-    telling, regular, last = _WORDS | {header.cells[width - 1]}, min(usual, size), width - 1
+    telling = _WORDS | {header.cells[width - 1]}
+    regular = min(usual, size)
+    last = width - 1
     odd: dict[str, list[int]] = defaultdict(list, blank=[])
     lines, ragged, labels = [header.line], [], {}
     for line, cells in dropwhile(lambda row: row[0] <= header.line, header.grid.rows()):
@@ -219,7 +221,8 @@ def _judge_totals(cells: pd.DataFrame, words: pd.Series, mark: str) -> tuple[pd.
     digits = cells.replace([f"[^-+0-9eE{mark}]", ","], ["", "."], regex=True)
     numbers = digits.apply(pd.to_numeric, errors="coerce").astype(float)
     own, data = numbers.loc[words.index], numbers.drop(words.index)
-    count, bottom = words.map(words.value_counts()), words.index > data.index.max()
+    count = words.map(words.value_counts())
+    bottom = words.index > data.index.max()
 
     def shows(exact: pd.DataFrame | pd.Series, share: float = 0.5) -> pd.Series:  # perhaps rounded
         return ((own - exact).abs() < 0.01 * own.abs()).sum(axis=1) > share * own.abs().gt(0).sum(axis=1)

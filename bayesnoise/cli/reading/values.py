@@ -119,7 +119,8 @@ def _labels(text: pd.Series, counts: pd.Series, known: set[str]) -> pd.Series:
     if not (changed := levels.map(tidy) != text).any():
         return levels
     # In a short code, such as the genotype Aa, the case is the meaning, unless the spelling is rare.
-    short, other = not known and text[changed].str.len().max() <= 2, levels[changed.idxmax()]
+    short = not known and text[changed].str.len().max() <= 2
+    other = levels[changed.idxmax()]
     if short and counts[text.index[changed]].sum() > 0.05 * counts.sum():
         mention(text, changed, f"is kept apart from {other!r}; spell them alike, or else give --as-typed")
         return text
@@ -190,8 +191,10 @@ def _dates(text: pd.Series, style: Style) -> pd.Series:
     order: str | None = style.options.dates
     if order is None:  # A day above 12 shows it, in the column or else in the file.
         days = iso[iso.str.match(_DAY_AND_MONTH)].str.replace(r"[ t]\d+:.*", "", regex=True).drop_duplicates()
-        parts, shown = days.str.extract(_DAY_AND_MONTH).astype(float), date_orders(days)
-        order, either = min(shown or style.orders, default="dmy"), (parts[0] != parts[1]) & (not shown)
+        parts = days.str.extract(_DAY_AND_MONTH).astype(float)
+        shown = date_orders(days)
+        order = min(shown or style.orders, default="dmy")
+        either = (parts[0] != parts[1]) & (not shown)
         refuse(text, (parts[1] > 12) & (len(shown) > 1), "has the month first, unlike others; use one order")
         refuse(text, either & (len(style.orders) != 1), "may be day or month first; give --dates dmy or mdy")
         mention(text, either, f"is read in the order {order}, like other dates; if not, give --dates")
@@ -201,7 +204,8 @@ def _dates(text: pd.Series, style: Style) -> pd.Series:
         iso[cells] = iso[cells].str.replace(pattern, spellings[pattern], regex=True)
     iso = iso.str.replace(r"^(\d{4})[/.](\d+)[/.]", r"\1-\2-", regex=True).str.replace(",", "")
     iso = iso.str.replace(r" ?([ap]m)$", r" \1", regex=True).str.upper()
-    zoned, short = iso.str.contains(r":\d\d(?:\.\d+)? ?[-+]\d"), iso.str.match(r"\d\d-")
+    zoned = iso.str.contains(r":\d\d(?:\.\d+)? ?[-+]\d")
+    short = iso.str.match(r"\d\d-")
     refuse(text, ~zoned & zoned.any(), "has no UTC offset though other cells do; give one to all or none")
     mention(text, short, "has a two-digit year; such years are read as 1969 to 2068")
     dates = pd.Series(pd.NaT, text.index, dtype="datetime64[us, UTC]")

@@ -30,9 +30,8 @@ class Table:
     labelled: bool = True  # False where the data had no row labels, and `index` holds positions
     excluded: tuple[str, ...] = ()  # the columns whose levels have no effect on these rows
     allows_new: bool = False  # a plain factor's new level is no error
-    gaps: Mapping[str, np.ndarray] = field(
-        default_factory=dict
-    )  # 1 in each cell that was missing, and is filled
+    # These hold 1 in each cell that was missing, and has been filled.
+    gaps: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.index)

@@ -41,7 +41,8 @@ class Recorded(NamedTuple):
         centre = np.average(values, weights=self.counts)
         unit = float(np.sqrt(np.average((values - centre) ** 2, weights=self.counts)))
         rows = np.column_stack([-np.ones(len(values) + 2), np.append((values - centre) / unit, [-1, 1])])
-        sides, counts = np.append(self.sides, [0, 0]), np.append(self.counts, [0.5, 0.5])
+        sides = np.append(self.sides, [0, 0])
+        counts = np.append(self.counts, [0.5, 0.5])
         is_exact, shares = sides == 0, counts / counts.sum()
         exact = shares @ is_exact
 
@@ -54,7 +55,8 @@ class Recorded(NamedTuple):
         for _ in range(_STEPS):
             e = rows @ at
             hazard = sides * np.exp(-(e**2) / 2 - special.log_ndtr(-sides * e)) / np.sqrt(2 * np.pi)
-            slope, curvature = np.where(is_exact, e, hazard), np.where(is_exact, 1, hazard * (hazard - e))
+            slope = np.where(is_exact, e, hazard)
+            curvature = np.where(is_exact, 1, hazard * (hazard - e))
             gradient = (shares * slope) @ rows - [0, exact / at[1]]
             step = -np.linalg.solve(
                 rows.T * (shares * curvature) @ rows + np.diag([0, exact / at[1] ** 2]), gradient

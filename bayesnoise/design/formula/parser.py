@@ -137,7 +137,8 @@ class _Parser:
             case ast.BinOp(op=ast.Add()):
                 return self.terms(node, depth + 1)
             case ast.BinOp(op=ast.Pow() | ast.Mult() as op):
-                left, right = self.terms(node.left, depth + 1), self.terms(node.right, depth + 1)
+                left = self.terms(node.left, depth + 1)
+                right = self.terms(node.right, depth + 1)
                 self.check_count(len(left) * len(right))
                 products = [self.product(a, b) for a in left for b in right]
                 return products if isinstance(op, ast.Pow) else left + right + products

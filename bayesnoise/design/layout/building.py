@@ -75,10 +75,8 @@ def build_layout(spec: Spec, training: Training) -> Layout:
 
 def _skew_side(spec: Spec, training: Training) -> Side | None:
     """Its columns average zero over the rows, so that the law's own `skew` is the average one."""
-    table, builder = (
-        training.table,
-        TermBuilder(training, "skew", spec.terms["skew"], spec.standardize, spec.priors),
-    )
+    table = training.table
+    builder = TermBuilder(training, "skew", spec.terms["skew"], spec.standardize, spec.priors)
     terms = [replace(term, shift=None) for term in builder.build()]
     centred = tuple(replace(each, shift=np.average(each.matrix(table), 0, table.weights)) for each in terms)
     return Side.assemble("skew", centred, spec, 0.0, 1.0) if centred else None

@@ -198,9 +198,8 @@ class Layout:
         if not self.history:
             return self
         history = History.of(self.history.correlation, self.table, self.columns, self.history.step)
-        least = (
-            history.least_rho if self.law.least_rho else 0.0
-        )  # fewer rows may keep to whole steps, by chance
+        # Fewer rows may keep to whole steps, by chance.
+        least = history.least_rho if self.law.least_rho else 0.0
         return replace(self, history=history, law=replace(self.law, least_rho=least))
 
     def with_level_sites(self) -> "Layout":

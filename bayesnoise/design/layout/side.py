@@ -251,7 +251,8 @@ class Side:
         transform = np.zeros((1 + sum(term.raw_width for term in self.terms) + of_groups, self.shared_width))
         transform[0, 0] = row = column = 1
         for term in self.terms:
-            rows, columns = slice(row, row + term.raw_width), slice(column, column + term.width)
+            rows = slice(row, row + term.raw_width)
+            columns = slice(column, column + term.width)
             transform[rows, columns] = np.eye(term.width) if term.transform is None else term.transform
             transform[0, columns] = 0 if term.shift is None else -term.shift
             row, column = rows.stop, columns.stop

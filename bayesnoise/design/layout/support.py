@@ -66,7 +66,8 @@ class RangeByLevel:
         return cls(each, factors[0], *ranges_by_cell(factors, table.of(each), table), tuple(factors[1:]))
 
     def outside(self, table: Table) -> np.ndarray:
-        x, (cell, known) = table.of(self.input), find_cells([self.levels, *self.crossed], table)
+        x = table.of(self.input)
+        cell, known = find_cells([self.levels, *self.crossed], table)
         return known & ((x < self.lo[cell]) | (x > self.hi[cell]))
 
 

@@ -108,7 +108,8 @@ def check_targets(spec: Spec, table: Table) -> None:
 def _check_ends(readings: Readings, table: Table) -> None:
     """Refuse an end such as 1e9 for an open one, since its interval's middle would set the priors' units."""
     widths = np.nan_to_num(readings.upper - readings.lower, posinf=0)
-    others, row = readings.values[widths < widths.max() / _FAR_END], int(widths.argmax())
+    others = readings.values[widths < widths.max() / _FAR_END]
+    row = int(widths.argmax())
     if len(others) > len(widths) / 2 and 0 < np.ptp(others) < widths[row] / _FAR_END:
         raise ValueError(
             f"In {table.index.name or 'row'} {table.index[row]}, the target's interval is {widths[row]:g} "
@@ -162,10 +163,8 @@ def _logit(target: Distribution, bounds: Bounds) -> Logit:
     """
     margins = []
     for gaps in (target.values - bounds.lower, bounds.upper - target.values):
-        inside, heap = (
-            Distribution.of(gaps[gaps > 0], target.counts[gaps > 0]),
-            target.counts[gaps == 0].sum(),
-        )
+        inside = Distribution.of(gaps[gaps > 0], target.counts[gaps > 0])
+        heap = target.counts[gaps == 0].sum()
         margins.append(inside.quantile(min(heap / inside.counts.sum(), 0.5)) if heap else 0.0)
     return Logit(0.0, 1.0, bounds.lower - margins[0], bounds.upper + margins[1])
 

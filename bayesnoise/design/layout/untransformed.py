@@ -36,7 +36,8 @@ def with_raw_target(layout: Layout) -> Layout:
         layout.noise.groups,
         layout.noise.skew,
     )
-    mean, noise = _with_columns_of(mean, layout.mean), _with_columns_of(noise, layout.noise)
+    mean = _with_columns_of(mean, layout.mean)
+    noise = _with_columns_of(noise, layout.noise)
     return replace(layout, law=law, floor=layout.raw_floor, spec=spec, mean=mean, noise=noise)
 
 

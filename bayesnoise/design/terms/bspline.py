@@ -21,7 +21,8 @@ def cubic_bsplines(z: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.nda
     from scipy.interpolate import BSpline
 
     matrix = BSpline.design_matrix(z, knots, 3, extrapolate=True)
-    index[:], value[:] = matrix.indices.reshape(-1, 4).T, matrix.data.reshape(-1, 4).T
+    index[:] = matrix.indices.reshape(-1, 4).T
+    value[:] = matrix.data.reshape(-1, 4).T
     return index, value
 
 
@@ -42,7 +43,9 @@ def _de_boor(z: np.ndarray, t: np.ndarray, index: np.ndarray, value: np.ndarray)
         r1, r2, r3 = t[i + 1] - x, t[i + 2] - x, t[i + 3] - x
         a = 1 / (r1 + l1)
         b0, b1 = r1 * a / (r1 + l2), l1 * a / (r2 + l1)
-        c0, c1, c2 = r1 * b0 / (r1 + l3), (l2 * b0 + r2 * b1) / (r2 + l2), l1 * b1 / (r3 + l1)
+        c0 = r1 * b0 / (r1 + l3)
+        c1 = (l2 * b0 + r2 * b1) / (r2 + l2)
+        c2 = l1 * b1 / (r3 + l1)
         value[0, n], value[1, n] = r1 * c0, l3 * c0 + r2 * c1
         value[2, n], value[3, n] = l2 * c1 + r3 * c2, l1 * c2
         for j in range(4):

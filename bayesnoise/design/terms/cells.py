@@ -22,7 +22,8 @@ def find_cells(factors: Sequence[Levels], table: Table) -> tuple[np.ndarray, np.
 
 def ranges_by_cell(factors: Sequence[Levels], x: np.ndarray, table: Table) -> tuple[np.ndarray, np.ndarray]:
     """Find the least and the greatest x in each cell. One without rows runs from ∞ to −∞."""
-    cell, count = find_cells(factors, table)[0], math.prod(each.width for each in factors)
+    cell = find_cells(factors, table)[0]
+    count = math.prod(each.width for each in factors)
     lo, hi = np.full(count, np.inf), np.full(count, -np.inf)
     np.minimum.at(lo, cell, x)
     np.maximum.at(hi, cell, x)

@@ -80,7 +80,9 @@ class TermColumns:
                 yield Spill(np.array([column]), np.zeros(1, int), origin / part.unit)
 
     def _of_product(self, term: Term) -> Iterator[Spill]:
-        lines, source, intercept = _centred(term), self.columns[term], np.zeros(1, int)
+        lines = _centred(term)
+        source = self.columns[term]
+        intercept = np.zeros(1, int)
         for size in range(1, len(lines) + 1):
             for subset in itertools.combinations(lines, size):
                 factor = math.prod(-lines[each].centre for each in subset)

@@ -103,7 +103,8 @@ class Group:
         return np.sort(own), np.argsort(own).astype(np.int32)
 
     def _find(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        (known, order), sought = self._sorted, np.broadcast_to(self.identities(table), len(table))
+        known, order = self._sorted
+        sought = np.broadcast_to(self.identities(table), len(table))
         place = np.minimum(np.searchsorted(known, sought), len(known) - 1)
         return order[place], known[place] == sought
 
@@ -200,7 +201,8 @@ def _effects(
     for each in product:
         found = training.distribution(each)
         if training.is_factor(each):
-            levels, skipped = levels_of(training, each), frozenset(product) - {each} in present
+            levels = levels_of(training, each)
+            skipped = frozenset(product) - {each} in present
             limits.check_effects(group.label, levels.width - skipped)
             choices.append([(levels, position) for position in range(skipped, levels.width)])
         elif centre and len(product) == 1 and standardize:

@@ -50,7 +50,9 @@ class Rivals:
         ring = np.unique(distances.round(9), return_inverse=True)[1]
         inside = np.cumsum(np.bincount(ring, self.counts)) < (1 - _QUIETEST) * leftover.rows
         ring = np.minimum(ring, inside.sum())
-        counts, found, variances = np.bincount(ring, self.counts), leftover, np.ones(len(ring))
+        counts = np.bincount(ring, self.counts)
+        found = leftover
+        variances = np.ones(len(ring))
         for _ in range(_REWEIGHTINGS):
             doubt = np.sum(found.loadings**2, axis=1) * found.squares / found.rows
             squares = np.bincount(ring, variances * (found.residuals**2 + doubt)) / counts

@@ -85,7 +85,10 @@ class Pursuit:
         Each round fits again and reshapes the patches so far. It looks again at the smooths that made a
         proposal, and at all of them once the noise has fallen enough to show more.
         """
-        layout, detail, live, quietest = self.layout, list[Detail](), list[Host](), -np.inf
+        layout = self.layout
+        detail = list[Detail]()
+        live = list[Host]()
+        quietest = -np.inf
         first = calm = self._fitted(layout, detail)
         for is_last in [False] * (_ROUNDS_IN_A_TABLE if self.is_table else _MAX_ROUNDS) + [True]:
             detail = self._reshaped(calm, detail)
@@ -94,11 +97,9 @@ class Pursuit:
             proposals = [] if is_last else sorted(self._proposals(calm, detail, live), key=lambda p: -p.gain)
             if not proposals:
                 break
-            layout, live, taken = (
-                proposals[0].layout,
-                list(dict.fromkeys(p.host for p in proposals)),
-                set[Input](),
-            )
+            layout = proposals[0].layout
+            live = list(dict.fromkeys(p.host for p in proposals))
+            taken = set[Input]()
             for each in proposals:
                 if each.layout is layout and taken.isdisjoint(each.host.spec.inputs):
                     detail += [Detail(each.host.spec, patch) for patch in each.patches]
@@ -172,7 +173,8 @@ class Pursuit:
 
     def _proposals(self, calm: Calm, detail: list[Detail], hosts: list[Host]) -> Iterator[Proposal]:
         present = self._with(calm.leftover(), detail)
-        hosts, most = [host for host in hosts if self.views[host]], MOST_PATCHES - len(detail)
+        hosts = [host for host in hosts if self.views[host]]
+        most = MOST_PATCHES - len(detail)
         if self.is_table:
             hosts.sort(key=lambda host: -_best_lead(self.views[host], present)[1].gain)
             hosts, most = hosts[:_LIKELIEST], min(most, _PATCHES_A_HOST)
@@ -237,9 +239,8 @@ class Pursuit:
                 break
             muted = self.rivals.without_top_row(leftover, lead.column, view.points)
             if muted.gains(lead.column[:, None])[0] < _WITHOUT_TOP_ROW / 2:
-                level = np.full(
-                    len(muted.root), muted.squares / muted.rows
-                )  # that row had inflated the noise
+                # That row had inflated the noise.
+                level = np.full(len(muted.root), muted.squares / muted.rows)
                 leftover, refused = muted.reweighted(level, self.rivals.counts), refused + 1
                 continue
             shaped = best_patch(lead.feature, view.points, leftover)

@@ -104,7 +104,8 @@ def is_allowed(feature: Feature, points: Points) -> bool:
 
 def _jumps(near: Patch, points: Points, leftover: Leftover) -> Iterator[Jump]:
     """The best plain jump nearby, and the best that decays to either side."""
-    values, width = np.unique(points.coordinates[points.factor != 0]), 1 / abs(near.frame[0, 0])
+    values = np.unique(points.coordinates[points.factor != 0])
+    width = 1 / abs(near.frame[0, 0])
     if near.ground.is_cycle:
         values = np.append(values, values[0] + 1)
     middles, gaps = (values[1:] + values[:-1]) / 2, np.diff(values)

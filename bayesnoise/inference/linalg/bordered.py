@@ -30,7 +30,8 @@ class Partition(NamedTuple):
         return np.concatenate([vectors[:start], vectors[stop:]]), own.swapaxes(0, 1)
 
     def join(self, shared: np.ndarray, own: np.ndarray) -> np.ndarray:
-        start, flat = len(shared) - self.tail, (self.levels * self.effects, *shared.shape[1:])
+        start = len(shared) - self.tail
+        flat = (self.levels * self.effects, *shared.shape[1:])
         return np.concatenate([shared[:start], own.swapaxes(0, 1).reshape(flat), shared[start:]])
 
 
@@ -251,7 +252,8 @@ def with_columns(matrix: Any, columns: np.ndarray) -> Any:
     if not isinstance(matrix, Bordered):
         return np.hstack([matrix, columns])
     shared, own = matrix.partition.split(columns)
-    corner, below = np.hstack([matrix.corner, shared]), np.concatenate([matrix.below, own], axis=2)
+    corner = np.hstack([matrix.corner, shared])
+    below = np.concatenate([matrix.below, own], axis=2)
     return replace(matrix, corner=corner, below=below, tails=(matrix.tails[0], columns.shape[1]))
 
 

@@ -20,7 +20,8 @@ def even_points(count: int, dimensions: int) -> np.ndarray:
     quantiles /= quantiles.std()
     points = np.empty((count, dimensions))
     for j in range(dimensions):
-        column, earlier = np.sin(_STRIDE * (j + 1) * np.arange(1, count + 1) ** 2), points[:, :j]
+        column = np.sin(_STRIDE * (j + 1) * np.arange(1, count + 1) ** 2)
+        earlier = points[:, :j]
         ridge = earlier.T @ earlier + max(j - count / 2, 0) * np.eye(j)  # so many can't all be uncorrelated
         for _ in range(_PASSES):
             column = column - earlier @ np.linalg.solve(ridge, earlier.T @ column)

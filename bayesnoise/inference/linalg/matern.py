@@ -57,7 +57,8 @@ def choose_points(sites: np.ndarray, importance: np.ndarray, most: int) -> np.nd
     `importance` is the process's variance over that of each site's noise. Each new point is the site where
     most of that is still left out, until little is.
     """
-    columns, left = np.empty((min(most, len(sites)), len(sites))), np.ones(len(sites))
+    columns = np.empty((min(most, len(sites)), len(sites)))
+    left = np.ones(len(sites))
     chosen: list[int] = []
     for j in range(len(columns)):
         missed = np.where(left > _RESOLVED, importance * left, 0)

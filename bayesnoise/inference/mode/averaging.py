@@ -57,7 +57,8 @@ def averaged(modes: Sequence[Mode]) -> Posterior:
     width = max(problem.shared_width, _LEAST_WIDTH)
     rows = max(len(problem), problem.total)  # so that weights and repeated rows give the same fit
     affordable = _WORK / ((rows + width) * width**2) / _slowness(problem)
-    count, rounds = min(int(affordable), _MOST_FITS), int(np.clip(affordable // _MOST_FITS, 1, _ROUNDS))
+    count = min(int(affordable), _MOST_FITS)
+    rounds = int(np.clip(affordable // _MOST_FITS, 1, _ROUNDS))
     if count < _FEWEST_FITS or not best.converged or not _is_uncertain(best, profiles.spread):
         return central
     parts, log_weights = list[GaussianPosterior](), list[float]()
@@ -106,7 +107,8 @@ def _sample(mode: Mode, profiles: ScaleProfiles, count: int, rounds: int) -> _Sa
     # The scales take their axes in the order of their sizes, so that the order of the terms doesn't matter.
     rank = np.argsort(np.argsort(np.concatenate([mode.point.w.log_sd, mode.u_log_sd])))
     points = even_points(count, scales + tethered)[:, np.r_[tethered + rank, :tethered]]
-    centre, root = np.zeros(scales + tethered), linalg.block_diag(profiles.spread.root, np.eye(tethered))
+    centre = np.zeros(scales + tethered)
+    root = linalg.block_diag(profiles.spread.root, np.eye(tethered))
     samples, bend = [], bend_along_rho(mode)
     for _ in range(rounds):
         wider = root * (1 + _WIDENING / np.sqrt(len(root)))
@@ -160,7 +162,8 @@ def _flattened(log_weights: np.ndarray) -> np.ndarray:
 def _gaussians(sample: _Sample, spread: ScaleSpread) -> list[GaussianPosterior]:
     """Each fit's scales get a little spread, so that those of the mixture have a smooth distribution."""
     scores = sample.scores[:, : len(spread.root)]
-    centre, around = _flattened(sample.log_weights) @ scores, np.sqrt(1 - _KEPT_SCORE**2) * SCORES[:, None]
+    centre = _flattened(sample.log_weights) @ scores
+    around = np.sqrt(1 - _KEPT_SCORE**2) * SCORES[:, None]
     return [
         replace(
             gaussian_at(fit.mode, averages_w=True, averages_u=True, factor=fit.factor),

@@ -106,9 +106,8 @@ class Chunk:
     psi: Any
     observations: Observations
     gaussian: GaussianRows | None  # kept where the law never changes
-    last_variance: list[Any] = field(
-        default_factory=lambda: [None, 0.0], kw_only=True
-    )  # a spread, and its own
+    # The last covariance of w that was given, and the rows' variances under it.
+    last_variance: list[Any] = field(default_factory=lambda: [None, 0.0], kw_only=True)
 
     def visit(self, w: np.ndarray, u: np.ndarray, law: Law, spread: Any) -> Visit:
         """`spread` is w's covariance as the columns take it, or None."""

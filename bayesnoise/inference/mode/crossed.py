@@ -28,16 +28,15 @@ def is_widely_crossed(problem: Problem) -> bool:
 def crossed_start(problem: Problem, cold: Start) -> Start:
     prior, u, log_sd = problem.w_prior, cold.u.copy(), cold.w_log_sd.copy()
     rows = Passes.fastest(problem).quadratic(u, cold.w)
-    z, counts = (
-        problem.law.target_map.forward(problem.target)[0],
-        problem.observations(problem.everything).counts,
-    )
+    z = problem.law.target_map.forward(problem.target)[0]
+    counts = problem.observations(problem.everything).counts
     squares = np.exp(u[0]) * counts @ (z - problem.phi.times(cold.w, len(problem))) ** 2
     scales = [j for each in prior.populations for j in each.scales[: each.effects]]
     step, beta = np.zeros(len(cold.w)), 1.0  # from the cold start's w, and as a multiple of its precision
     for _ in range(_ROUNDS):
         precision = prior.precision(log_sd)
-        diagonal, shape = beta * rows.gram.diagonal() + precision, (len(step), len(step))
+        diagonal = beta * rows.gram.diagonal() + precision
+        shape = (len(step), len(step))
         whole = linalg.LinearOperator(shape, lambda x, b=beta, p=precision: b * (rows.gram @ x) + p * x)
         jacobi = linalg.LinearOperator(shape, lambda x, d=diagonal: x / d)
         step = linalg.cg(whole, beta * rows.moment, step, maxiter=_STEPS, M=jacobi)[0]

@@ -85,10 +85,16 @@ def has_many_rows(problem: Problem) -> bool:
 
 def descend(marginal: Marginal, start: Start, search: Search, *, learn: bool) -> Mode:
     """Alternate a step in the scales with a step in u, until neither moves."""
-    problem, log_sd, tolerance = marginal.problem, start.u_log_sd, max(search.tolerance, marginal.looseness)
+    problem = marginal.problem
+    log_sd = start.u_log_sd
+    tolerance = max(search.tolerance, marginal.looseness)
     steps, retries = search.steps, 0
-    prior, last_step, pace = problem.u_prior, np.zeros(len(log_sd)), np.ones(len(log_sd))
-    last_move, before, is_large = np.zeros(len(start.u)), 0.0, has_many_rows(problem)
+    prior = problem.u_prior
+    last_step = np.zeros(len(log_sd))
+    pace = np.ones(len(log_sd))
+    last_move = np.zeros(len(start.u))
+    before = 0.0
+    is_large = has_many_rows(problem)
     point = marginal.at(start.u, start.w, start.w_log_sd, learn=learn)
     for iteration in range(1, steps + 1):
         unsettled = point.unsettled
@@ -139,7 +145,8 @@ def extrapolated(
 ) -> Point:
     """The end of a Newton step so short that a pass over the rows would only confirm it."""
     u, prior = point.u + step, problem.u_prior
-    (penalty, pull), before = prior.penalty(u, log_sd), prior.penalty(point.u, log_sd)[0]
+    penalty, pull = prior.penalty(u, log_sd)
+    before = prior.penalty(point.u, log_sd)[0]
     w = replace(point.w, mean=point.w.mean + point.w.factor.solve(point.sums.cross @ step))
     value = point.value + before - penalty - decrement / 2
     return replace(point, u=u, w=w, value=value, sums=point.sums._replace(gradient=-pull))
@@ -201,9 +208,8 @@ def _length(problem: Problem, point: Point, step: np.ndarray) -> float:
 
 def _by_scg(marginal: Marginal, point: Point, log_sd: np.ndarray, learn: bool) -> Point:
     prior = marginal.problem.u_prior
-    unit = (
-        point.sums.expected + prior.precision_matrix(log_sd)
-    ).diagonal() ** -0.5  # evens out the columns' units
+    # This evens out the columns' units.
+    unit = (point.sums.expected + prior.precision_matrix(log_sd)).diagonal() ** -0.5
 
     def function(x: np.ndarray) -> tuple[float, np.ndarray]:
         trial = marginal.moved(point, unit * x)

@@ -39,7 +39,9 @@ def gaussian_at(
     k, kind = problem.psi.width, GaussianPosterior
     given_law: Any
     if isinstance(joint, JointFactor):
-        kind, given_law, coupling = GroupedPosterior, joint.given_tail(), np.empty((0, 0))
+        kind = GroupedPosterior
+        given_law = joint.given_tail()
+        coupling = np.empty((0, 0))
         w_by_law, by_law = joint.by_tail()
     else:
         slopes = point.w.factor.solve(point.sums.cross)  # dm/du = A⁻¹G
@@ -114,7 +116,9 @@ def _solved_draws(
     marginal: Marginal, rng: np.random.Generator, posterior: GaussianPosterior, n: int
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return w, u followed by θ, and the log ratios, which are 0 at the centre. The scales are held."""
-    prior, u_log_sd, spread = marginal.problem.u_prior, np.log(posterior.u_sd), posterior.law_spread
+    prior = marginal.problem.u_prior
+    u_log_sd = np.log(posterior.u_sd)
+    spread = posterior.law_spread
     centre = np.concatenate([posterior.u, posterior.law.theta])
     point = marginal.at(centre, posterior.w, np.log(posterior.w_sd))
 

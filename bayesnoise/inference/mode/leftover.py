@@ -119,7 +119,8 @@ class Leftover:
         """Return what is left where each row's noise has so many times its variance. The priors stay."""
         lost, loadings = 1 - 1 / variances, self.loadings
         factor = Factor.of(np.eye(loadings.shape[1]) - loadings.T * lost @ loadings)
-        pull, root = factor.whiten((lost * self.residuals) @ loadings), variances**-0.5
+        pull = factor.whiten((lost * self.residuals) @ loadings)
+        root = variances**-0.5
         loadings = factor.loadings(loadings)
         return replace(
             self,

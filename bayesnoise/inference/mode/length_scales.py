@@ -102,7 +102,8 @@ class _Levels(NamedTuple):
     @classmethod
     def of(cls, matrix: GroupedRows, by_site: Any, weight: np.ndarray, moment: np.ndarray) -> "_Levels":
         rows, width = matrix.by_level(), matrix.shared.shape[1]
-        weighted, partition = rows.T * weight, Partition(matrix.levels, matrix.own.shape[1])
+        weighted = rows.T * weight
+        partition = Partition(matrix.levels, matrix.own.shape[1])
         border, blocks = (partition.split(weighted @ each)[1] for each in (matrix.shared, matrix.own))
         gram = Bordered.symmetric(np.zeros((width, width)), border, blocks)
         return cls(slice(width, None), rows, weighted @ by_site.T, gram, moment @ rows)
@@ -145,7 +146,8 @@ class LengthEvidence:
         shared, by_site = grouped.shared if grouped else matrix, self.by_site
         self.rest = np.delete(np.arange(shared.shape[1]), own)
         self.others = shared[:, self.rest]
-        weighted, moment = self.others * rows.weight[:, None], rows.weight * rows.predictor + rows.pull
+        weighted = self.others * rows.weight[:, None]
+        moment = rows.weight * rows.predictor + rows.pull
         self.site_others, self.site_moment = by_site @ weighted, by_site @ moment
         self.site_weight = rows.site_weights(site)
         links = sparse.triu(by_site * rows.weight @ by_site.T, 1)
@@ -153,13 +155,15 @@ class LengthEvidence:
         self.pairs = (self.links if absorbed is None else self.links - absorbed).tocoo()
         self.levels = _Levels.of(grouped, by_site, rows.weight, moment) if grouped else None
         self.units = grouped.levels if grouped else len(site)  # that are independent of each other
-        self.others_gram, self.others_moment = self.others.T @ weighted, moment @ self.others
+        self.others_gram = self.others.T @ weighted
+        self.others_moment = moment @ self.others
 
     def at(self, lengths: np.ndarray, log_sd: np.ndarray) -> Evaluation:
         own, rest, prior = self.own, self.rest, self.prior
         x, z = self.sites / lengths, self.points / lengths
         spend((len(x) + len(z)) * len(z) * (3 * (len(z) + len(rest)) + _A_CORRELATION))
-        across, among = matern.Correlation.between(x, z), matern.Correlation.between(z, z)
+        across = matern.Correlation.between(x, z)
+        among = matern.Correlation.between(z, z)
         whitening = matern.whitening(among.value)
         columns = whitening.loadings(across.value)
         linked = self.links @ columns if self.links.nnz else None
@@ -171,7 +175,8 @@ class LengthEvidence:
         missed = variance * float(self.site_weight @ matern.left_out(columns))
         if self.pairs.nnz:
             trace, slopes = _trace(self.pairs, x, columns)
-            missed, by_length = missed + variance * trace, by_length + 0.5 * variance * slopes
+            missed = missed + variance * trace
+            by_length = by_length + 0.5 * variance * slopes
         cost = self._misfit(columns, solution) + solution.factor.half_log_det + 0.5 * missed + penalty
 
         second = shared_columns(solution.factor.covariance, own) + np.outer(m, m[own])
@@ -237,7 +242,8 @@ class LengthEvidence:
         gram[rest, own] = gram[own, rest].T
         moment[own], moment[rest] = self.site_moment @ columns, self.others_moment
         if self.levels:
-            gram, moment = self.levels.beside(gram, own, columns), np.append(moment, self.levels.moment)
+            gram = self.levels.beside(gram, own, columns)
+            moment = np.append(moment, self.levels.moment)
         return Quadratic(np.zeros(len(moment)), gram, moment, least_pivot=0)
 
     def _misfit(self, columns: np.ndarray, solution: Solution) -> float:

@@ -141,7 +141,8 @@ class Marginal:
         if not self.integrate or negligible or min(by_rows, by_columns) > budget:
             return curvature
         at = self.passes.whole(point.u, point.w.mean, point.w.factor)
-        psi, counts = at.psi.matrix * np.reshape(at.scatter_share, (-1, 1)), at.likelihood.counts
+        psi = at.psi.matrix * np.reshape(at.scatter_share, (-1, 1))
+        counts = at.likelihood.counts
         spread = (
             point.w.factor.loadings(at.phi.matrix)
             * np.sqrt(np.maximum(at.on_mean.weight, 0) / counts)[:, None]

@@ -93,7 +93,8 @@ def _ranked(found: list[Mode]) -> list[Mode]:
 
 def _is_same(one: Mode, other: Mode) -> bool:
     """Whether two searches ended with the same mean and noise, by the standard errors of each."""
-    in_w, in_u = one.point.w.mean - other.point.w.mean, one.point.u - other.point.u
+    in_w = one.point.w.mean - other.point.w.mean
+    in_u = one.point.u - other.point.u
     return all(
         max(in_w @ (point.gram @ in_w), in_u @ (point.sums.expected @ in_u)) < _SAME_MODE
         for point in (one.point, other.point)

@@ -70,9 +70,8 @@ class Passes:
         width = problem.shared_width
         if (len(problem) * width**2 < _SMALL and len(problem) < _LEAST_CHUNK) or len(problem) < 4 * width:
             return cls(problem, sparse=False)
-        if (
-            problem.past or problem.xi
-        ):  # their chunks add products of two sets of columns, which need all entries
+        # Their chunks add products of two sets of columns, which need all entries.
+        if problem.past or problem.xi:
             return cls(problem, sparse=False)
         return cls(problem, sparse=_row_cost(problem, sparse=True) < _row_cost(problem, sparse=False))
 
@@ -107,7 +106,8 @@ class Passes:
         """A learnt shape or map needs `w_precision`, that of w's prior, along with a `factor`."""
         own_roots = factor.own_roots if factor and self.problem.phi.partition.effects else None
         found = summed(self._visits(lambda at: at.sums(own_roots), u, w, factor))
-        observed, expected = self.psi.gram(found.observed), self.psi.gram(found.expected)
+        observed = self.psi.gram(found.observed)
+        expected = self.psi.gram(found.expected)
         if found.pairs:
             shared, own, same_row = found.pairs
             pairs = pair_curvature(self.psi.border(shared), own, self.psi.gram(same_row))
@@ -145,12 +145,15 @@ class Passes:
         w can absorb 99% of a change of exponent, and how much follows from the rows' stiffness, which A only
         approximates. An error of 1% there would be the whole of what is left.
         """
-        with_u, with_w, curvature = self.psi.outward(law.with_u), self.phi.outward(law.with_w), law.curvature
+        with_u = self.psi.outward(law.with_u)
+        with_w = self.phi.outward(law.with_w)
+        curvature = law.curvature
         if factor and law.stiffness is not None:
             with contextlib.suppress(IllConditioned):  # w is not at a minimum yet
                 follows = factorise(self.phi.gram(law.stiffness) + w_precision).solve(with_w)
                 excess = factor.solve(with_w) - follows
-                with_u, curvature = with_u + sums.cross.T @ excess, curvature + with_w.T @ excess
+                with_u = with_u + sums.cross.T @ excess
+                curvature = curvature + with_w.T @ excess
         return Sums(
             sums.cost,
             np.concatenate([sums.gradient, law.gradient]),
@@ -179,7 +182,9 @@ class Passes:
         spend(self.cost)
         if factor and factor is not self._last_spread[0]:
             self._last_spread = factor, self.phi.spread(factor)
-        u, w, spread = self.psi.inward(u), self.phi.inward(w), factor and self._last_spread[1]
+        u = self.psi.inward(u)
+        w = self.phi.inward(w)
+        spread = factor and self._last_spread[1]
         return self._map(lambda chunk: work(chunk.visit(w, u, law, spread)))
 
     def _map(self, work: Callable[[Chunk], Any]) -> Iterator[Any]:

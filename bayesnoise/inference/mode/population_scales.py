@@ -26,11 +26,9 @@ def population_derivatives(
     prior: Prior, mean: np.ndarray, factor: Factor, log_sd: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     gradient, curvature = prior.scale_derivatives(log_sd)
-    hessian, pulls, moments = (
-        np.diag(curvature),
-        np.zeros((len(mean), len(log_sd))),
-        _Moments(factor, prior.eliminated),
-    )
+    hessian = np.diag(curvature)
+    pulls = np.zeros((len(mean), len(log_sd)))
+    moments = _Moments(factor, prior.eliminated)
     slopes = {}
     for each in prior.every_population:
         own, offsets = log_sd[each.scales], each.of(mean - prior.mean)
@@ -65,7 +63,9 @@ class _Moments:
     """Sums over the levels of the posterior's covariance S, and of products of two of its entries."""
 
     def __init__(self, factor: Any, eliminated: Population | None) -> None:
-        self.factor, self.covariance, self.eliminated = factor, Bordered.of(factor.covariance), eliminated
+        self.factor = factor
+        self.covariance = Bordered.of(factor.covariance)
+        self.eliminated = eliminated
 
     def within(self, each: Population) -> np.ndarray:
         if each is self.eliminated:

@@ -93,10 +93,8 @@ def scale_derivatives(prior: Prior, at: Solution) -> tuple[np.ndarray, np.ndarra
     if prior.eliminated or prior.correlated:  # otherwise there is this shortcut
         return population_derivatives(prior, at.mean, at.factor, at.log_sd)
     members, inverse_sd = prior.members, np.sqrt(prior.precision(at.log_sd))
-    z, covariance = (
-        inverse_sd * (at.mean - prior.mean),
-        at.factor.covariance * np.outer(inverse_sd, inverse_sd),
-    )
+    z = inverse_sd * (at.mean - prior.mean)
+    covariance = at.factor.covariance * np.outer(inverse_sd, inverse_sd)
     squares = members @ (z**2 + covariance.diagonal())
     slope, curvature = prior.scale_derivatives(at.log_sd)
     gradient, hessian = slope - squares, np.diag(2 * squares + curvature)

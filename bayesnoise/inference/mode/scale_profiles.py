@@ -54,7 +54,8 @@ def _side_profiles(prior: Prior, likelihood: Quadratic, at: Solution) -> ScaleSp
     curvatures, directions = np.linalg.eigh(scale_derivatives(prior, at)[1])
     curvatures = np.maximum(curvatures, LEAST_CURVATURE)
     covariance = directions / curvatures @ directions.T
-    marginal_sd, held_sd = np.sqrt(covariance.diagonal()), (directions**2 @ curvatures) ** -0.5
+    marginal_sd = np.sqrt(covariance.diagonal())
+    held_sd = (directions**2 @ curvatures) ** -0.5
     of_terms = prior.term_scales
     for j, sd in enumerate(held_sd):
         steps = sd * np.sinh(_GRID * np.arcsinh(_REACH / sd))

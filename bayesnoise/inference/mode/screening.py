@@ -46,7 +46,8 @@ class Screen:
             w_factor = factorise(at.phi.gram(weight) + problem.w_prior.precision_matrix(w.log_sd))
         scatter = np.sum(at.on_noise.slope**2 / at.likelihood.counts) / at.on_noise.expected.sum()
         # A search may stop just short of the mode. What is left for w to gain must not pass for a new term's.
-        phi, prior_pull = mixed(mean.mixing, phi), problem.w_prior.penalty(w.mean, w.log_sd)[1]
+        phi = mixed(mean.mixing, phi)
+        prior_pull = problem.w_prior.penalty(w.mean, w.log_sd)[1]
         pull = mean.pull - weight * (phi @ w_factor.solve(mean.pull @ phi - prior_pull))
         return (
             cls(phi, w.mean, w_factor, weight, pull, 1.0, mean.mixing),
@@ -72,7 +73,8 @@ class Screen:
         weighted = columns.T * self.curvature
         shared = self.factor.loadings(weighted @ self.matrix)
         curvatures, directions = np.linalg.eigh(weighted @ columns - shared @ shared.T)
-        slopes, dispersion = self.slope @ columns @ directions, self.dispersion if robust else 1
+        slopes = self.slope @ columns @ directions
+        dispersion = self.dispersion if robust else 1
         given = evidence_by_scale(slopes / dispersion, curvatures / dispersion, _LOG_SDS)
         return float(special.logsumexp(given + special.log_softmax(-scale_prior.penalty(prior, _LOG_SDS))))
 

@@ -34,10 +34,8 @@ class SeriesChunk(Chunk):
     def visit(self, w: np.ndarray, u: np.ndarray, law: Law, spread: Any) -> "SeriesVisit":
         past, eta = self.past, log_precision(self.psi.times(u))
         carry = Carry.of(law.rho, past.gap, eta, log_precision(past.psi.times(u)))
-        phi, earlier_residual = (
-            self.phi.less(past.phi, carry.share),
-            law.target_map.forward(past.target)[0] - past.phi.times(w),
-        )
+        phi = self.phi.less(past.phi, carry.share)
+        earlier_residual = law.target_map.forward(past.target)[0] - past.phi.times(w)
         rows = replace(self.observations, earlier=Earlier(past.target, carry))
         likelihood = likelihood_of(rows, replace(law, rho=None))
         variance = 0.0 if spread is None else phi.variance(spread)
@@ -93,7 +91,9 @@ class SeriesVisit(Visit):
         )
 
     def sums(self, own_roots: np.ndarray | None) -> ChunkSums:
-        found, change, (_, weight, pull) = super().sums(own_roots), self.chunk.change, self.on_mean
+        found = super().sums(own_roots)
+        change = self.chunk.change
+        _, weight, pull = self.on_mean
         carried = self.share * self.earlier_residual
         between = self.psi.cross(change, -self.on_noise.cross * carried / 2)
         cross = self.phi.cross(change, -weight * carried / 2) + self.chunk.past.phi.cross(
@@ -141,11 +141,9 @@ class SeriesVisit(Visit):
     def _of_rho(self) -> LawSums:
         """The derivatives in ρ's entry of θ. The floor is on β itself, so the gain does not move it."""
         rows, (_, weight, pull), rho, d = self.on_noise, self.on_mean, self._in_rho, self.earlier_residual
-        slope, observed, expected = (
-            rows.slope - 4 * rows.wall,
-            rows.observed - 16 * rows.wall,
-            rows.expected - 16 * rows.wall,
-        )
+        slope = rows.slope - 4 * rows.wall
+        observed = rows.observed - 16 * rows.wall
+        expected = rows.expected - 16 * rows.wall
         with_eta = observed * rho.gain - rows.cross * rho.mean
         of_pull = rows.cross * rho.gain - weight * rho.mean
         with_kappa = -of_pull * self.share * d - pull * d * rho.share

@@ -32,12 +32,10 @@ class SkewVisit(Visit):
     law: Law
 
     def sums(self, own_roots: np.ndarray | None) -> ChunkSums:
-        found, rows, xi, s = (
-            super().sums(own_roots),
-            self.on_noise.law,
-            self.xi,
-            self.law.parameters.index(SKEW),
-        )
+        found = super().sums(own_roots)
+        rows = self.on_noise.law
+        xi = self.xi
+        s = self.law.parameters.index(SKEW)
         assert rows
         assert found.law
         between = self.psi.cross(xi, rows.with_eta[s])

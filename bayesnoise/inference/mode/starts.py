@@ -84,7 +84,8 @@ def unpinned(problem: Problem, start: Start) -> Start:
     highest = np.quantile(eta, 0.99) + _PINNED
     if not (is_pinned := eta > highest).any():
         return start
-    eta, prior = np.where(is_pinned, np.median(eta), eta), problem.u_prior.leading(len(u))
+    eta = np.where(is_pinned, np.median(eta), eta)
+    prior = problem.u_prior.leading(len(u))
     u = closest_to(problem.psi, eta, np.where(is_pinned, len(problem), 0.5), prior, start.u_log_sd)
     y = np.where(
         is_pinned, law.target_map.forward(problem.target)[0], problem.phi.times(start.w, len(problem))
@@ -116,10 +117,8 @@ def as_gaussian(problem: Problem, target: np.ndarray | None = None) -> Problem:
     """
     z, log_slope = problem.law.target_map.forward(problem.target)
     lo, hi = _tame_range(z)
-    law, past = (
-        Law(NormalShape(), Affine(0.0, 1.0), problem.law.held, problem.law.rho, problem.law.least_rho),
-        problem.past,
-    )
+    law = Law(NormalShape(), Affine(0.0, 1.0), problem.law.held, problem.law.rho, problem.law.least_rho)
+    past = problem.past
     if past:
         earlier = problem.law.target_map.forward(past.target)[0]
         past = past._replace(target=pulled_in(earlier) if target is None else target[past.position])

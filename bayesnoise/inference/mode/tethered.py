@@ -64,7 +64,8 @@ def fit_tethered(
     foreseen = noise_quadratic(start).solve(problem.u_prior, u_log_sd).mean
     free = marginal.moved(start, limited(problem, start, foreseen - start.u))
 
-    places, (factor, step, _) = tethered_places(mode), _newton(marginal, free, u_log_sd, 0)
+    places = tethered_places(mode)
+    factor, step, _ = _newton(marginal, free, u_log_sd, 0)
     covariance = columns_of_covariance(factor, places, len(step))[places]
     slack = _SLACK * np.sqrt(covariance.diagonal())
     root = np.linalg.cholesky(covariance + np.diag(slack**2))

@@ -126,17 +126,14 @@ class Variational(Marginal):
                     goal, promised = local.improve_scales(prior, w.log_sd, len(self.problem))
                 else:
                     goal = local.solve(prior, w.log_sd)
-                mean, log_sd = (
-                    w.mean + share * (goal.mean - w.mean),
-                    w.log_sd + share * (goal.log_sd - w.log_sd),
-                )
+                mean = w.mean + share * (goal.mean - w.mean)
+                log_sd = w.log_sd + share * (goal.log_sd - w.log_sd)
                 trial = self._state(u, mean, local.gram, log_sd)
             except IllConditioned:
                 continue
             if trial.value <= state.value + rounding:
-                if (
-                    self.enough
-                ):  # near the kink of a skewed shape, whole steps would overshoot again and again
+                # Near the kink of a skewed shape, whole steps would overshoot again and again.
+                if self.enough:
                     self._pace = np.clip(share * _RECOVERY, _LEAST_PACE, 1)
                 return trial, promised
         return state, promised

@@ -66,7 +66,8 @@ class AveragedPosterior(Posterior):
     def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
         """Within one fit, the moment is all but Gaussian on the scale of z, or for a variance of its log."""
         law, size = self.law, 2 + len(self.law.learnt)
-        points, shares = _STEP * np.eye(size + 1, size, -1), np.full(size + 1, 1 / (size + 1))
+        points = _STEP * np.eye(size + 1, size, -1)
+        shares = np.full(size + 1, 1 / (size + 1))
         mixture = self._joined(part.mixture_at(own, points, shares) for part, own in self._with_rows(rows))
         values = getattr(replace(mixture, spread=np.zeros((1, 1))).by_component, moment)
         to_line, from_line = _straightening(law) if moment == "mean" else (_log, np.exp)
@@ -127,7 +128,8 @@ class AveragedPosterior(Posterior):
     def _joined(self, mixtures: Iterable[Mixture]) -> Mixture:
         """Return one mixture from one for each part."""
         each = list(mixtures)
-        means, noise = np.hstack([one.means for one in each]), np.hstack([one.noise for one in each])
+        means = np.hstack([one.means for one in each])
+        noise = np.hstack([one.noise for one in each])
         spread = np.hstack([np.broadcast_to(one.spread, one.means.shape) for one in each])
         names = [name for name, values in each[0].law.values.items() if np.ndim(values)]
         values = {name: np.concatenate([one.law.values[name] for one in each], axis=-1) for name in names}
@@ -147,7 +149,8 @@ class AveragedPosterior(Posterior):
         """Gather n draws in a random order, each part giving its share of them."""
         places = (rng.permutation(n) + rng.random()) / n
         picks = np.searchsorted(np.cumsum(self.weights)[:-1], places)
-        counts, order = np.bincount(picks), np.argsort(np.argsort(picks, kind="stable"))
+        counts = np.bincount(picks)
+        order = np.argsort(np.argsort(picks, kind="stable"))
         found = [take(self.parts[k], counts[k]) for k in np.flatnonzero(counts)]
         return [np.concatenate(each)[order] for each in zip(*found, strict=True)]
 

@@ -81,7 +81,9 @@ class Components:
         law.
         """
         typical = self.law.arranged(lambda values: np.median(values, axis=-1))
-        central, score, count = typical.target_map, special.ndtri(q), len(self.location)
+        central = typical.target_map
+        score = special.ndtri(q)
+        count = len(self.location)
 
         def probability(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
             if cdf:

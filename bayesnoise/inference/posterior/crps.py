@@ -34,7 +34,8 @@ def crps(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None = None) ->
     """Where `censored` is −1 or 1 the truth is below or above t."""
     if not mixture.law.bounds.are_open:
         return _of_clipped(mixture, t, censored)
-    finite, sides = np.where(np.isinf(t), 0, t), np.zeros(len(t)) if censored is None else censored
+    finite = np.where(np.isinf(t), 0, t)
+    sides = np.zeros(len(t)) if censored is None else censored
     if (count := mixture.means.shape[1]) > _MANY:
         parts = _by_points(mixture, finite)
     elif count <= _FEW and mixture.law.is_plain and not sides.any():
@@ -47,7 +48,8 @@ def crps(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None = None) ->
 def _of_clipped(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None) -> np.ndarray:
     """Integrate between the bounds. Beyond them the cdf is 0 or 1, so a target there adds its gap."""
     bounds, unclipped = mixture.law.bounds, mixture.within(Bounds())
-    sides, inside = np.zeros(len(t)) if censored is None else censored, bounds.clip(t)
+    sides = np.zeros(len(t)) if censored is None else censored
+    inside = bounds.clip(t)
     found = crps(unclipped, inside, sides) + np.abs(t - inside) * (sides * (t - inside) >= 0)
     for end, inward in zip(bounds, (1, -1), strict=True):
         if np.isfinite(unclipped.law.target_map.forward(np.array([end]))[0]).all():
@@ -64,16 +66,16 @@ def _pruned(mixture: Mixture) -> Mixture:
     means, spread, noise = (
         each[:, kept] for each in np.broadcast_arrays(mixture.means, mixture.spread, mixture.noise)
     )
-    weights, law = (
-        mixture.weights[kept] / mixture.weights[kept].sum(),
-        mixture.law.arranged(lambda x: x[..., kept]),
-    )
+    weights = mixture.weights[kept] / mixture.weights[kept].sum()
+    law = mixture.law.arranged(lambda x: x[..., kept])
     return replace(mixture, means=means, spread=spread, noise=noise, weights=weights, law=law)
 
 
 def _of_gaussians(mixture: Mixture, t: np.ndarray) -> np.ndarray:
     """E|X − t| − ½ E|X − X′| in closed form."""
-    means, variances, target_map = mixture.means, mixture.spread + mixture.noise, mixture.law.target_map
+    means = mixture.means
+    variances = mixture.spread + mixture.noise
+    target_map = mixture.law.target_map
 
     def mean_size(mean: np.ndarray, variance: np.ndarray) -> np.ndarray:
         width = np.sqrt(2 * variance)
@@ -100,10 +102,8 @@ def _by_quadrature(mixture: Mixture, t: np.ndarray) -> Parts:
         np.sqrt(mixture.average((parts.location - centre[:, None]) ** 2)),
     )
     target = target_map.forward(t)[0]
-    angle, reach = (
-        np.arctan((target - centre) / scale),
-        np.maximum(mixture.reach(centre[:, None])[:, 0], target),
-    )
+    angle = np.arctan((target - centre) / scale)
+    reach = np.maximum(mixture.reach(centre[:, None])[:, 0], target)
 
     def integral(start: np.ndarray, end: np.ndarray, side: np.ndarray, *, shortfall: bool) -> np.ndarray:
         total = np.zeros(len(t))
@@ -137,10 +137,12 @@ def _by_points(mixture: Mixture, t: np.ndarray) -> Parts:
     def copied(values: np.ndarray) -> np.ndarray:
         return np.tile(values, copies) if values.shape[-1] == count else values
 
-    law, y = mixture.law.arranged(copied), scattered(copied(mixture.means), copied(mixture.spread), "y")
+    law = mixture.law.arranged(copied)
+    y = scattered(copied(mixture.means), copied(mixture.spread), "y")
     z = y + copied(np.sqrt(mixture.noise)) * law.shape.quantile((ranks + 0.5) / len(ranks))
     reach = z if law.is_affine else np.maximum(mixture.reach(y), law.target_map.forward(t[:, None])[0])
-    excess, weights = law.target_map.tame_inverse(z, reach) - t[:, None], copied(mixture.weights) / copies
+    excess = law.target_map.tame_inverse(z, reach) - t[:, None]
+    weights = copied(mixture.weights) / copies
     if np.ptp(weights):
         order = np.argsort(excess, axis=1)
         excess, weights = (

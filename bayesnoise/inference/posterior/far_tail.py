@@ -32,11 +32,13 @@ def beyond_the_draws(
     """`value` is the log of the average of the draws' likelihoods, and `shares` are proportional to them."""
     with np.errstate(invalid="ignore"):
         effective = shares.sum(axis=1) ** 2 / np.einsum("ij,ij->i", shares, shares)
-    rough, rows = np.zeros(len(value), bool), np.flatnonzero(effective < min(_ENOUGH, shares.shape[1] / 10))
+    rough = np.zeros(len(value), bool)
+    rows = np.flatnonzero(effective < min(_ENOUGH, shares.shape[1] / 10))
     if not len(rows):
         return Estimate(value, rough)
     draws, readings = draws.take(rows), readings.take(rows)
-    residuals, beta = draws.standardised(readings.values)[0] * draws.scale, draws.scale**-2
+    residuals = draws.standardised(readings.values)[0] * draws.scale
+    beta = draws.scale**-2
     residual = np.average(residuals, axis=1, weights=beta)
     scale = np.sqrt((1 + np.mean(beta * (residuals - residual[:, None]) ** 2, axis=1)) / beta.mean(axis=1))
     far = np.abs(residual) > _FAR * scale

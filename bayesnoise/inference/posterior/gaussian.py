@@ -109,7 +109,8 @@ class GaussianPosterior(Posterior):
         That is exact for an increasing function of a linear predictor. For any other, ξ also moves by what
         the curvature across the gradient adds on average.
         """
-        at, score = self._loadings(rows), _score(q, self.averages_w if moment == "mean" else self.averages_u)
+        at = self._loadings(rows)
+        score = _score(q, self.averages_w if moment == "mean" else self.averages_u)
 
         def value(points: np.ndarray) -> np.ndarray:
             y, eta = (np.einsum("nd,ncd->nc", each, points) for each in (at.of_y, at.of_eta))
@@ -176,8 +177,10 @@ class GaussianPosterior(Posterior):
     def influence(self, rows: Predictors, observed: Observations) -> RowInfluence:
         """Return what each of these training rows did to its own prediction. Leverages are the mode's."""
         rows, y, eta = self._differenced(rows)
-        noise, drift = rows.noise(eta), 0.0 if self.drift is None else rows.psi @ self.drift
-        eta, share = -np.log(noise[:, 0]), np.maximum(1 - rows.stated / noise, 1e-9)[:, 0]
+        noise = rows.noise(eta)
+        drift = 0.0 if self.drift is None else rows.psi @ self.drift
+        eta = -np.log(noise[:, 0])
+        share = np.maximum(1 - rows.stated / noise, 1e-9)[:, 0]
         variances = self.w_factor.row_variance(rows.phi), share**2 * self.u_factor.row_variance(rows.psi)
         likelihood = likelihood_of(replace(observed, tilt=rows.tilt(self.u)), replace(self.law, held=True))
         found = RowInfluence.of(likelihood, y[:, 0], eta - share * drift, *variances)
@@ -190,10 +193,11 @@ class GaussianPosterior(Posterior):
         if not (past := rows.past):
             return rows, y, eta
         given, given_eta, share = past.condition(y, eta, w, u, self.law)
+        # The variance of ln k².
         by_u = (
             self.u_factor.row_variance(less(past.psi, rows.psi, 1.0 * (share[:, 0] != 0)))[:, None]
             * self.averages_u
-        )  # of ln k²
+        )
         rows = rows._replace(phi=less(rows.phi, past.phi, share[:, 0])).widened(
             by_u * (given - y) ** 2 / 4, 0.0
         )
@@ -244,7 +248,8 @@ class GaussianPosterior(Posterior):
 
     def _shifts(self, n: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Draws of w and u about their centres, given the law."""
-        shift, own = self.u_factor.draws(n, rng) * self.averages_u, self.w_factor.draws(n, rng)
+        shift = self.u_factor.draws(n, rng) * self.averages_u
+        own = self.w_factor.draws(n, rng)
         return shift @ self.coupling.T + own * self.averages_w, shift
 
     def _through_u(self, phi: RowMatrix, psi: RowMatrix) -> tuple[Any, np.ndarray, np.ndarray]:

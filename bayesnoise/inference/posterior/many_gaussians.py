@@ -38,7 +38,8 @@ def _polynomial(score: float) -> Array:
 def _solve(
     location: Array, scale: Array, score: float, polynomial: Array, inverse: Array, out: Array
 ) -> None:
-    wanted, density = math.erfc(-score / math.sqrt(2)) / 2, math.exp(-(score**2) / 2) / math.sqrt(2 * math.pi)
+    wanted = math.erfc(-score / math.sqrt(2)) / 2
+    density = math.exp(-(score**2) / 2) / math.sqrt(2 * math.pi)
     for row in range(len(out)):
         centre, spread = _prepare(location[row], scale[row], inverse)
         x, out[row] = centre + spread * score, np.nan

@@ -98,7 +98,9 @@ def _sum_near(
             value = c[4, j] + d * (c[5, j] + d * (c[6, j] + d * c[7, j])) + fourth * value
             value = c[0, j] + d * (c[1, j] + d * (c[2, j] + d * c[3, j])) + fourth * value
             lower, upper = value * above * c[18, j], 1 - (1 - value) * below * c[18, j]
-            total, count, are_near[j] = total + near * (lower if e < 0 else upper), count + 1 - near, near
+            total = total + near * (lower if e < 0 else upper)
+            count = count + 1 - near
+            are_near[j] = near
         totals[i], counts[i] = total, count
         for j in range(len(are_near) if count else 0):
             far[i, j] = are_near[j] == 0

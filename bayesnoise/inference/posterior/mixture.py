@@ -43,10 +43,8 @@ class Mixture:
                 self.means + np.sqrt(self.noise) * law.shape.mean if np.any(law.shape.mean) else self.means
             )
             mean, unit = self.average(means), law.target_map.scale**2
-            offsets, noise = (
-                means - mean[:, None],
-                self.noise if law.is_normal else self.noise * law.shape.variance,
-            )
+            offsets = means - mean[:, None]
+            noise = self.noise if law.is_normal else self.noise * law.shape.variance
             model = np.vecdot(offsets, offsets) / len(self.weights) + self.spread.mean(axis=1)
             return Moments(law.target(mean), self.average(noise) * unit, model * unit)
         if self.drawn and len(self.weights) >= _MANY_DRAWS:
@@ -73,9 +71,12 @@ class Mixture:
 
     @property
     def by_component(self) -> Moments:
-        law, scale, reach = self.law, np.sqrt(self.noise), self.reach(np.zeros((1, 1)))
+        law = self.law
+        scale = np.sqrt(self.noise)
+        reach = self.reach(np.zeros((1, 1)))
         if law.is_linear:
-            unit, mean = law.target_map.scale**2, law.target(self.means + scale * law.shape.mean)
+            unit = law.target_map.scale**2
+            mean = law.target(self.means + scale * law.shape.mean)
             return Moments(mean, self.noise * law.shape.variance * unit, self.spread * unit)
         found = by_quadrature(law, self.means, self.spread, scale, reach)
         if law.bounds.are_open or not self.spread.any():

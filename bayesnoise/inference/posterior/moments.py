@@ -23,7 +23,10 @@ def by_quadrature(
     """Return the moments where y has this `spread`. They follow the transform exactly up to y + `reach`."""
     nodes, shares = (_NODES, _WEIGHTS / _WEIGHTS.sum()) if spread.any() else (np.zeros(1), np.ones(1))
     y = y + np.sqrt(spread) * nodes[:, None, None]
-    origin, reach, first, second = law.target(y), y + reach, np.zeros(y.shape), np.zeros(y.shape)
+    origin = law.target(y)
+    reach = y + reach
+    first = np.zeros(y.shape)
+    second = np.zeros(y.shape)
     for e, weight in _noise_nodes(law, y, scale):
         excess = law.bounds.clip(law.target_map.tame_inverse(y + scale * e, reach)) - origin
         first += weight * excess
@@ -42,7 +45,7 @@ def _noise_nodes(law: Law, y: np.ndarray, scale: np.ndarray) -> Iterable[tuple[n
 def matched(variables: list[np.ndarray], picks: np.ndarray) -> list[np.ndarray]:
     """Return a few draws of each variable, moved so that they have the means and covariances of all.
 
-    Draws are on the last axis. The few are whitened by their own Cholesky factor, and coloured by that of all.
+    Draws are on the last axis. The few are whitened by their own covariance, and coloured by that of all.
     """
     means = [each.mean(axis=-1, keepdims=True) for each in variables]
     few = [each[..., picks] - each[..., picks].mean(axis=-1, keepdims=True) for each in variables]
@@ -59,7 +62,8 @@ def matched(variables: list[np.ndarray], picks: np.ndarray) -> list[np.ndarray]:
 
 def _root_of_covariance(centred: list[np.ndarray]) -> np.ndarray:
     """Return (rows, variables, variables) lower triangles."""
-    count, rows = len(centred), max(len(each) for each in centred if each.ndim == 2)
+    count = len(centred)
+    rows = max(len(each) for each in centred if each.ndim == 2)
     covariance = np.zeros((rows, count, count))
     for i, j in zip(*np.tril_indices(count), strict=True):
         covariance[:, i, j] = np.vecdot(centred[i], centred[j]) / centred[i].shape[-1]

@@ -27,7 +27,8 @@ def smooth(log_ratios: np.ndarray, efficiency: np.ndarray | float = 1.0) -> tupl
     from arviz_stats.base import array_stats
 
     count, draws = log_ratios.shape
-    log_weights, khat = np.full((count, draws), -np.log(draws)), np.full(count, np.inf)
+    log_weights = np.full((count, draws), -np.log(draws))
+    khat = np.full(count, np.inf)
     for i, (each, r_eff) in enumerate(zip(log_ratios, np.broadcast_to(efficiency, count), strict=True)):
         if np.ptp(each) < 1e-9:
             khat[i] = -np.inf

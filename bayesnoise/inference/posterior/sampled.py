@@ -44,7 +44,8 @@ class SampledPosterior(Posterior):
 
     @property
     def flat(self) -> Coefficients:
-        w, u = self.w.reshape(self.components, -1), self.u.reshape(self.components, -1)
+        w = self.w.reshape(self.components, -1)
+        u = self.u.reshape(self.components, -1)
         return Coefficients(w, u, self.law.arranged(np.ravel))
 
     @property
@@ -55,10 +56,8 @@ class SampledPosterior(Posterior):
     def every(self, step: int) -> "SampledPosterior":
         """Each chain thinned."""
         w, u, w_sd, u_sd = (each[:, ::step] for each in (self.w, self.u, self.w_sd, self.u_sd))
-        law, stats = (
-            self.law.arranged(lambda x: x[:, ::step]),
-            {k: x[:, ::step] for k, x in self.stats.items()},
-        )
+        law = self.law.arranged(lambda x: x[:, ::step])
+        stats = {k: x[:, ::step] for k, x in self.stats.items()}
         return replace(self, w=w, u=u, w_sd=w_sd, u_sd=u_sd, law=law, stats=stats)
 
     def mixture(self, rows: Predictors) -> Mixture:

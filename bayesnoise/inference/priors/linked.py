@@ -33,7 +33,8 @@ class Linked(NamedTuple):
         """Return −ln p(x), its slope, and a curvature that is never negative."""
         rest = special.expit(-x) if self.bounded else 1.0
         excess, bend = self.excess(x), self.power * (2 * rest - 1)
-        z, slope = (self.least + excess - self.mean) / self.sd, self.power * excess * rest / self.sd
+        z = (self.least + excess - self.mean) / self.sd
+        slope = self.power * excess * rest / self.sd
         curvature = slope**2 + max(z * slope * bend, 0) + 2 * rest * (1 - rest)
         return 0.5 * z**2 - self.power * x - 2 * np.log(rest), z * slope - bend, curvature
 

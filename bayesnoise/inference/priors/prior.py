@@ -106,7 +106,9 @@ class Prior:
 
     def scale_derivatives(self, log_sd: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Return the slope and the curvature of `scale_penalty` in each log scale."""
-        slope, curvature, sds = self._sizes.copy(), np.zeros(len(log_sd)), slice(len(self.hyper))
+        slope = self._sizes.copy()
+        curvature = np.zeros(len(log_sd))
+        sds = slice(len(self.hyper))
         slope[sds] += scale_prior.penalty_slope(self.hyper.T, log_sd[sds])
         curvature[sds] = scale_prior.penalty_curvature(self.hyper.T, log_sd[sds])
         for each in self.correlated:

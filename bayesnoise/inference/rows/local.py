@@ -39,7 +39,8 @@ class BetweenEnds:
 
     def __init__(self, shape: Shape, e: np.ndarray, signs: np.ndarray) -> None:
         self._shape, self._e = shape, e
-        lower, upper = np.where(signs[0] > 0, e[0], -np.inf), np.where(signs[-1] < 0, e[-1], np.inf)
+        lower = np.where(signs[0] > 0, e[0], -np.inf)
+        upper = np.where(signs[-1] < 0, e[-1], np.inf)
         self.cost = -shape.log_between(lower, upper)
         self.by_end = signs * np.exp(np.minimum(shape.log_density(e) + self.cost, _MOST_LOG_SLOPE))
         self.slope = self.by_end.sum(axis=0)

@@ -41,7 +41,9 @@ def correlation(rho: Reals, gap: np.ndarray) -> np.ndarray:
 
 def rho_slopes(rho: float, least: float, gap: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the first and second derivatives of ρ^gap in ρ's entry of θ."""
-    r, steps, share = correlation(rho, gap), np.nan_to_num(gap, posinf=0), (rho - least) / (1 - least)
+    r = correlation(rho, gap)
+    steps = np.nan_to_num(gap, posinf=0)
+    share = (rho - least) / (1 - least)
     relative = (1 - rho) * share / (rho or _TINY)  # the slope of ln ρ
     return steps * r * relative, steps * r * relative * ((steps - 1) * relative + 1 - 2 * share)
 
@@ -108,10 +110,8 @@ class Past(NamedTuple):
         `added` adds to the y and to the η of these earlier rows.
         """
         carry = Carry.of(law.rho, self.gap[:, None], eta, self.psi @ u + added[1])
-        residual, eta = (
-            law.target_map.forward(self.target[:, None])[0] - self.phi @ w - added[0],
-            eta + carry.gain,
-        )
+        residual = law.target_map.forward(self.target[:, None])[0] - self.phi @ w - added[0]
+        eta = eta + carry.gain
         centring = law.shape.mean * carry.centring * np.exp(-eta / 2) if np.any(law.shape.mean) else 0.0
         return y + carry.share * residual - centring, eta, carry.share
 

@@ -138,7 +138,9 @@ class _Exact:
     def on_noise(self, y: np.ndarray, eta: np.ndarray, v: Reals) -> OnNoise:
         at, counts = self._place(y, eta, v), self.rows.counts
         nodes = self._nodes(self.law, at, self._map(self.law, at))
-        (e, floor, _), local, leverage = nodes.mapped, nodes.local, np.clip(nodes.leverage(at), 0, 1)
+        e, floor, _ = nodes.mapped
+        local = nodes.local
+        leverage = np.clip(nodes.leverage(at), 0, 1)
         observed = _mean(local.along(e) + local.bend(e, e)) / 4 + nodes.foreseen
         return OnNoise(
             counts @ nodes.cost,
@@ -192,7 +194,8 @@ class _Exact:
             cross[-1] = _mean(local.bend(first.e, 1.0)) * at.root
             curvature[-1, -1] = _mean(local.bend(first.e, first.e) + local.along(second.e)) + second.own
         for i in range(len(self.law.shape.parameters)):
-            up, down = self._nodes(ups[i], at, nodes.mapped), self._nodes(downs[i], at, nodes.mapped)
+            up = self._nodes(ups[i], at, nodes.mapped)
+            down = self._nodes(downs[i], at, nodes.mapped)
             rises[i], fall = up.cost - cost, cost - down.cost
             slopes[i], curvature[i, i] = (rises[i] + fall) / (2 * _STEP), (rises[i] - fall) / _STEP**2
             with_eta[i] = (up.slope_in_eta - down.slope_in_eta) / (2 * _STEP)
@@ -242,7 +245,8 @@ def finite_ends(rows: Observations, law: Law) -> tuple[np.ndarray, np.ndarray]:
 def _neighbours(law: Law) -> tuple[list[Law], list[Law], dict[tuple[int, int], Law]]:
     """Return the law a step up in each entry of θ, a step down, and up in each pair of the shape's."""
     steps = _STEP * np.eye(len(law.learnt))
-    ups, downs = [law.nudged(step) for step in steps], [law.nudged(-step) for step in steps]
+    ups = [law.nudged(step) for step in steps]
+    downs = [law.nudged(-step) for step in steps]
     pairs = itertools.combinations(range(len(law.shape.parameters)), 2)
     return ups, downs, {(i, j): ups[j].nudged(steps[i]) for i, j in pairs}
 

@@ -122,7 +122,8 @@ class Power(TargetMap):
         return bent / self.scale, log_slope - np.log(self.scale)
 
     def inverse(self, z: np.ndarray) -> np.ndarray:
-        (lo, lo_slope), (hi, hi_slope) = self._bend(np.array(self.lo)), self._bend(np.array(self.hi))
+        lo, lo_slope = self._bend(np.array(self.lo))
+        hi, hi_slope = self._bend(np.array(self.hi))
         bent = self.scale * z
         inside = np.clip(bent, lo, hi)
         beyond = (bent - inside) * np.where(bent < lo, np.exp(-lo_slope), np.exp(-hi_slope))
@@ -157,7 +158,8 @@ class YeoJohnson(Power):
     """For a target of either sign: a power of 1 + |t − offset| / scale, which is 2 − exponent below."""
 
     def _bend(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        side, log = np.sign(t - self.offset), np.log1p(np.abs(t - self.offset) / self.scale)
+        side = np.sign(t - self.offset)
+        log = np.log1p(np.abs(t - self.offset) / self.scale)
         excess = side * (self.exponent - 1)
         return side * self.scale * _raised(log, 1 + excess), excess * log
 

@@ -31,7 +31,8 @@ class Density:
     """
 
     def __init__(self, mode: Mode, pinned: np.ndarray = NOT_PINNED) -> None:
-        problem, (rows, width) = mode.marginal.problem, (len(mode.marginal.problem), len(mode.point.w.mean))
+        problem = mode.marginal.problem
+        rows, width = (len(mode.marginal.problem), len(mode.point.w.mean))
         is_held = rows * width**2 > _EXACT_GRAM and rows >= _ROWS_A_COLUMN * width
         reweighs = not (is_held or problem.past or problem.phi.partition.effects)
         self._is_of_w = pinned < width

@@ -42,7 +42,8 @@ class Frame:
             return frame
         rows = factor.root[own] / np.linalg.norm(factor.root[own], axis=1, keepdims=True)
         change = np.empty(factor.root.shape)
-        change[own], change[np.delete(np.arange(len(change)), own)] = rows, linalg.null_space(rows).T
+        change[own] = rows
+        change[np.delete(np.arange(len(change)), own)] = linalg.null_space(rows).T
         return cls(centre, factor.root @ np.linalg.inv(change), factor.partition)
 
     @property
@@ -86,8 +87,10 @@ class Frame:
     def prior(self, prior: Prior, at: Solution) -> SidePrior:
         """Return the prior in these coordinates. `at` gives the scales at the mode, and their curvature."""
         size, populations = len(self.basis), prior.every_population
-        rows, offsets = prior.rooted(self.basis), prior.rooted(self.centre - prior.mean)[self.order]
-        fixed, extended = prior.fixed_precision[self.order][:size], np.column_stack([rows, offsets[:size]])
+        rows = prior.rooted(self.basis)
+        offsets = prior.rooted(self.centre - prior.mean)[self.order]
+        fixed = prior.fixed_precision[self.order][:size]
+        extended = np.column_stack([rows, offsets[:size]])
         entries, squares = [(0, 0, 0)], [extended.T * fixed @ extended]
         for p, each in enumerate(populations):
             for a, b in zip(*np.tril_indices(each.effects * (each is not prior.eliminated)), strict=True):

@@ -23,11 +23,8 @@ _DRAWS_AN_EFFECTIVE_DRAW, _WITH_A_LEARNT_LAW = 3.5, 2.5
 _MAX_SWEEPS = 16
 _LEAST_TO_JUDGE = 50  # draws of warm-up, for an estimate of how slow the chains are
 _JUDGED_EFFECTS = 200  # of the levels, whose mixing is judged along with all else
-_GAUSSIAN_ROW, _SHAPED_ROW, _SWEEP = (
-    100,
-    5000,
-    5e4,
-)  # multiplications that a row, and a sweep itself, are worth
+# The multiplications that a row, and a sweep itself, are worth.
+_GAUSSIAN_ROW, _SHAPED_ROW, _SWEEP = (100, 5000, 5e4)
 _SCATTER, _LOG_SD_SCATTER = 1.5, 0.5  # of starting points
 
 
@@ -47,7 +44,8 @@ def sample(
             "use method='nuts' or 'laplace'."
         )
     setup = Setup(mode, given_w=True)
-    target, chains = setup.with_single_precision(), [start_chain(setup, rng) for rng in rngs]
+    target = setup.with_single_precision()
+    chains = [start_chain(setup, rng) for rng in rngs]
     width = sum(len(side.v) + len(side.log_sd) for side in (chains[0][0].w, chains[0][0].u))
 
     def run(count: int, sweeps: int, *, adapt: bool) -> np.ndarray:
@@ -84,7 +82,8 @@ def start_chain(setup: Setup, rng: np.random.Generator) -> tuple[State, Chain]:
         places = prior.populations.places[prior.populations.levels > 1]
         return Walker(v, places[places >= 0], np.log(prior.log_sd_unit), np.zeros(1), *np.zeros((2, len(v))))
 
-    v_w, v_u = np.full(len(state.w.v), np.nan), rng.uniform(-_SCATTER, _SCATTER, len(state.u.v))
+    v_w = np.full(len(state.w.v), np.nan)
+    v_u = rng.uniform(-_SCATTER, _SCATTER, len(state.u.v))
     v_u[len(setup.noise.basis) :] = 0
     walkers = walker(setup.target.w_prior, state.w, v_w), walker(setup.target.u_prior, state.u, v_u)
     return state, Chain(*walkers, np.zeros(len(v_w)), np.zeros(1))

@@ -69,7 +69,8 @@ class DensityWithPriors:
 
     def __init__(self, mode: Mode, custom: tuple[Custom, ...]) -> None:
         problem, point = mode.marginal.problem, mode.point
-        self._custom, self._ends = custom, np.cumsum([len(each.positions) for each in custom])[:-1]
+        self._custom = custom
+        self._ends = np.cumsum([len(each.positions) for each in custom])[:-1]
         self._on_scale = np.concatenate([[each.on_scale] * len(each.positions) for each in custom])
         of_w = {False: problem.phi.width, True: problem.w_prior.scale_count}
         places = np.concatenate(
@@ -77,7 +78,9 @@ class DensityWithPriors:
         )
         pinned, scales = places[~self._on_scale], places[self._on_scale]
         self._inner = Density(mode, pinned)
-        self.setup, self.size, self._places = self._inner.setup, self._inner.size, np.empty(len(places), int)
+        self.setup = self._inner.setup
+        self.size = self._inner.size
+        self._places = np.empty(len(places), int)
         self._places[~self._on_scale], self._places[self._on_scale] = self._inner.places_in_x(pinned, scales)
         priors = self.setup.target.w_prior, self.setup.target.u_prior
         self._log_sd = np.concatenate([each.log_sd for each in priors])[scales]
@@ -133,7 +136,8 @@ class DensityWithPriors:
 
     def _width(self, place: int) -> float:
         """Return about the posterior sd of one t, which in the user's units may have any size."""
-        axis, least = np.eye(1, self.size, place)[0], self.cost(np.zeros(self.size))[0]
+        axis = np.eye(1, self.size, place)[0]
+        least = self.cost(np.zeros(self.size))[0]
         rises = (min(self.cost(sign * step * axis)[0] for sign in (1, -1)) - least for step in _UNITS)
         return next((step for step, rise in zip(_UNITS, rises, strict=True) if not rise < 0.5), 1.0)
 
@@ -148,10 +152,8 @@ def with_stand_ins(problem: Problem, custom: tuple[Custom, ...]) -> Problem:
     """Swap each custom prior for a Gaussian with the same middle two thirds, to find a mode near theirs."""
     priors = {"mean": problem.w_prior, "noise": problem.u_prior}
     for each in custom:
-        prior, values = (
-            priors[each.side],
-            each.to_engine(prior_draws(each, _DRAWS, np.random.default_rng(0)))[0],
-        )
+        prior = priors[each.side]
+        values = each.to_engine(prior_draws(each, _DRAWS, np.random.default_rng(0)))[0]
         low, middle, high = np.quantile(np.exp(values) if each.on_scale else values, [0.16, 0.5, 0.84])
         mean, sd, hyper = prior.mean.copy(), prior.sd.copy(), prior.hyper.copy()
         if each.on_scale:
@@ -180,9 +182,7 @@ def prior_draws(custom: Custom, n: int, rng: np.random.Generator) -> np.ndarray:
     if custom.power is not None and values.min() < custom.offset:
         what, example = "negative values", "pm.HalfNormal"
         if custom.offset:
-            what, example = (
-                f"values below {custom.offset:g}",
-                f"pm.Truncated.dist(..., lower={custom.offset:g})",
-            )
+            what = f"values below {custom.offset:g}"
+            example = f"pm.Truncated.dist(..., lower={custom.offset:g})"
         raise ValueError(f"The prior for {custom.name!r} allows {what}; use one such as {example}.")
     return values

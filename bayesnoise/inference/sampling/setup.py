@@ -86,10 +86,8 @@ class Setup:
         # moment has the slope G.
         moves = self.noise.coefficients(np.eye(len(self.noise.basis), len(point.u))) - point.u
         laplace = (shared_columns(point.sums.cross, slice(None)) @ self.noise.basis).T
-        held_z, share = (
-            problem.law.at(point.u[problem.psi.width :]).target_map.forward(problem.target)[0],
-            at.share,
-        )
+        held_z = problem.law.at(point.u[problem.psi.width :]).target_map.forward(problem.target)[0]
+        share = at.share
 
         def own_response(move: np.ndarray) -> np.ndarray:
             """Return the slope of the working rows' moment along this move of u and θ."""

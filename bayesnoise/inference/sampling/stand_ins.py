@@ -48,7 +48,8 @@ def noise_information(mode: Mode, *, given_w: bool) -> Symmetric:
         return expected
     with_theta = columns_of_covariance(mode.u_factor(budget=0), np.arange(width, len(point.u)), len(point.u))
     precision = np.linalg.inv(with_theta[width:])
-    slopes, of_u = with_theta[:width] @ precision, without_tail(expected, len(precision))
+    slopes = with_theta[:width] @ precision
+    of_u = without_tail(expected, len(precision))
     values, vectors = np.linalg.eigh(precision - np.diag(problem.u_prior.fixed_precision[width:]))
     pulls = np.column_stack([of_u @ each for each in slopes.T])
     return with_tail(of_u, -pulls, vectors * np.maximum(values, 0) @ vectors.T + slopes.T @ pulls)

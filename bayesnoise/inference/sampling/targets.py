@@ -55,9 +55,8 @@ def new_row_state(problem: Problem) -> RowState:
     arrays["theta"], arrays["by_theta"] = np.zeros((2, len(law.learnt)))
     arrays["z"][:], arrays["log_slope"][:] = law.target_map.forward(problem.target)
     arrays["floor"][:] = problem.floor.at(arrays["log_slope"])
-    ends = finite_ends(problem.observations(problem.everything).take(problem.readings.censored), law)[
-        0
-    ].ravel()
+    censored = problem.observations(problem.everything).take(problem.readings.censored)
+    ends = finite_ends(censored, law)[0].ravel()
     arrays |= {name: np.zeros(len(ends)) for name in ("ends_z_slope", "ends_e", "by_ends")}
     arrays["ends_z"] = compact(law.target_map.forward(ends)[0])
     arrays |= {name: np.zeros(count * bool(problem.xi)) for name in ("tilt", "shrink", "by_tilt")}

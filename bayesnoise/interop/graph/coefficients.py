@@ -219,7 +219,9 @@ def _add_gaussian(own: GraphSide, terms: np.ndarray, given: Given) -> Any:
 
     If some others are variables of their own, these are `w_rest` or `u_rest`.
     """
-    side, name, populations = own.side, own.letter, [population for _, population in own.groups]
+    side = own.side
+    name = own.letter
+    populations = [population for _, population in own.groups]
     held = np.r_[terms, side.terms_width : side.width]
     if not len(held):
         return pm.Deterministic(name, given.stated, dims=f"{name}_dim")
@@ -242,7 +244,8 @@ def _add_gaussian(own: GraphSide, terms: np.ndarray, given: Given) -> Any:
 
     def add(name: str, dim: str) -> Any:
         # A Normal could start at z = 0 only by `initval=`, and PyMC refuses to copy such a model.
-        whitening, inputs = Whitening(own, terms), (given.mean, given.sd, given.stated, *given.roots)
+        whitening = Whitening(own, terms)
+        inputs = (given.mean, given.sd, given.stated, *given.roots)
         options = {"support_point": whitening.start, "default_transform": whitening, "dims": (dim,)}
         return pm.CustomDist(name, *inputs, dist=draw, logp=logp, **options)
 

@@ -48,7 +48,8 @@ class LogDensity:
     """
 
     def __init__(self, model: Any, design: Design) -> None:
-        model, self._point = remove_value_transforms(model), Coordinates(*pt.dvectors(*Coordinates._fields))
+        model = remove_value_transforms(model)
+        self._point = Coordinates(*pt.dvectors(*Coordinates._fields))
         values, log_jacobian = {}, 0.0
         for name, entries, value in _variables(layout_of(design), self._point):
             if name in model and model[name] in model.free_RVs:

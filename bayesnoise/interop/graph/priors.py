@@ -58,7 +58,9 @@ def add_stated(stated: Custom) -> Any:
 
 def add_parameter(layout: Layout, parameter: Parameter) -> Any:
     """Add a parameter of the law, such as ν or ρ, with the prior that the five methods give it."""
-    name, least, (mean, sd) = parameter.name, parameter.least, map(np.float64, parameter.prior)
+    name = parameter.name
+    least = parameter.least
+    mean, sd = map(np.float64, parameter.prior)
     if layout.law.held:
         return np.float64(layout.law.values[name])
     if stated := next((each for each in stated_priors(layout) if each.name == name), None):

@@ -41,11 +41,10 @@ def rough_likelihood(own: GraphSide) -> Rough:
         problem = with_stand_ins(problem_of(layout), stated)
         mode = optimise.type2(problem, _SEARCH)
         w, (u, law) = mode.point.w.mean, problem.split(mode.point.u)
-        y, (eta, share) = (
-            layout.mean.times(layout.table, w),
-            with_errors(layout.noise.times(layout.table, u), problem.stated),
-        )
-        columns, weights = _columns(own), layout.weights * _uncensored_share(layout, law, y, eta)
+        y = layout.mean.times(layout.table, w)
+        eta, share = with_errors(layout.noise.times(layout.table, u), problem.stated)
+        columns = _columns(own)
+        weights = layout.weights * _uncensored_share(layout, law, y, eta)
         if own.name == "noise":
             centre, prior, log_scales = mode.point.u, problem.u_prior, mode.u_log_sd
             weights = weights * _NOISE_INFORMATION * share**2

@@ -56,10 +56,8 @@ class Autoregressive:
         """Return r and √(1 − r²)."""
         has_past = np.isfinite(self.gap)
         gap = np.where(has_past, self.gap, 1.0)
-        log_r, is_odd = (
-            gap * pt.log(pt.maximum(abs(values[RHO.name]), np.float64(1e-150))),
-            np.round(gap) % 2 == 1,
-        )
+        log_r = gap * pt.log(pt.maximum(abs(values[RHO.name]), np.float64(1e-150)))
+        is_odd = np.round(gap) % 2 == 1
         sign = pt.where((values[RHO.name] < 0) & is_odd, -1.0, 1.0)
         return has_past * sign * pt.exp(log_r), pt.where(has_past, pt.sqrt(-pt.expm1(2 * log_r)), 1.0)
 

@@ -29,7 +29,9 @@ class Scales(NamedTuple):
 
 def add_scales(own: GraphSide, lkj: float | None = None, added: Collection[str] = ()) -> Scales:
     """Add the scales to the open model. `added` names the priors on sds that came after the design."""
-    model, blocks, pairs = pm.modelcontext(None), learnt_blocks(own.side), pair_labels(own.side)
+    model = pm.modelcontext(None)
+    blocks = learnt_blocks(own.side)
+    pairs = pair_labels(own.side)
     if not blocks:
         return Scales(pt.zeros(0), [])
     shears = [_shear(own, group, lkj, added) for group, _ in own.groups]

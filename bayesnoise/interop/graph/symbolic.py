@@ -104,7 +104,8 @@ def forward(target_map: TargetMap, values: Values, t: Any) -> tuple[Any, Any]:
     if isinstance(target_map, Log):
         return (pt.log(t) - offset) / scale, -pt.log(t * scale)
     if isinstance(target_map, Logit):
-        above, below = pt.log(t - np.float64(target_map.lo)), pt.log(np.float64(target_map.hi) - t)
+        above = pt.log(t - np.float64(target_map.lo))
+        below = pt.log(np.float64(target_map.hi) - t)
         return (above - below - offset) / scale, np.log(
             (target_map.hi - target_map.lo) / scale
         ) - above - below

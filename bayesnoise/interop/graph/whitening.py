@@ -66,12 +66,16 @@ class _LevelFactor(NamedTuple):
         size, _, levels = grams.shape
         identity = np.eye(size)[:, :, None]
         rest = identity + _product(root.T[:, :, None], _product(grams, root[:, :, None]))
-        basis, columns, rows, log_det = identity, [], [], levels * pt.log(pt.diagonal(root)).sum()
+        basis = identity
+        columns = []
+        rows = []
+        log_det = levels * pt.log(pt.diagonal(root)).sum()
         for i in range(size):  # Gram–Schmidt, on all the levels at once
             pivot = pt.sqrt(rest[i, i])
             columns.append(basis[:, i] / pivot)
             rows.append(rest[i] / pivot)
-            basis, rest = basis - columns[i][:, None] * rows[i], rest - rows[i][:, None] * rows[i]
+            basis = basis - columns[i][:, None] * rows[i]
+            rest = rest - rows[i][:, None] * rows[i]
             log_det = log_det - pt.log(pivot).sum()
         inverse_root = pt.linalg.solve_triangular(root, np.eye(size), lower=True)
         return cls(
@@ -127,7 +131,8 @@ class Whitening(Transform):
             known.append((_positions(population).ravel(), effects.ravel()))
 
         terms, gram = self.terms, self.rough.gram
-        terms_gram, terms_pull = gram[terms][:, terms].toarray(), self._pull(terms, known)
+        terms_gram = gram[terms][:, terms].toarray()
+        terms_pull = self._pull(terms, known)
         if self.populations:
             last = _positions(self.populations[-1])
             factor = _LevelFactor.of(given.roots[-1], _by_level(gram, last))

@@ -23,7 +23,9 @@ _MANY_ROWS, _MANY_A_COLUMN = 10_000, 100  # beyond both, the best w is as good a
 
 def draws_of(fit: Fitted) -> tuple[SampledPosterior, float | None]:
     """Also, for a Laplace approximation without groups, the k̂ of their importance ratios."""
-    posterior, rows, rng = fit.posterior, len(fit.layout), np.random.default_rng(fit.options.seed)
+    posterior = fit.posterior
+    rows = len(fit.layout)
+    rng = np.random.default_rng(fit.options.seed)
     if fit.layout.is_grouped or not (isinstance(posterior, Approximation) and posterior.averages_u):
         n = min(fit.options.draws, max(_MOST_DRAWN // fit.layout.width, _LEAST_WEIGHED))
         return chains_of(posterior, n if posterior.averages_w else 1, rng), None
@@ -84,10 +86,13 @@ def _joint_draws(
     fit: Fitted, posterior: GaussianPosterior, n: int, rng: np.random.Generator
 ) -> laplace.WeightedDraws:
     """From the Gaussian in w, u and θ, so that one pass over the rows weighs them all."""
-    problem, (of_w, of_u), of_theta = fit.problem(), posterior.joint_loadings(), posterior.law_spread.theta
+    problem = fit.problem()
+    of_w, of_u = posterior.joint_loadings()
+    of_theta = posterior.law_spread.theta
     z = rng.standard_normal((n, of_w.shape[1]))
     theta = posterior.law.theta + z[:, z.shape[1] - len(of_theta) :] @ of_theta.T
-    w, extended = posterior.w + z @ of_w.T, np.hstack([posterior.u + z @ of_u.T, theta])
+    w = posterior.w + z @ of_w.T
+    extended = np.hstack([posterior.u + z @ of_u.T, theta])
     u, law = problem.split(extended)
     drawn = _with_scales(posterior, Coefficients(w[None], u[None], law.arranged(lambda each: each[None])))
     log_ratio = total_log_likelihood(fit, drawn)[0] + 0.5 * np.sum(z**2, axis=1)

@@ -30,7 +30,8 @@ def dataset(variables: Mapping[str, Variable], fixed: Sequence[str]) -> Any:
     for name, each in variables.items():
         values[_storable(name)] = each.values
         if each.dim:
-            dims[_storable(name)], coords[dim_of(name, each)] = [dim_of(name, each)], list(each.labels)
+            dims[_storable(name)] = [dim_of(name, each)]
+            coords[dim_of(name, each)] = list(each.labels)
     held = [_storable(name) for name in fixed]
     found = arviz_base.dict_to_dataset(values, dims=dims, coords=coords)
     return found.set_coords(held).assign_attrs(fixed=", ".join(held))

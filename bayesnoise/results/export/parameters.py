@@ -84,7 +84,8 @@ def _top_level(fit: Fitted, side: Side) -> np.ndarray:
 def _variables(fit: Fitted, drawn: SampledPosterior) -> dict[str, Variable]:
     """Return all the parameters but the learnt scales."""
     layout = fit.layout
-    of_w, of_u = layout.mean.in_user_units(drawn.w), layout.noise.in_user_units(drawn.u)
+    of_w = layout.mean.in_user_units(drawn.w)
+    of_u = layout.noise.in_user_units(drawn.u)
     values = {
         "w": Variable(drawn.w, "w_dim", layout.mean.all_labels),
         "u": Variable(drawn.u, "u_dim", layout.noise.all_labels),
@@ -105,7 +106,8 @@ def _variables(fit: Fitted, drawn: SampledPosterior) -> dict[str, Variable]:
 
 def _scales(fit: Fitted, drawn: SampledPosterior) -> dict[str, Variable]:
     """Return the learnt scales as the summary has them."""
-    of_terms, of_groups = term_scales(fit, drawn), spreads(fit, (drawn.w_sd, drawn.u_sd))
+    of_terms = term_scales(fit, drawn)
+    of_groups = spreads(fit, (drawn.w_sd, drawn.u_sd))
     found = (
         {"sd": Variable(np.stack(list(of_terms.values()), axis=2), "block", list(of_terms))}
         if of_terms
@@ -148,7 +150,8 @@ def _scales_given(
     prior: Prior, coefficients: np.ndarray, start: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """For each draw of the coefficients, one of each learnt sd from its conditional."""
-    squares, sizes = (coefficients - prior.mean) ** 2 @ prior.members.T, prior.members.sum(axis=1)
+    squares = (coefficients - prior.mean) ** 2 @ prior.members.T
+    sizes = prior.members.sum(axis=1)
     *_, centre, precision = prior.hyper.T
 
     def cost(sd: np.ndarray) -> np.ndarray:

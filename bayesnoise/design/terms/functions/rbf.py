@@ -8,7 +8,8 @@ from bayesnoise.design.terms.term import Part, Term
 
 def build(builder: TermBuilder, spec: TermSpec) -> list[Term]:
     found = builder.training.distribution(spec.inputs[0])
-    lo, hi = found.lo if spec.lo is None else spec.lo, found.hi if spec.hi is None else spec.hi
+    lo = found.lo if spec.lo is None else spec.lo
+    hi = found.hi if spec.hi is None else spec.hi
     if lo >= hi:
         raise ValueError(f"{spec.label} needs lo below hi, but they are {lo:g} and {hi:g}.")
     basis = Gaussians(spec.inputs[0], lo, hi, spec.k or 4)

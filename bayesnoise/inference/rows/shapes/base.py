@@ -93,11 +93,9 @@ class Shape(ABC):
     def log_between(self, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         """Return the log probability between two ends, from the nearer tail. Either may be infinite."""
         is_above = lower > -upper
-        side, near, far = (
-            2.0 * is_above - 1,
-            np.where(is_above, lower, upper),
-            np.where(is_above, upper, lower),
-        )
+        side = 2.0 * is_above - 1
+        near = np.where(is_above, lower, upper)
+        far = np.where(is_above, upper, lower)
         beyond_near = self.log_tail(near, side)
         if not np.isfinite(far).any():
             return beyond_near

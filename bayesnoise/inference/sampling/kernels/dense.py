@@ -69,7 +69,10 @@ def add_gram(rows: Array, weights: Array, out: Array, number: Any) -> None:
                 j1, j2, j3 = min(j + 1, i1), min(j + 2, i1), min(j + 3, i1)
                 a0 = a1 = a2 = a3 = b0 = b1 = b2 = b3 = number(0)
                 for n in range(count):
-                    x0, x1, x2, x3 = rows[j, at + n], rows[j1, at + n], rows[j2, at + n], rows[j3, at + n]
+                    x0 = rows[j, at + n]
+                    x1 = rows[j1, at + n]
+                    x2 = rows[j2, at + n]
+                    x3 = rows[j3, at + n]
                     a, b = first[n], second[n]
                     a0, a1, a2, a3 = a0 + a * x0, a1 + a * x1, a2 + a * x2, a3 + a * x3
                     b0, b1, b2, b3 = b0 + b * x0, b1 + b * x1, b2 + b * x2, b3 + b * x3

@@ -21,8 +21,10 @@ def set_covariance(populations: Populations, p: int, log_sd: Array, out: Covaria
         value += _sd_penalty(populations.sd_priors[places[i, i]], log_left)
         for j in range(i):
             angle = log_sd[places[i, j]] if places[i, j] >= 0 else 0.0
-            root[i, j], log_cosh = np.exp(log_left) * np.tanh(angle), np.log(np.cosh(angle))
-            value, log_left = value + 2 * populations.pair_shapes[p, i, j] * log_cosh, log_left - log_cosh
+            root[i, j] = np.exp(log_left) * np.tanh(angle)
+            log_cosh = np.log(np.cosh(angle))
+            value = value + 2 * populations.pair_shapes[p, i, j] * log_cosh
+            log_left = log_left - log_cosh
         root[i, i] = np.exp(log_left)
         value += populations.levels[p] * log_left
         for j in range(i + 1):
@@ -70,7 +72,8 @@ def add_products(populations: Populations, x: Array, y: Array, factor: float, ou
         start, levels = populations.start[p], populations.levels[p]
         for a in range(populations.effects[p]):
             for b in range(populations.effects[p]):
-                of_x, of_y = x[start + a * levels :][:levels], y[start + b * levels :][:levels]
+                of_x = x[start + a * levels :][:levels]
+                of_y = y[start + b * levels :][:levels]
                 half = 0.5 * factor * dot(of_x, of_y)
                 out[p, a, b] += half
                 out[p, b, a] += half
@@ -87,7 +90,10 @@ def to_offsets(prior: SidePrior, v: Array, centre_share: float, out: Array) -> N
 @inner_kernel
 def prior_cost(prior: SidePrior, side: SideState) -> float:
     """Return the cost of the coefficients at `side.v`, given the scales. Add its gradient to `side.slope`."""
-    offsets, pull, populations, shared = side.offsets, side.work, prior.populations, len(prior.rows)
+    offsets = side.offsets
+    pull = side.work
+    populations = prior.populations
+    shared = len(prior.rows)
     to_offsets(prior, side.v, 1.0, offsets)
     for i in range(len(pull)):
         pull[i] = prior.fixed_precision[i] * offsets[i] if i < shared else 0.0

@@ -101,7 +101,8 @@ def _plain_cost(counts: Array, rows: RowState) -> float:
     """A shortcut for independent Gaussian rows, in one loop."""
     value = 0.0
     for n in range(len(counts)):
-        e, wall = rows.root[n] * (rows.z[n] - rows.y[n]), _wall(rows.root[n], rows.floor[n])
+        e = rows.root[n] * (rows.z[n] - rows.y[n])
+        wall = _wall(rows.root[n], rows.floor[n])
         value += counts[n] * (0.5 * (e * e - rows.eta[n]) + wall - rows.log_slope[n] + _HALF_LOG_2PI)
         rows.by_y[n], rows.by_eta[n] = (
             -counts[n] * e * rows.root[n],

@@ -80,7 +80,10 @@ def _censored_cost(observed: Observed, rows: RowState) -> tuple[float, float, fl
         n = cuts.rows[i]
         own = rows.law[SKEW] + rows.tilt[n] if len(rows.tilt) else rows.law[SKEW]
         if own != skew:
-            skew, below, log_cosh, tanh = own, np.exp(own), np.log(np.cosh(own)), np.tanh(own)
+            skew = own
+            below = np.exp(own)
+            log_cosh = np.log(np.cosh(own))
+            tanh = np.tanh(own)
         for end in (i, i + size):  # `by_ends` first holds each `outer`
             e, rows.by_ends[end] = rows.ends_e[end], -np.inf
             if cuts.signs[end]:
@@ -98,9 +101,11 @@ def _censored_cost(observed: Observed, rows: RowState) -> tuple[float, float, fl
             if not cuts.signs[end]:
                 continue
             sign, shrink = (-1.0, below) if e < 0 else (1.0, 1 / below)
-            x, by_outer = e * shrink, -cuts.counts[i] * cuts.signs[end] * sign * np.exp(outer - log_mass)
+            x = e * shrink
+            by_outer = -cuts.counts[i] * cuts.signs[end] * sign * np.exp(outer - log_mass)
             by_x = -by_outer * sign * np.exp(peak - _fall(nu, x) - (outer - sign * skew + log_cosh))
-            rows.by_ends[end], of_row = by_x * shrink, of_row + by_outer * (sign - tanh) - by_x * abs(x)
+            rows.by_ends[end] = by_x * shrink
+            of_row = of_row + by_outer * (sign - tanh) - by_x * abs(x)
             if observed.place[NU] >= 0:
                 higher = log_tail(up, abs(x), up_peak - _fall(up, x))
                 by_nu += (

@@ -41,7 +41,10 @@ def condition(prior: SidePrior, gram: Gram, moment: Array, side: SideState) -> t
 
     Return the cost of the scales with ½ ln|A|, and what integrating the coefficients out would add to it.
     """
-    factor, shift, precision, shared = side.factor, side.shift, side.covariances.precision, len(prior.rows)
+    factor = side.factor
+    shift = side.shift
+    precision = side.covariances.precision
+    shared = len(prior.rows)
     value = 0.0
     for p in range(len(precision)):
         value += priors.set_covariance(prior.populations, p, side.log_sd, side.covariances)

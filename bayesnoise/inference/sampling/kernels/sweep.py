@@ -289,10 +289,8 @@ def _draw_scales(prior: SidePrior, side: SideState, v: Array, rng: Generator) ->
         for j in populations.places[p].flat:
             if j < 0:
                 continue
-            here, ceiling = (
-                log_sd[j],
-                _scales_cost(populations, p, log_sd, covariances) - np.log(rng.random()),
-            )
+            here = log_sd[j]
+            ceiling = _scales_cost(populations, p, log_sd, covariances) - np.log(rng.random())
             left = here - width * rng.random()
             left, right = max(left, prior.log_sd[j] - _DEEPEST_FALL), left + width
             for _ in range(_MAX_SHRINKS):

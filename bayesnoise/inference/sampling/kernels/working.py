@@ -28,9 +28,8 @@ def reweigh(target: Target, state: State, v_u: Array) -> None:
     for n in range(len(weights)):
         pulls[n] *= weights[n]
     state.w_gram.corner.fill(0)
-    if (
-        len(working.single) > 0 and strays == 0
-    ):  # single precision then leaves it right to five digits or more
+    # Near the mode, single precision leaves the gram right to five digits or more.
+    if len(working.single) > 0 and strays == 0:
         add_gram(working.single, weights, state.w_gram.corner, np.float32)
     else:
         add_gram(state.differenced.shared, weights, state.w_gram.corner, np.float64)
