@@ -27,6 +27,7 @@ from .inputs import (
     variables_of,
 )
 
+_MOST_BARS = 200  # more would hide the bands
 _MOST_ROWS = 400  # each costs a search for two quantiles of a mixture
 
 
@@ -36,9 +37,18 @@ class Dots:
     y: np.ndarray
     sides: np.ndarray  # of censored rows, whose y is a bound
     note: str
+    errors: np.ndarray | None = None  # each row's stated error
 
     def draw(self, ax: Axes, colour: str = style.INK) -> style.Legend:
-        return style.rows(ax, self.x, self.y, self.sides, colour)
+        entries = style.rows(ax, self.x, self.y, self.sides, colour)
+        if self.errors is not None and len(self.errors) <= _MOST_BARS:
+            ends = self.y - self.errors, self.y + self.errors
+            entries["± stated error"] = ax.vlines(self.x, *ends, color=style.GREY, linewidth=0.8, zorder=1)
+        return entries
+
+
+def _stated_errors(layout: Layout) -> np.ndarray | None:
+    return layout.table.values[layout.spec.errors] if layout.spec.errors else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +94,7 @@ class Cut:
             layout = layout.on(layout.table.take(inside))
         shown = layout.on(layout.table.take(thin(len(layout))))
         x = self.varied.read(layout.columns[name].decode(shown.table.values[name]))
-        y = shown.target
+        y, errors = shown.target, _stated_errors(shown)
         note = thinning_note(len(shown), len(layout)) + " An interval is drawn at its middle." * bool(
             layout.spec.upper
         )
@@ -100,8 +110,8 @@ class Cut:
                 fit.map_rows(each, _centre_and_scale, 2) for each in tables
             )
             y = law.target(held + (law.target_map.forward(y)[0] - own) * held_scale / own_scale)
-            note = f"Rows are adjusted to match. {note}"
-        return Dots(track.place(x, self.grid), y, shown.recorded.sides, note)
+            note, errors = f"Rows are adjusted to match. {note}", None
+        return Dots(track.place(x, self.grid), y, shown.recorded.sides, note, errors)
 
     def _table(self, fit: Fitted, values: np.ndarray) -> Table:
         table = held_table(self.variables, {self.varied.name: values})
@@ -137,7 +147,7 @@ class RowsInOrder:
 
     def dots(self, fit: Fitted, track: Track) -> Dots:
         shown = fit.layout.on(self._table(fit))
-        return Dots(track.places, shown.target, shown.recorded.sides, "")
+        return Dots(track.places, shown.target, shown.recorded.sides, "", _stated_errors(shown))
 
     def _table(self, fit: Fitted) -> Table:
         if len(fit.layout) != self.rows:

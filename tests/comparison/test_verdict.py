@@ -107,7 +107,7 @@ def test_the_verdict_says_whether_the_groups_are_known_or_new():
     assert "for a new group of 'site'. The errors count the 4 folds" in new.verdict
     assert new.table["log_density"]["groups"] < known.table["log_density"]["groups"] - 0.1
     early, late = data[data["site"] < 7], data[data["site"] >= 7]
-    fits = {name: each.fit(early) for name, each in models.items()}
+    fits = {name: each.fit(early, "type2") for name, each in models.items()}
     tested = bn.compare_fits(fits, test=late)
     assert "for a new group of 'site'. The errors count the 5 groups" in tested.verdict
     gaps = tested.scores["groups"] - tested.scores["plain"]

@@ -290,7 +290,7 @@ def test_advi_is_compared_as_an_unchecked_approximation(name):
     with pytest.warns(bn.FitWarning, match="unchecked approximation"):
         rough = bn.from_draws(exact.design, trace)
     assert_allclose(rough.predict(NEW).mean, 30 + 20 * NEW["x"], atol=1.5)
-    table = bn.compare_fits({"advi": rough, "nuts": exact, "laplace": LINE.fit(data)}).table
+    table = bn.compare_fits({"advi": rough, "nuts": exact, "type2": LINE.fit(data, "type2")}).table
     assert abs(table.loc["advi", "log_density"] - table.loc["nuts", "log_density"]) < 0.05
     assert not table.loc["advi", "reliable"]
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.collections import LineCollection
 from numpy.testing import assert_allclose
 from scipy import stats
 
@@ -60,6 +61,17 @@ def test_a_new_row_has_its_own_error_or_none():
 
 
 @pytest.mark.filterwarnings("error")
+def test_an_empty_mapping_is_one_new_row():
+    fit = META.fit(BCG)
+    pd.testing.assert_frame_equal(fit.predict({}).to_frame(), fit.predict({"se": [0]}).to_frame())
+
+
+def test_the_predictive_plot_has_a_bar_for_each_stated_error():
+    ax = bn.plots.predictive(META.fit(BCG)).axes[0]
+    bars = next(each for each in ax.collections if isinstance(each, LineCollection) and each.zorder == 1)
+    assert_allclose([np.ptp(each[:, 1]) / 2 for each in bars.get_segments()], BCG["se"])
+
+
 def test_a_far_study_with_an_error_to_match_is_no_slip():
     data = pd.concat([BCG, pd.DataFrame({"yi": [500.0], "se": [1000.0]})], ignore_index=True)
     assert META.fit(data).summary().loc["mean.intercept", "mean"] == pytest.approx(-0.714, abs=0.02)

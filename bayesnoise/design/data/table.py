@@ -127,6 +127,8 @@ class Table:
 
 def read_table(data: Any, columns: Iterable[Column], weights: Any = None) -> Table:
     """Read known columns from new data. Missing values stay, as NaN, and a single value serves all rows."""
+    if isinstance(data, Mapping) and not data:  # one row, of which nothing is known
+        data = pd.DataFrame(index=[0])
     source, columns = Source(data), list(columns)
     values = {column.name: source.read(column) for column in columns}
     n = max(map(len, values.values()), default=1)
