@@ -80,7 +80,7 @@ def test_a_fold_of_whole_groups_takes_them_as_new():
 @pytest.mark.release
 def test_leaving_a_row_out_agrees_with_refitting():
     data = subjects(10, 4)
-    fits = {"groups": MODEL.fit(data), "none": bn.Model("y ~ x").fit(data)}
+    fits = {"groups": MODEL.fit(data), "none": bn.Model("y ~ x").fit(data, "type2")}
     refitted = bn.compare(MODEL, data, folds=40, methods=["laplace"]).table["log_density"].iloc[0]
     assert bn.compare_fits(fits).table.loc["groups", "log_density"] == pytest.approx(refitted, abs=0.1)
 
