@@ -78,9 +78,7 @@ def _ours(model: bn.Model, data: Any, method: str, seed: int, **options: int) ->
 
 
 def _nutpie(compiled: Any, seed: int) -> Any:
-    return nutpie.sample(
-        compiled, chains=4, cores=1, seed=seed, progress_bar=False, low_rank_modified_mass_matrix=True
-    )
+    return nutpie.sample(compiled, chains=4, cores=1, seed=seed, progress_bar=False, adaptation="low_rank")
 
 
 def measure(model: bn.Model, data: Any, seeds: int) -> dict[str, dict[str, str]]:

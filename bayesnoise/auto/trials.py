@@ -18,7 +18,8 @@ from bayesnoise.fitting.detail.choice import detail_price
 from bayesnoise.fitting.pooling import pooled, pooled_like
 from bayesnoise.fitting.processes import learn_processes
 from bayesnoise.fitting.warm_starts import mode_from, start_near
-from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.mode.evidence import log_evidence
 from bayesnoise.inference.mode.length_scales import occam_penalty
 from bayesnoise.inference.mode.screening import Screen
 from bayesnoise.inference.priors.scale_prior import ScalePrior
@@ -97,7 +98,7 @@ class Trials:
         mode = mode_from(problem, _SEARCH._replace(steps=_STEPS_IF_SLOW) if is_slow else _SEARCH, start)
         if is_slow and not mode.converged:
             self.stalled.add(spec.family)
-        evidence = laplace.log_evidence(mode) - detail_price(layout, mode) if mode.converged else -math.inf
+        evidence = log_evidence(mode) - detail_price(layout, mode) if mode.converged else -math.inf
         price = sum(occam_penalty(each.process.lengths) for each in layout.mean.processes)
         return Trial(layout, mode, evidence - price, price)
 

@@ -18,6 +18,7 @@ from bayesnoise.design.terms.crowding import is_crowded
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.registry import OWN_DRAWS
 from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode.evidence import log_evidence
 from bayesnoise.inference.posterior.base import Posterior
 from bayesnoise.inference.rows.shapes import SkewT
 from bayesnoise.results.fitted import Fitted
@@ -68,7 +69,7 @@ def assess(fit: Fitted, *, misshapen: bool = False) -> Variation:
             math.nan,
             "Whether the noise varies can't be told, because an optimiser stopped short. Use fewer terms.",
         )
-    probability = float(special.expit(laplace.log_evidence(modes[0]) - laplace.log_evidence(modes[1])))
+    probability = float(special.expit(log_evidence(modes[0]) - log_evidence(modes[1])))
     if is_constant:
         posterior = laplace.gaussian_at(modes[0], averages_w=False, averages_u=False)
     size = _range(pair[0] if is_constant else varying, posterior)

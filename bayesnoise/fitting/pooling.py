@@ -14,7 +14,8 @@ import numpy as np
 from bayesnoise.design.layout.layout import Layout
 from bayesnoise.design.layout.side import Block
 from bayesnoise.design.terms.crowding import has_own_scales, is_crowded, sparse_rate
-from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.mode.evidence import log_evidence
 from bayesnoise.inference.problem import Problem
 
 from .assembly import problem_of
@@ -105,7 +106,7 @@ def _with_mean_in_order(problem: Problem, order: np.ndarray) -> Problem:
 
 
 def _evidence(mode: optimise.Mode) -> float:
-    return laplace.log_evidence(mode) if mode.converged else -np.inf
+    return log_evidence(mode) if mode.converged else -np.inf
 
 
 def _with(layout: Layout, changes: Mapping[str, dict[str, Any]]) -> Layout:

@@ -16,7 +16,8 @@ from bayesnoise.design.layout.layout import Layout
 from bayesnoise.design.layout.side import Placed, Side
 from bayesnoise.design.terms.process import FIRST_POINTS, MOST_POINTS
 from bayesnoise.inference.linalg.bordered import GroupedRows
-from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.mode.evidence import log_evidence
 from bayesnoise.inference.mode.leftover import Leftover
 from bayesnoise.inference.mode.length_scales import LengthEvidence, Linearised, absorbed_by, length_penalty
 from bayesnoise.inference.mode.screening import Screen
@@ -112,9 +113,7 @@ def _beginnings(layout: Layout) -> list[Layout]:
 
 def _evidence(layout: Layout, start: Start) -> float:
     mode = optimise.type2(problem_of(layout).with_still_noise(), optimise.Search(enough=0.05), start)
-    return laplace.log_evidence(mode) - sum(
-        length_penalty(each.process.lengths)[0] for each in layout.mean.processes
-    )
+    return log_evidence(mode) - sum(length_penalty(each.process.lengths)[0] for each in layout.mean.processes)
 
 
 def _rounds(layout: Layout, start: Start | None, share: float, *, still: bool) -> tuple[Layout, Start]:

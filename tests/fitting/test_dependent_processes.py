@@ -12,7 +12,8 @@ import bayesnoise as bn
 from bayesnoise.fitting import processes
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.repeats import condensed
-from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.mode.evidence import log_evidence
 from bayesnoise.inference.mode.length_scales import LengthEvidence, absorbed_by, length_penalty
 from bayesnoise.inference.mode.screening import Screen
 from bayesnoise.results.fit import fitted_of
@@ -147,7 +148,7 @@ def test_condensed_repeats_leave_the_evidence_of_groups_as_it_is():
     layout = fitted_of(fit).layout
     assert len(condensed(layout)) == 60
     whole, short = (optimise.type2(problem_of(each)) for each in (layout, condensed(layout)))
-    assert_allclose(laplace.log_evidence(short), laplace.log_evidence(whole), atol=1e-4)
+    assert_allclose(log_evidence(short), log_evidence(whole), atol=1e-4)
 
 
 def test_lengths_from_some_of_the_rows_serve_all_of_them():

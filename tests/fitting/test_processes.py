@@ -14,8 +14,9 @@ from bayesnoise.design.terms.process import Sites
 from bayesnoise.fitting import inducing_points
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.repeats import condensed
-from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode import optimise
 from bayesnoise.inference.mode.best_points import SiteSums, best_points
+from bayesnoise.inference.mode.evidence import log_evidence
 from bayesnoise.inference.mode.length_scales import LengthEvidence, Linearised, length_penalty
 from bayesnoise.inference.priors.prior import Prior
 from bayesnoise.results.fit import fitted_of
@@ -114,7 +115,7 @@ def test_condensed_repeats_leave_the_evidence_as_it_is():
     layout = fitted_of(SURFACE.fit(simulated(40, repeats=10))).layout
     assert len(condensed(layout)) == 80
     whole, short = (optimise.type2(problem_of(each)) for each in (layout, condensed(layout)))
-    assert_allclose(laplace.log_evidence(short), laplace.log_evidence(whole), atol=1e-4)
+    assert_allclose(log_evidence(short), log_evidence(whole), atol=1e-4)
     assert_allclose(short.point.w.mean, whole.point.w.mean, atol=1e-4)
 
 

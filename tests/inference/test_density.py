@@ -15,7 +15,8 @@ from scipy import stats
 import bayesnoise as bn
 from bayesnoise.design.terms.groups import Group
 from bayesnoise.fitting.assembly import custom_priors, problem_of
-from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.mode.evidence import log_evidence
 from bayesnoise.inference.rows.shapes import SHAPES, NormalShape, SkewT
 from bayesnoise.inference.sampling import nuts, pymc_priors
 from bayesnoise.inference.sampling.density import Density
@@ -200,7 +201,7 @@ def test_an_empty_grouping_changes_nothing(name):
     grouped = replace(
         layout, mean=replace(layout.mean, groups=(none,)), noise=replace(layout.noise, groups=(none,))
     )
-    plain, other = (laplace.log_evidence(optimise.type2(problem_of(each))) for each in (layout, grouped))
+    plain, other = (log_evidence(optimise.type2(problem_of(each))) for each in (layout, grouped))
     assert other == pytest.approx(plain, abs=1e-6)
 
 

@@ -8,7 +8,8 @@ from scipy import integrate, optimize, special, stats
 
 import bayesnoise as bn
 from bayesnoise.fitting.assembly import problem_of
-from bayesnoise.inference.mode import descent, laplace, optimise
+from bayesnoise.inference.mode import descent, optimise
+from bayesnoise.inference.mode.evidence import log_evidence
 
 LAWS = [
     {"family": "student_t"},
@@ -129,7 +130,7 @@ def test_the_exponent_of_precise_heavy_tailed_rows_is_where_the_evidence_puts_it
     fit = bn.Model(formula, "1", family=family, transform="power").fit(precise(seed))
     mean, sd = fit.summary().loc["exponent", ["mean", "sd"]]
     held = (mode_of(exponent=bn.Normal(mean + k * sd, 1e-5)) for k in (-2, 0, 2))
-    below, centre, above = map(laplace.log_evidence, held)
+    below, centre, above = map(log_evidence, held)
     assert fit.converged
     # A Gaussian falls by 2. The scales, which the sd takes as known, give a little of that back.
     assert centre - (below + above) / 2 == pytest.approx(2, abs=0.6)

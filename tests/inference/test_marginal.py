@@ -11,9 +11,10 @@ from scipy import special
 
 import bayesnoise as bn
 from bayesnoise.fitting.assembly import problem_of
-from bayesnoise.inference.mode import descent, laplace, optimise
+from bayesnoise.inference.mode import descent, optimise
 from bayesnoise.inference.mode.columns.cells import CellColumns
 from bayesnoise.inference.mode.columns.views import SparseColumns
+from bayesnoise.inference.mode.evidence import log_evidence
 from bayesnoise.inference.mode.marginal import Marginal
 from bayesnoise.inference.mode.passes import Passes
 from bayesnoise.inference.mode.quadratic import scale_derivatives
@@ -125,7 +126,7 @@ def test_a_large_censored_and_skewed_fit_is_the_same_by_the_plain_path(monkeypat
     monkeypatch.setattr(Passes, "fastest", lambda problem: Passes(problem, sparse=False))
     monkeypatch.setattr(descent, "_MANY_ROWS", np.inf)
     plain = optimise.type2(problem, start=fast.start)
-    assert_allclose(laplace.log_evidence(fast), laplace.log_evidence(plain), atol=0.01, rtol=0)
+    assert_allclose(log_evidence(fast), log_evidence(plain), atol=0.01, rtol=0)
     assert np.linalg.norm(np.linalg.solve(plain.u_factor().root, fast.point.u - plain.point.u)) < 0.01
 
 
@@ -171,7 +172,7 @@ def test_the_evidence_is_near_its_value_by_quadrature(model, wavy):
     ]
     exact = special.logsumexp(values) + np.log(np.diff(us)[0] * np.diff(log_sds)[0])
     exact -= len(design) * np.log(design.scale)
-    assert laplace.log_evidence(mode) == pytest.approx(exact, abs=0.06)
+    assert log_evidence(mode) == pytest.approx(exact, abs=0.06)
 
 
 def test_screening_gives_the_bayes_factor_of_new_mean_columns(wavy):

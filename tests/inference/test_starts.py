@@ -6,7 +6,8 @@ import pytest
 
 import bayesnoise as bn
 from bayesnoise.fitting.assembly import problem_of
-from bayesnoise.inference.mode import laplace, optimise, starts
+from bayesnoise.inference.mode import optimise, starts
+from bayesnoise.inference.mode.evidence import log_evidence
 
 
 def wave(seed, rows=40):
@@ -44,7 +45,7 @@ def test_the_modes_are_distinct_and_best_first():
     """In a series the wave can be the mean, or noise that carries over."""
     model = bn.Model("y ~ s(x)", correlation=bn.AR1("x"))
     found = optimise.modes(problem_of(model.design(wave(4)[0])._layout))
-    evidence = [laplace.log_evidence(each) for each in found]
+    evidence = [log_evidence(each) for each in found]
     assert evidence == sorted(evidence, reverse=True)
     lower, higher = sorted(each.law.rho for each in found)
     assert lower < 0.3 < 0.6 < higher

@@ -12,7 +12,8 @@ from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.fitting.processes import with_lengths
 from bayesnoise.fitting.warm_starts import mode_from, start_near
 from bayesnoise.inference.linalg.factor import IllConditioned
-from bayesnoise.inference.mode import laplace, optimise
+from bayesnoise.inference.mode import optimise
+from bayesnoise.inference.mode.evidence import log_evidence
 from bayesnoise.inference.mode.length_scales import length_penalty
 from bayesnoise.inference.mode.screening import log_bayes_factor
 
@@ -38,7 +39,7 @@ class _Fit(NamedTuple):
         problem = problem_of(layout)
         mode = mode_from(problem, _SEARCH, near and start_near(layout, problem, near.layout, near.mode))
         of_lengths = sum(length_penalty(each.process.lengths)[0] for each in layout.mean.processes)
-        return cls(layout, mode, laplace.log_evidence(mode) - of_lengths)
+        return cls(layout, mode, log_evidence(mode) - of_lengths)
 
 
 def learn_detail(layout: Layout, hosts: list[Host]) -> Layout | None:

@@ -21,7 +21,8 @@ from bayesnoise.inference.posterior.scale_spread import SCORES, ScaleSpread
 from bayesnoise.inference.problem import Problem
 
 from .descent import Mode
-from .laplace import gaussian_at, log_evidence
+from .evidence import log_evidence
+from .laplace import gaussian_at
 from .rho_profile import bend_along_rho
 from .scale_profiles import ScaleProfiles, profile_scales
 from .tethered import Bend, TetheredFit, columns_of_covariance, fit_tethered, tethered_places

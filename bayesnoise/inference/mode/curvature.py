@@ -12,7 +12,7 @@ from .marginal import Marginal, Point
 
 
 def newton_factor(marginal: Marginal, point: Point, log_sd: np.ndarray, budget: float) -> NoiseFactor | None:
-    """That of ∇²M, or None where M is not convex."""
+    """Return the factor of ∇²M, or None where M is not convex."""
     precision = marginal.problem.u_prior.precision_matrix(log_sd)
     try:
         if marginal.problem.is_bordered:
@@ -23,7 +23,7 @@ def newton_factor(marginal: Marginal, point: Point, log_sd: np.ndarray, budget: 
 
 
 def scoring_factor(marginal: Marginal, point: Point, log_sd: np.ndarray) -> NoiseFactor:
-    """That of Fisher scoring, which always exists. It holds w still, so it is far too sure of an exponent."""
+    """Return the factor of Fisher scoring, which always exists. It holds w, so is too sure of an exponent."""
     expected = point.sums.expected + marginal.problem.u_prior.precision_matrix(log_sd)
     expected = plus_diagonal(expected, 1e-10 * expected.diagonal())
     if marginal.problem.is_bordered:

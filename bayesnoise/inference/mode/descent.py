@@ -27,6 +27,8 @@ _LONGEST_STEP = 2.0  # root mean square, in ln β
 _RETRIES = 3  # of a line search that found no better point
 _FREE_STEPS = 10  # most searches end within so many, and their first swings die down unaided
 _LEAST_SWING, _RECOVERY = 0.02, 1.1  # in ln sd; and how fast a scale that no longer swings regains its pace
+_IN_LINE, _REVERSED = 0.9, -0.8  # two steps' squared cosine on one line, and their cosine in a swing
+_CREEPING, _SHRINKING = 0.01, 0.9  # a creeping step's squared length, and its ratio to the last, at most
 _STEP_BUDGET, _FINAL_BUDGET = 1e6, 2e10  # multiplications that the exact Hessian may take
 _MANY_ROWS = 40_000
 
@@ -68,7 +70,7 @@ class Mode:
         return self._final_factor is not None
 
     def u_factor(self, budget: float | None = None) -> NoiseFactor:
-        """That of ∇²M: a `Factor`, or for a model with groups a `JointFactor`."""
+        """Return the factor of ∇²M: a `Factor`, or for a model with groups a `JointFactor`."""
         here = self.marginal, self.point, self.u_log_sd
         factor = self._final_factor if budget is None else newton_factor(*here, budget)
         return factor or scoring_factor(*here)
@@ -143,7 +145,7 @@ def descend(marginal: Marginal, start: Start, search: Search, *, learn: bool) ->
 def extrapolated(
     problem: Problem, point: Point, log_sd: np.ndarray, step: np.ndarray, decrement: float
 ) -> Point:
-    """The end of a Newton step so short that a pass over the rows would only confirm it."""
+    """Return the end of a Newton step so short that a pass over the rows would only confirm it."""
     u, prior = point.u + step, problem.u_prior
     penalty, pull = prior.penalty(u, log_sd)
     before = prior.penalty(point.u, log_sd)[0]
@@ -160,16 +162,18 @@ def _paced(pace: np.ndarray, step: np.ndarray, last: np.ndarray) -> np.ndarray:
 
 def _stretch(step: np.ndarray, last: np.ndarray) -> float:
     """Where the scales creep along a line in shrinking steps, sum the series (Aitken's extrapolation)."""
-    along, lengths = step @ last, (step @ step) * (last @ last)
-    if along**2 <= 0.9 * lengths or step @ step > 0.01 or abs(ratio := along / (last @ last)) > 0.9:
+    along = step @ last
+    if along**2 <= _IN_LINE * (step @ step) * (last @ last) or step @ step > _CREEPING:
         return 1.0
-    return float(1 / (1 - ratio))
+    ratio = along / (last @ last)
+    return 1.0 if abs(ratio) > _SHRINKING else float(1 / (1 - ratio))
 
 
 def _damping(step: np.ndarray, last: np.ndarray) -> float:
     """Where u swings back along its last step, go only as far as the middle of the swing."""
-    along, lengths = step @ last, (step @ step) * (last @ last)
-    return float(1 / (1 - along / (last @ last))) if along < -0.8 * np.sqrt(lengths) else 1.0
+    along = step @ last
+    swings_back = along < _REVERSED * np.sqrt((step @ step) * (last @ last))
+    return float(1 / (1 - along / (last @ last))) if swings_back else 1.0
 
 
 def noise_quadratic(point: Point) -> Quadratic:

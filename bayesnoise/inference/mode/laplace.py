@@ -12,12 +12,10 @@ from bayesnoise.inference.posterior.grouped import GroupedPosterior
 from bayesnoise.inference.problem import Problem
 from bayesnoise.inference.rows.law import Law
 
-from .descent import Mode, noise_quadratic
+from .descent import Mode
 from .marginal import Marginal
 from .optimise import marginal_of
-from .quadratic import LEAST_CURVATURE, scale_derivatives
 
-_EVIDENCE_BUDGET = 1e8  # multiplications that the exact Hessian may take
 _WIDEST_DRIFT = 1.0  # an sd of ln β, beyond which a correction of first order would overshoot
 
 
@@ -80,21 +78,6 @@ def _drift(mode: Mode, factor: NoiseFactor) -> np.ndarray:
         )
         gradient += at.psi.project(share * (down + up) / 2 - at.on_noise.slope)
     return -factor.solve(gradient)
-
-
-def log_evidence(mode: Mode) -> float:
-    """ln p(t) in the units of the target, by Laplace's method over u, θ and the scales."""
-    problem, point = mode.marginal.problem, mode.point
-    u_prior, log_2pi = problem.u_prior, np.log(2 * np.pi)
-    value = -point.value - u_prior.penalty(point.u, mode.u_log_sd)[0] - u_prior.scale_penalty(mode.u_log_sd)
-    value -= mode.u_factor(_EVIDENCE_BUDGET).half_log_det + mode.marginal.constant
-    for prior, solution in (
-        (problem.w_prior, point.w),
-        (u_prior, noise_quadratic(point).solve(u_prior, mode.u_log_sd)),
-    ):
-        curvatures = np.maximum(np.linalg.eigvalsh(scale_derivatives(prior, solution)[1]), LEAST_CURVATURE)
-        value += 0.5 * (log_2pi - np.log(curvatures)).sum() + prior.log_normaliser
-    return float(value)
 
 
 def solved_draws(

@@ -298,9 +298,8 @@ def _trace(pairs: sparse.coo_array, x: np.ndarray, columns: np.ndarray) -> tuple
     """tr(pairs (K − FFᵀ)), and the gradient of its first part in the ln lengths."""
     apart = np.square(x[pairs.row] - x[pairs.col])
     between = matern.Correlation.at(np.sqrt(apart.sum(axis=1)))
-    return float(
-        pairs.data @ between.value - np.sum(pairs @ columns * columns)
-    ), pairs.data * between.slope @ apart
+    trace = pairs.data @ between.value - np.sum(pairs @ columns * columns)
+    return float(trace), pairs.data * between.slope @ apart
 
 
 def _along_inputs(weights: np.ndarray, x: np.ndarray, z: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ from bayesnoise.inference.problem import Problem
 from . import descent
 from .crossed import crossed_start, is_widely_crossed
 from .descent import Mode, Search, has_many_rows
+from .evidence import log_evidence
 from .marginal import Marginal
 from .passes import Passes
 from .quadratic import rougher_mode
@@ -82,8 +83,6 @@ def _supple_start(found: list[Mode]) -> Start | None:
 
 
 def _ranked(found: list[Mode]) -> list[Mode]:
-    from .laplace import log_evidence  # which is built on this module
-
     distinct: list[Mode] = []
     for mode in [each for each in found if each.converged] or found[-1:]:
         if not any(_is_same(mode, other) for other in distinct):

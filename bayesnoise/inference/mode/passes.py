@@ -135,9 +135,9 @@ class Passes:
     @cached_property
     def _whole(self) -> tuple["Passes", Chunk]:
         passes = self._dense
-        return passes, passes._kept[0] if passes._kept and len(passes._kept) == 1 else passes._read(
-            self.problem.everything
-        )
+        if passes._kept and len(passes._kept) == 1:
+            return passes, passes._kept[0]
+        return passes, passes._read(self.problem.everything)
 
     def _with_law(self, sums: Sums, law: LawSums, factor: Factor | None, w_precision: Symmetric) -> Sums:
         """Append θ to the sums, with curvatures such that taking GᵀA⁻¹G from them leaves those of M.

@@ -1,4 +1,4 @@
-"""Compiled sums over rows that have few non-zeros. `columns.DenseColumns` states what they compute.
+"""Compiled sums over rows that have few non-zeros. `views.DenseColumns` states what they compute.
 
 `at` holds the columns of each row's non-zeros and `values` their values, both (non-zeros, rows). Indices are
 made unsigned, which saves a test for negative ones.
