@@ -59,7 +59,10 @@ def _say(kind: str, message: object) -> None:
 
 
 def _discard_output() -> None:
-    """If standard output is what failed, Python's own flush at exit would fail too, with a traceback."""
+    """Flush standard output, or if that fails, send it to the null device.
+
+    Otherwise Python's own flush at exit would fail too, with a traceback.
+    """
     try:
         sys.stdout.flush()
     except OSError:

@@ -42,7 +42,7 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def _join_list(words: list[str], flag: str, is_item: Callable[[str], bool]) -> None:
-    """So that spaces may separate a flag's items, and FILE may still follow."""
+    """Join a flag's items with commas, in place, so that spaces may separate them and FILE may follow."""
     if flag in words:
         value = words.index(flag) + 1
         while words[value + 1 :] and is_item(words[value + 1]):

@@ -142,7 +142,10 @@ def _fields(fields: dict[str, str]) -> str:
 
 
 def _grid(table: pd.DataFrame) -> str:
-    """Three decimals, so that the points line up, but no long run of digits for a disastrous score."""
+    """Return a table as text, with three decimals so that the points line up.
+
+    A disastrous score gets an exponent, in place of a long run of digits.
+    """
     return table.reset_index().to_string(
         index=False,
         na_rep="-",

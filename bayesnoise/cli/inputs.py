@@ -37,7 +37,10 @@ _KINDS: dict[str, Kind] = {
 
 
 def models_and_rows(arguments: Namespace) -> tuple[dict[str, Model], pd.DataFrame]:
-    """Each model is named by its formula, and by its noise if the command gives several."""
+    """Return the command's models by name, and the rows to fit them on.
+
+    Each model is named by its formula, and by its noise if the command gives several.
+    """
     formulas, noises = _listed(arguments.formula), _listed(arguments.noise)
     if len({len(formulas), len(noises)} - {1}) > 1:
         raise UsageError(
@@ -121,7 +124,7 @@ def _is_automatic(arguments: Namespace) -> bool:
 
 
 def _written(arguments: Namespace, formula: str | None, noise: str | None) -> Spec:
-    """All that the flags settle before there are data."""
+    """Return a model's spec, as far as the flags settle it before there are data."""
     target, transform = arguments.target, arguments.transform
     if _is_automatic(arguments):
         if not target.strip():
@@ -153,7 +156,7 @@ def _written(arguments: Namespace, formula: str | None, noise: str | None) -> Sp
 
 
 def _model(arguments: Namespace, spec: Spec, noise: str | None, data: pd.DataFrame) -> Model:
-    """Search for whatever the flags leave open."""
+    """Return the model, after a search for whatever the flags leave open."""
     open_flags = ("auto", None) if _is_automatic(arguments) else ("auto",)
     family = "auto" if arguments.family in open_flags else spec.family
     transform = "auto" if arguments.transform in open_flags and not spec.transform else spec.transform

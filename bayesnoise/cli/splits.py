@@ -33,7 +33,7 @@ def split(arguments: Namespace, data: pd.DataFrame) -> Split:
 
 
 def _rolling(data: pd.DataFrame, name: str, most: int) -> Split:
-    """The later half of the times, in blocks. Each is predicted from all the rows before it."""
+    """Hold out the later half of the times, in blocks. Each is predicted from all the rows before it."""
     data = data.sort_values(name, kind="stable")
     starts = np.flatnonzero(~data[name].duplicated())
     later = starts[len(starts) // 2 :]

@@ -50,7 +50,7 @@ def random_folds(n: int, count: int, seed: int) -> list[Fold]:
 
 
 def read_folds(folds: Any, kept: Kept, seed: int) -> list[Fold]:
-    """`folds` is a count, a label for each row, (train, test) pairs or a scikit-learn splitter."""
+    """Return the folds given by a count, a label a row, (train, test) pairs or a scikit-learn splitter."""
     if isinstance(folds, Integral):
         return random_folds(len(kept.positions), int(folds), seed)
     if hasattr(folds, "get_n_splits"):
@@ -70,7 +70,7 @@ def read_folds(folds: Any, kept: Kept, seed: int) -> list[Fold]:
 
 
 def as_setting(folds: list[Fold], kept: Kept) -> list[Any]:
-    """Plain lists that `read_folds` turns back into the same folds."""
+    """Return the folds as plain lists, which `read_folds` turns back into the same folds."""
     if folds[0].train is None:
         labels = np.zeros(kept.total, int)
         for label, fold in enumerate(folds):

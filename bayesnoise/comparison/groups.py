@@ -191,7 +191,7 @@ class _Columns:
             raise ValueError("The columns differ in length; give each one value per row.")
 
     def groups(self) -> dict[Labels, Subset]:
-        """In sorted order. A row with a missing value of `by` is in none."""
+        """Return the groups in sorted order. A row with a missing value of `by` is in none."""
         frame = pd.DataFrame({i: each.array for i, each in enumerate(self._by)})
         groups: dict[Labels, Subset] = {}
         for values, part in frame.groupby(list(frame), observed=True):
@@ -207,7 +207,10 @@ class _Columns:
 
 
 def _kinds_to_predict(spec: Spec, source: Source) -> dict[str, str]:
-    """Rows without a grouping's column are of a new level, unless the column is only misspelt."""
+    """Return the kind of each column that a prediction reads.
+
+    Rows without a grouping's column are of a new level, unless the column is only misspelt.
+    """
     spelt = {name.strip().casefold() for name in source.names}
     return {
         name: kind
@@ -255,7 +258,7 @@ def _predict(fit: Fitted, key: Any, data: Any, level: float) -> pd.DataFrame:
 
 
 def _count(sentences: Mapping[Any, str], total: int, what: str) -> list[str]:
-    """One sentence, however many groups."""
+    """Return one sentence that counts the groups in `sentences` and quotes the first, or none if empty."""
     if not sentences:
         return []
     key, first = next(iter(sentences.items()))

@@ -64,7 +64,7 @@ class Attempts(NamedTuple):
 
 
 class Entrant(NamedTuple):
-    """One model."""
+    """One model in a comparison: its layouts, and the rows that may be held out."""
 
     layout: Layout  # on all the training rows
     rows: Table  # those among which the folds count: the training rows, or else the test set
@@ -73,7 +73,10 @@ class Entrant(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """A test set is one fold, which the fit on all the training rows predicts."""
+    """The models of a comparison, and the folds on which they are scored.
+
+    A test set is one fold, which the fit on all the training rows predicts.
+    """
 
     entrants: Mapping[str, Entrant]
     folds: Sequence[Fold]
@@ -127,7 +130,7 @@ class HeldOut:
         return cls(entrants, [everything], asked, notes)
 
     def run(self, options: Sequence[Options], workers: Workers) -> dict[tuple[str, str], Attempts]:
-        """By model and method."""
+        """Fit and score every model by every method. Return the attempts, keyed by model and method."""
         pairs = {
             (name, each.method): (entrant, each)
             for name, entrant in self.entrants.items()
@@ -153,11 +156,11 @@ class HeldOut:
 
     @property
     def positions(self) -> np.ndarray:
-        """Of the rows that are scored."""
+        """The sorted positions of the rows that are scored."""
         return np.unique(np.concatenate([fold.test for fold in self.folds]))
 
     def pooled(self, attempts: Attempts) -> Scores:
-        """A row that several folds hold out gets the mean of its scores."""
+        """Pool the folds' scores by row. A row that several folds hold out gets the mean of its scores."""
         tested = np.concatenate([fold.test for fold in self.folds])
         _, place, repeats = np.unique(tested, return_inverse=True, return_counts=True)
         parts = [
@@ -170,7 +173,10 @@ class HeldOut:
 def _shared_training(
     models: Mapping[str, Model], data: Any, weights: Any
 ) -> tuple[dict[str, Training], Kept, list[str]]:
-    """A row that any model can't use is dropped for all."""
+    """Return each model's training rows, their positions in the data, and any note on dropped rows.
+
+    A row that any model can't use is dropped for all.
+    """
     trainings, kept = {}, {}
     for name, model in models.items():
         with _naming(name):

@@ -30,14 +30,15 @@ class Smoothed(NamedTuple):
         return psis.limit(self.draws)
 
     def doubtful_rows(self) -> np.ndarray:
-        """Worst first."""
+        """Return the positions of the rows whose k̂ is above the limit, worst first."""
         high = np.flatnonzero(self.khat > self.limit)
         return high[np.argsort(-self.khat[high], kind="stable")]
 
 
 def smooth_fit(fit: Fitted, bounds: Bounds) -> Smoothed:
-    """A row of weight 3 is three rows, and one of them is left out. Memory holds one chunk of rows.
+    """Return a fit's leave-one-out scores and k̂, with no refits.
 
+    A row of weight 3 is three rows, and one of them is left out. Memory holds one chunk of rows.
     A posterior that has no draws takes each row out by one step of a formula, and has no k̂.
     """
     window = Window.of(fit.layout)

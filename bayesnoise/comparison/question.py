@@ -25,7 +25,7 @@ class Question(NamedTuple):
 
 
 class Timeline(NamedTuple):
-    """The rows as series."""
+    """The time of each row, and the series that it belongs to."""
 
     name: str
     times: np.ndarray
@@ -33,7 +33,7 @@ class Timeline(NamedTuple):
 
     @classmethod
     def of(cls, layouts: Sequence[Layout]) -> "Timeline | None":
-        """By a model's correlation, or else by an input of dates, most of them evenly spaced."""
+        """Find the times from a model's correlation, or else from an input of mostly evenly spaced dates."""
         for layout in layouts:
             if given := layout.spec.correlation:
                 values = layout.table.values
@@ -53,7 +53,10 @@ class Timeline(NamedTuple):
         )
 
     def is_scattered_by(self, folds: Sequence[Fold]) -> bool:
-        """Not so where rows share times, since the folds may then part series that no model names."""
+        """Return whether the folds part neighbours in time so often that they are as good as random.
+
+        It is False where rows share times, since the folds may then part series that no model names.
+        """
         labels = np.full(len(self.times), -1)
         order = np.lexsort((self.times, self.series))
         for number, fold in enumerate(folds):
@@ -64,7 +67,10 @@ class Timeline(NamedTuple):
 
 
 def at_random(layouts: Sequence[Layout], remedy: str) -> Question:
-    """Rows are held out singly or in random folds. `remedy` says how to score the future instead."""
+    """Return the question that is answered by holding rows out singly or in random folds.
+
+    `remedy` says how to score the future instead.
+    """
     known = {name: _has_company(labels) for name, labels in _groups(layouts).items()}
     what = _of_groups(known) or "a new row among those of the data"
     if (line := Timeline.of(layouts)) is None:
@@ -73,7 +79,10 @@ def at_random(layouts: Sequence[Layout], remedy: str) -> Question:
 
 
 def on_test(layouts: Sequence[Layout], tests: Sequence[Table]) -> Question:
-    """Each layout has its training rows, and its own reading of the test set."""
+    """Return the question that a test set answers.
+
+    Each layout holds its training rows, and `tests` has its own reading of the test set.
+    """
     tested = [layout.on(table) for layout, table in zip(layouts, tests, strict=True)]
     trained, groups = _groups(layouts), _groups(tested)
     known = {name: np.isin(labels, trained[name]) for name, labels in groups.items()}
@@ -89,7 +98,10 @@ def on_test(layouts: Sequence[Layout], tests: Sequence[Table]) -> Question:
 
 
 def on_own_folds(layouts: Sequence[Layout], folds: Sequence[Fold], remedy: str) -> Question:
-    """Rows that a user holds out together may belong together, so each fold counts once."""
+    """Return the question that a user's own folds answer.
+
+    Rows that a user holds out together may belong together, so each fold counts once.
+    """
     n, line = len(layouts[0]), Timeline.of(layouts)
     if len(folds) == 1:
         trained = [each.on(each.table.take(folds[0].training_rows(n))) for each in layouts]
@@ -134,7 +146,10 @@ def _has_company(labels: np.ndarray) -> np.ndarray:
 
 
 def _of_groups(known: dict[str, np.ndarray]) -> str:
-    """`known` marks, by grouping, the held-out rows whose group has training rows."""
+    """Say whether the held-out rows are of known groups or of new ones.
+
+    `known` marks, by grouping, the held-out rows whose group has training rows.
+    """
 
     def said(name: str, share: float) -> str:
         if share >= _NEARLY_ALL:
@@ -147,6 +162,6 @@ def _of_groups(known: dict[str, np.ndarray]) -> str:
 
 
 def _blocks(times: np.ndarray) -> np.ndarray:
-    """Runs of consecutive times: about as many runs as each has times."""
+    """Number each row's block of consecutive times. There are about √(distinct times) blocks, up to 20."""
     distinct, rank = np.unique(times, return_inverse=True)
     return rank * min(round(np.sqrt(len(distinct))), _MOST_BLOCKS) // len(distinct)

@@ -1,4 +1,4 @@
-"""Scores can be compared only on the same rows. Equal counts do not show that."""
+"""Checks that scores are of the same rows, as a comparison needs. Equal counts do not show that."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -37,7 +37,10 @@ class ScoredTargets(NamedTuple):
 
 
 def difference(observed: Mapping[str, ScoredTargets]) -> str | None:
-    """How the first two that differ do so, as in "'a' has 10 rows and 'b' has 12"."""
+    """Describe the first difference between the fits' rows, as in "'a' has 10 rows and 'b' has 12".
+
+    Return None if they all have the same rows.
+    """
     (first, reference), *others = sorted(observed.items(), key=lambda item: item[1].layout is None)
     for name, each in others:
         if len(each.target) != len(reference.target):
@@ -59,7 +62,7 @@ def difference(observed: Mapping[str, ScoredTargets]) -> str | None:
 
 
 def shared_test(layouts: Mapping[str, Layout], test: Any, weights: Any) -> tuple[dict[str, Table], list[str]]:
-    """A test set as each layout reads it, and notes. A row that any can't score is dropped for all."""
+    """Return the test set as each layout reads it, and notes. Drop for all a row that any can't score."""
     try:
         tables = {name: read_table(test, each.columns.values(), weights) for name, each in layouts.items()}
     except ValueError as error:
@@ -81,14 +84,17 @@ def shared_test(layouts: Mapping[str, Layout], test: Any, weights: Any) -> tuple
 
 
 def _other_sides(one: ScoredTargets, other: ScoredTargets) -> np.ndarray:
-    """A probability can't be set against a density."""
+    """Mark the rows that the two censor differently. A probability can't be set against a density."""
     if one.ends is None or other.ends is None:
         return np.zeros(len(one.target), bool)
     return ~np.isclose(one.ends - one.target, other.ends - other.target, atol=0).all(axis=0)
 
 
 def _other_rows(one: ScoredTargets, other: ScoredTargets) -> np.ndarray:
-    """Tied targets can hide that rows differ. Another label with another input gives them away."""
+    """Mark the rows whose inputs differ, if the two also label their rows differently.
+
+    Tied targets can hide that rows differ, so the targets alone are not enough.
+    """
     unequal = np.zeros(len(one.target), bool)
     if one.layout is None or other.layout is None or one.index.equals(other.index):
         return unequal

@@ -28,7 +28,7 @@ _PLAIN = Law(NormalShape(), Affine(0.0, 1.0))
 
 
 class Scores(NamedTuple):
-    """One entry for each held-out row, in the units of the target. A censored row has a log probability."""
+    """The scores of each held-out row, in the units of the target. A censored row has a log probability."""
 
     log_density: np.ndarray
     covered: np.ndarray  # 1 where the 90% interval holds the target; for a censored row, the chance of that
@@ -42,7 +42,7 @@ class Scores(NamedTuple):
 
     @classmethod
     def under(cls, mixture: Mixture, rows: Rows, window: Window, bounds: Bounds) -> "Scores":
-        """Return all but `plug_in`, for a target that is clipped at these bounds."""
+        """Return every score but `plug_in` under this mixture, for a target that is clipped at `bounds`."""
         mixture, readings = mixture.within(bounds), rows.layout.recorded
         value, rough = mixture.log_density(readings)
         covered = covers(*mixture.places(readings))
@@ -54,7 +54,10 @@ class Scores(NamedTuple):
 
 
 def shared_bounds(layouts: Iterable[Layout]) -> Bounds:
-    """A probability can't be set against a density, so every model is scored at any bound that one has."""
+    """Return the tightest of the models' bounds, at which every model is scored.
+
+    They must share bounds because a probability can't be set against a density.
+    """
     return reduce(Bounds.meet, (each.law.bounds for each in layouts), Bounds())
 
 
@@ -83,7 +86,7 @@ def score(fit: Fitted, table: Table, bounds: Bounds) -> Scores:
 
 
 def roughness(count: int) -> list[str]:
-    """The end of the sentence "The score is unreliable: ...", if any rows are rough."""
+    """Return the end of the sentence "The score is unreliable: ..." for `count` rough rows, if any."""
     text = (
         f"almost no draw reaches {count:,} of the held-out targets, so their log densities are rough and "
         "likely too low; check them, or model them with family='student_t'"
@@ -100,7 +103,7 @@ def covers(lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
 
 
 class Sample(NamedTuple):
-    """The scored rows, as evidence."""
+    """The weights and grouping of the scored rows, which set a score's mean and standard error."""
 
     weights: np.ndarray  # frequencies
     units: np.ndarray | None = None  # rows with the same number stand or fall together
@@ -118,7 +121,10 @@ class Sample(NamedTuple):
         return float(lower + upper) / 2
 
     def standard_error(self, values: np.ndarray) -> float:
-        """Of the mean. A jackknife over the units, which never count for more than their rows."""
+        """Return the standard error of the mean of `values`.
+
+        With units it is a jackknife over them, but never less than the error for independent rows.
+        """
         if (total := self.weights.sum()) <= 1:
             return np.nan
         deviations = values - self.mean(values)
@@ -139,7 +145,10 @@ class Sample(NamedTuple):
 
 
 def score_table(scores: Mapping[Name, Scores], sample: Sample, kind: str) -> pd.DataFrame:
-    """One row a name. A name that lacks the score of any row gets NaN, never the mean of fewer rows."""
+    """Return the table of scores, with one row a name.
+
+    A name that lacks the score of any row gets NaN, never the mean of fewer rows.
+    """
     means = np.array([sample.mean(each.log_density) for each in scores.values()])
     best = list(scores.values())[np.argmax(np.where(np.isnan(means), -np.inf, means))].log_density
 

@@ -28,7 +28,7 @@ from .trials import check_model, method_options, timed_fit, trouble
 from .truth import TruthEstimate, errors
 from .verdict import unreliable
 
-_TEST_ROWS = 990  # at least: the paper's 99 other sets of 10
+_TEST_ROWS = 990  # the fewest that test a fit: the paper's 99 other sets of 10
 _GRID = 61  # points of each curve
 _PROBES = 100  # test inputs at which a fit is set against the truth
 
@@ -73,7 +73,10 @@ class Study:
 
 
 class CurvePoints(NamedTuple):
-    """A fit at some inputs. A coverage is 0 or 1, or for a new target the true chance of the interval."""
+    """A fit's mean, noise variance and 90% coverages at some inputs.
+
+    A coverage is 0 or 1, or for a new target the true chance of the interval.
+    """
 
     mean: np.ndarray
     noise_variance: np.ndarray
@@ -97,16 +100,16 @@ class Exam(NamedTuple):
 
     rows: np.ndarray  # of the other sets
     x: np.ndarray  # the grid, and then the probes
-    true: TruthEstimate  # there
+    true: TruthEstimate  # at those x
     shape: Any  # of the true noise
 
 
 class StudyRun(NamedTuple):
-    """One method on one set."""
+    """The results of one method on one simulated set."""
 
     scores: np.ndarray  # (_SCORES, test sets)
     against_truth: np.ndarray  # (_AGAINST_TRUTH,)
-    curves: np.ndarray  # (the fields of Points, grid)
+    curves: np.ndarray  # (the fields of CurvePoints, grid)
     seconds: float
     converged: bool
     rough_rows: int = 0
@@ -298,5 +301,5 @@ def _curves(runs: Sequence[StudyRun], grid: np.ndarray, true: TruthEstimate) -> 
 
 
 def _average(name: str, values: np.ndarray) -> dict[str, Any]:
-    """Over the runs, which are the first axis."""
+    """Return the mean over the runs, which are the first axis, and its standard error."""
     return {name: values.mean(axis=0), f"{name}_se": values.std(axis=0, ddof=1) / np.sqrt(len(values))}

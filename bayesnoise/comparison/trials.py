@@ -48,7 +48,10 @@ def method_options(
 
 
 def timed_fit(layout: Layout, options: Options) -> Timed:
-    """The first fit of its kind in a process follows a short untimed one, which pays for compilation."""
+    """Fit the layout, and time the fit.
+
+    The first fit of its kind in a process follows a short untimed one, which pays for compilation.
+    """
     spec = layout.spec
     kind: tuple[object, ...] = (options.method, layout.is_grouped)
     kind += (spec.formula, spec.noise) if spec.pymc_priors else ()
@@ -63,7 +66,10 @@ def timed_fit(layout: Layout, options: Options) -> Timed:
 def trouble(
     name: Name, method: str, failures: Sequence[Failure], unconverged: int, total: int, unit: str
 ) -> list[str]:
-    """Sentences on an entry's `total` tries, each one of `unit`: "folds" or "runs"."""
+    """Return sentences on how many of an entry's `total` tries failed or did not converge.
+
+    `unit` names the tries: "folds" or "runs".
+    """
     found = []
     if failures:
         found.append(

@@ -28,7 +28,10 @@ class TruthEstimate(NamedTuple):
 
 
 def errors(found: TruthEstimate, true: TruthEstimate, weights: np.ndarray | None = None) -> dict[str, float]:
-    """The noise is judged by ln(estimate / truth), so that half and double are equally wrong."""
+    """Return the mean's root mean square error, and the noise variance's bias and error, against the truth.
+
+    The noise is judged by ln(estimate / truth), so that half and double are equally wrong.
+    """
     log_ratio = np.log(found.noise_variance / true.noise_variance)
     return {
         "mean_error": np.sqrt(np.average((found.mean - true.mean) ** 2, weights=weights)),

@@ -27,7 +27,10 @@ _READINGS: dict[Reading, str] = {
 
 
 class Cost(NamedTuple):
-    """Orders entries from the simplest and cheapest. Timings would change the advice from run to run."""
+    """A key that sorts the simplest and cheapest entry first.
+
+    It uses no timings, which would change the advice from run to run.
+    """
 
     parameters: float = np.inf
     method: int = 0
@@ -38,7 +41,7 @@ class Cost(NamedTuple):
 
 
 class Standing(NamedTuple):
-    """An entry that has a score, against the best."""
+    """An entry's score, and its gap to the best."""
 
     name: Name
     score: float
@@ -55,7 +58,10 @@ class Verdict(NamedTuple):
 def verdict(
     table: pd.DataFrame, reach: float, costs: Mapping[Name, Cost], doubts: Mapping[Name, str]
 ) -> Verdict:
-    """Chance explains a gap of `reach` standard errors. `doubts` says why a score is not to be relied on."""
+    """Choose the entry to use from a table of scores, and give the reasons.
+
+    Chance explains a gap of `reach` standard errors. `doubts` says why a score is not to be relied on.
+    """
     ranked, scores = _standings(table, reach), table["log_density"]
     problems = [
         Finding("failure", "problem", f"{spoken(name)} {_failure(score)}.")
@@ -83,7 +89,7 @@ def unreliable(name: Name, why: str) -> Finding:
 
 
 def noise_differences(variances: Mapping[Name, np.ndarray], choice: Name, layout: Layout) -> list[Finding]:
-    """How far the others' estimates at the layout's rows lie from those of the entry to use, and where."""
+    """Say where another entry's noise differs most from that of `choice`, among the layout's rows."""
     with np.errstate(invalid="ignore", divide="ignore"):  # a Student-t's variance can be infinite
         logs = {
             name: np.log(each / variances[choice]) / 2 for name, each in variances.items() if name != choice
@@ -104,7 +110,7 @@ def noise_differences(variances: Mapping[Name, np.ndarray], choice: Name, layout
 
 
 def _standings(table: pd.DataFrame, reach: float) -> list[Standing]:
-    """Best first."""
+    """Return the standing of each entry that has a finite score, best first."""
     ranked = table[np.isfinite(table["log_density"])].sort_values(
         "log_density", ascending=False, kind="stable"
     )
@@ -151,7 +157,7 @@ def _failure(score: float) -> str:
 
 
 def _place(layout: Layout, row: int) -> str:
-    """Such as "age = 3, site = north"."""
+    """Describe a row by its inputs, as in "age = 3, site = north", or else by its label."""
     columns = layout.inputs
     if not 0 < len(columns) <= _MOST_INPUTS or any(each.kind == "matrix" for each in columns):
         return f"{layout.index.name or 'row'} {layout.index[row]}"

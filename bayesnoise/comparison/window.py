@@ -16,7 +16,10 @@ _LEAST_INSIDE = 0.5  # of the exact targets; a window that holds fewer says too 
 
 
 class Window(NamedTuple):
-    """From the highest left bound to the lowest right bound. Both are NaN if too little lies between."""
+    """The range of the CRPS, from the highest left bound to the lowest right bound.
+
+    Both ends are NaN if too little lies between.
+    """
 
     lo: float = -np.inf
     hi: float = np.inf
@@ -38,7 +41,10 @@ class Window(NamedTuple):
         return cls(lo, hi) if is_wide else cls(np.nan, np.nan)
 
     def crps(self, mixture: Mixture, targets: np.ndarray) -> np.ndarray:
-        """∫ (F(x) − [x ≥ t])² dx over the window: the whole integral, less its parts beyond each end."""
+        """Return each row's CRPS within the window, ∫ (F(x) − [x ≥ t])² dx.
+
+        That is the whole integral, less its parts beyond each end.
+        """
         if np.isnan(self.lo):
             return np.full(len(targets), np.nan)
         found = crps(mixture, np.clip(targets, self.lo, self.hi))

@@ -19,7 +19,7 @@ from bayesnoise.results.prediction import tails_of
 from .leave_one_out import sample_of
 
 LEVEL = 0.9
-_ROWS, _SLOW_ROWS = 300, 60  # compared; the second where each quantile takes a Student-t's cdf for every draw
+_ROWS, _SLOW_ROWS = 300, 60  # rows compared; fewer where each quantile needs a t's cdf for every draw
 
 
 class Limit(NamedTuple):
@@ -56,7 +56,7 @@ class Gap(NamedTuple):
 
 
 def gaps_between(fit: Fitted, exact: Fitted) -> list[Gap]:
-    """The gap at the training rows comes first."""
+    """Return the gaps between a fast fit and an exact one. That at the training rows comes first."""
     layout = fit.layout
     table = layout.table.take(sample_of(len(layout), _ROWS if layout.law.is_normal else _SLOW_ROWS))
     size = _interval_gap(fit, exact, table)
@@ -90,7 +90,10 @@ def _parameters(fit: Fitted) -> dict[str, np.ndarray]:
 
 
 def _parameter_gap(name: str, ours: np.ndarray, exact: np.ndarray) -> Gap:
-    """Probabilities measure the gap, since a long tail makes the end of an interval hard to find."""
+    """Return the gap between two sets of draws of a parameter.
+
+    It is measured in probability, since a long tail makes the end of an interval hard to find.
+    """
     own_ends, exact_ends = (np.quantile(each, tails_of(LEVEL)) for each in (ours, exact))
     theirs = "the exact sampler's is {:.3g} to {:.3g}".format(*exact_ends)
     if not np.ptp(ours):

@@ -18,7 +18,7 @@ from bayesnoise.results.rows import Rows
 
 _FEWEST_ROWS, _MOST_ROWS = 2_000, 20_000  # in the sample of a large fit
 _WORK, _WORK_A_DRAW = 2e10, 2_000  # multiplications, or their worth in time
-_MOST_REFITS, _REFIT_FROM, _REFIT_WORK = 10, 0.5, 1e9  # the second is an influence
+_MOST_REFITS, _REFIT_FROM, _REFIT_WORK = 10, 0.5, 1e9  # _REFIT_FROM is the influence that earns a refit
 CHANCE_LEVEL = 0.95  # the share of calibrated regions, bins or residuals that a range by chance holds
 _OWN_SEED = 0x5EED_CE25_0BED  # under a common seed, these uniforms would repeat an input of simulated data
 _MOST_REGIONS, _MOST_LEVELS, _ROWS_A_REGION = 5, 8, 20
@@ -26,7 +26,7 @@ _MOST_REGIONS, _MOST_LEVELS, _ROWS_A_REGION = 5, 8, 20
 
 @dataclass(frozen=True, eq=False)
 class LeaveOneOut:
-    """Arrays have one entry for each of `positions`.
+    """Leave-one-out results for training rows. Each array has one entry for each of `positions`.
 
     Attributes:
         positions: Which of the design's rows these are: all, or a fixed random sample of a large fit's.
@@ -55,7 +55,10 @@ class LeaveOneOut:
 
 
 def leave_one_out(fit: Fitted, positions: np.ndarray | None = None) -> LeaveOneOut:
-    """Draws are reweighted by PSIS. A Gaussian posterior has a formula, and refits influential rows."""
+    """Predict each row at `positions` from all the others; by default every row, or a large fit's sample.
+
+    Draws are reweighted by PSIS. A Gaussian posterior has a formula, and refits influential rows.
+    """
     layout, posterior = fit.layout, fit.posterior
     squares = layout.shared_width**2
     if positions is None:
@@ -77,7 +80,10 @@ def leave_one_out(fit: Fitted, positions: np.ndarray | None = None) -> LeaveOneO
 
 
 def sample_of(rows: int, most: int) -> np.ndarray:
-    """Sorted positions. They are random, because every nth row can fall in step with the data."""
+    """Return the sorted positions of up to `most` of the rows.
+
+    They are random, because every nth row can fall in step with the data.
+    """
     if rows <= most:
         return np.arange(rows)
     return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
@@ -91,7 +97,10 @@ def _refitted(fit: Fitted, position: int, chance: np.ndarray) -> list[np.ndarray
 
 
 def _scores(rows: Rows, without: Mixture, chances: np.ndarray) -> list[np.ndarray]:
-    """The log density, the residual and the influence. `chances` are uniform, and place censored rows."""
+    """Return each row's log density, residual and influence, given its prediction `without` it.
+
+    `chances` are uniform draws, which place each censored row's residual within its range.
+    """
     full, readings = rows.mixture, rows.layout.readings
     log_density = without.log_density(readings).value
     residual = without.z_score(readings.values)
@@ -120,7 +129,10 @@ def _leverage(full: Mixture) -> np.ndarray:
 
 
 def effective_rows(weights: np.ndarray) -> int:
-    """Copies of a row stand or fall together, so they are worth fewer rows than their weight (Kish)."""
+    """Return Kish's effective number of rows, (Σw)² / Σw².
+
+    Copies of a row stand or fall together, so they are worth fewer rows than their weight.
+    """
     return round(weights.sum() ** 2 / (weights @ weights))
 
 
@@ -155,7 +167,7 @@ def quantile_bins(values: np.ndarray, weights: np.ndarray, count: int) -> np.nda
 def regions_of(
     column: Column, values: np.ndarray, weights: np.ndarray, most: int = _MOST_REGIONS
 ) -> Iterator[tuple[str, np.ndarray]]:
-    """The name and the rows of each level, or of up to `most` ranges."""
+    """Yield the name and the row mask of each level of an input, or of up to `most` ranges of it."""
     if column.kind == "text":
         totals = np.bincount(values.astype(int), weights)
         present = np.count_nonzero(totals)
@@ -173,7 +185,7 @@ def regions_of(
 
 
 def _spelled(column: Column, ends: np.ndarray) -> list[str]:
-    """With enough digits to tell the regions apart."""
+    """Return the ends of the regions as text, with enough digits to tell the regions apart."""
     width = min((each for each in np.diff(ends[::2]) if each > 0), default=np.inf)
     if column.kind == "date":
         form = "%Y-%m-%d" if width >= 2 else "%Y-%m-%d %H:%M" if width >= 2 / 1440 else "%Y-%m-%d %H:%M:%S.%f"

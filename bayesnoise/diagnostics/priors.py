@@ -35,7 +35,10 @@ _DRAWS, _LEAST_DRAWS, _MOST_OTHERS = 2_000, 100, 100
 
 
 def assess(fit: Fitted) -> list[Finding]:
-    """Nothing for a fit that has only the default priors, or whose prior is an earlier posterior."""
+    """Return the findings on whether each of the user's priors matters, and whether the data contradict it.
+
+    There are none for a fit that has only the default priors, or whose prior is an earlier posterior.
+    """
     layout, posterior = fit.layout, fit.posterior
     if not layout.spec.priors or fit.carried or fit.method not in METHODS:
         return []
@@ -97,7 +100,7 @@ def _loss(fit: Fitted, drawn: SampledPosterior, name: str) -> float:
 
 
 def _moved(values: dict[str, np.ndarray], log_density: np.ndarray) -> dict[str, float]:
-    """The parameters that are sensitive to this factor of the posterior, the most so first."""
+    """Return the sensitivity of each parameter that this factor of the posterior moves, largest first."""
     import arviz_base
     import arviz_stats
 
@@ -110,7 +113,10 @@ def _moved(values: dict[str, np.ndarray], log_density: np.ndarray) -> dict[str, 
 
 
 def _is_far(after: np.ndarray, before: np.ndarray) -> bool:
-    """In the prior's normal scores, a posterior of mean m and variance v puts the data at m/√(1 − v)."""
+    """Return whether the data lie far out in the prior, from draws of the posterior and of the prior.
+
+    In the prior's normal scores, a posterior of mean m and variance v puts the data at m/√(1 − v).
+    """
     ranks = np.searchsorted(np.sort(before, axis=None), after)
     scores = special.ndtri((ranks + 0.5) / (before.size + 1))
     return bool(abs(scores.mean()) > _FAR * np.sqrt(max(1 - scores.var(), _LEAST_LEARNT)))

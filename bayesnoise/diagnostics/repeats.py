@@ -18,7 +18,7 @@ from .leave_one_out import LeaveOneOut
 from .residuals import FALSE_ALARM, numeric_inputs
 
 _LEAST_SITES, _LEAST_VALUES = 4, 20  # the second is for one input of several to identify a subject
-_LEAST_RATIO, _LEAST_CORRELATION = 1.5, 0.03  # that matter
+_LEAST_RATIO, _LEAST_CORRELATION = 1.5, 0.03  # the smallest that matter
 _LEAST_FREEDOM = 0.15  # leverages are too rough to tell a smaller share of a site's residual
 _ALIKE = 2.3  # standard errors, from which neighbouring sites count as alike
 
@@ -32,13 +32,16 @@ class Repeats(NamedTuple):
 
 
 def site_labels(table: Table, names: Sequence[str]) -> np.ndarray:
-    """Number the rows from 0, alike where these inputs are."""
+    """Number each row's site from 0. Rows share a site where they agree in all the named inputs."""
     frame = pd.DataFrame(np.column_stack([table.values[name] for name in names]))
     return pd.factorize(pd.util.hash_pandas_object(frame, index=False))[0]
 
 
 def find_repeats(fit: Fitted, loo: LeaveOneOut) -> Repeats | None:
-    """Sites are of all the inputs, or of one that has many values, such as each subject's age."""
+    """Find sites whose rows miss the mean together, or return None.
+
+    A site's rows share all the inputs, or one that has many values, such as each subject's age.
+    """
     layout, table = fit.layout, fit.layout.table.take(loo.positions)
     names = tuple(each.name for each in layout.inputs)
     numbers = numeric_inputs(layout)

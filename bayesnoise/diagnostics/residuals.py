@@ -38,7 +38,10 @@ def numeric_inputs(layout: Layout) -> list[str]:
 
 
 def coverage(share: float, rows: int, regions: pd.DataFrame, first: str) -> Finding:
-    """`first` says what to mend before the noise's terms, if anything."""
+    """Return the finding on the intervals' coverage, overall and by region.
+
+    `first` says what to mend before the noise's terms, if anything.
+    """
     sentence = f"The {LEVEL:.0%} intervals hold {share:.0%} of left-out rows"
     faulty = _is_off(np.array([share]), np.array([rows]), _OFF_OVERALL)[0]
     if faulty:
@@ -73,7 +76,10 @@ def _is_off(share: np.ndarray, rows: np.ndarray, least: float) -> np.ndarray:
 
 
 def find_patterns(fit: Fitted, loo: LeaveOneOut) -> list[Pattern]:
-    """Structure left along an input, in the residuals or in their size, shows a basis that is too small."""
+    """Return the patterns left along each numeric input, in the residuals or in their size.
+
+    Such a pattern shows a basis that is too small.
+    """
     layout, z = fit.layout, np.clip(loo.residual, -3, 3)
     weights, names, found = layout.weights[loo.positions], numeric_inputs(layout), []
     for name in names:

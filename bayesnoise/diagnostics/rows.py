@@ -88,7 +88,7 @@ def _outliers(size: np.ndarray, rows: int) -> np.ndarray:
 
 
 def _suspects(fit: Fitted) -> np.ndarray:
-    """From all the rows of a large fit: those furthest from the fitted mean, and those at an input's ends."""
+    """Return the positions of a large fit's rows that lie furthest from the mean, or at an input's ends."""
     layout, centre = fit.layout, fit.posterior.centre
     distance = centre.law.target_map.forward(layout.target)[0]
     for rows in slices(len(layout), 4_000_000 // layout.shared_width):

@@ -18,7 +18,7 @@ from .residuals import FALSE_ALARM, numeric_inputs, pattern_share
 
 _LEAST_ROWS, _STRETCH = 30, 2_000  # the second is how many neighbouring rows of a large fit are examined
 _MOST_TIMES, _MOST_SERIES = 3, 3  # inputs tried as the time of a large fit, and as the label of a series
-_LEAST_CORRELATION = 0.1  # that matters
+_LEAST_CORRELATION = 0.1  # the smallest that matters
 _ROWS_A_KNOT, _WINDOW = 12, 25
 _NOT_WHITE, _ALL_CURVE = 2.0, 0.05  # standard errors; a share of the variance
 _PEAK = 150  # times the power around it, from which one frequency is a cycle
@@ -44,7 +44,7 @@ class Ordering(NamedTuple):
 
 
 def orderings(layout: Layout, loo: LeaveOneOut) -> list[Ordering]:
-    """Along each input that could be a time, in all the rows and within the levels of each factor."""
+    """Order the rows along each input that could be a time, both overall and within each factor's levels."""
     times, values = numeric_inputs(layout), layout.table.values
     if len(loo.positions) < len(layout):
         likely = {name: (layout.columns[name].kind == "date", _tracks_rows(values[name])) for name in times}
@@ -58,7 +58,10 @@ def orderings(layout: Layout, loo: LeaveOneOut) -> list[Ordering]:
 
 
 def row_order(layout: Layout) -> np.ndarray | None:
-    """A stretch of the rows as they came. None if they are few, or sorted by the target or by an input."""
+    """Return the positions of a stretch of the rows, in the order in which they came.
+
+    Return None if the rows are few, or sorted by the target or by an input.
+    """
     if len(layout) < _LEAST_ROWS or _is_sorted_by_target(layout):
         return None
     tracking = (layout.table.values[name] for name in inputs_in_row_order(layout))
@@ -110,7 +113,7 @@ def inputs_in_row_order(layout: Layout) -> list[str]:
 
 
 def less_curve(z: np.ndarray, x: np.ndarray, rows_a_knot: int = _ROWS_A_KNOT) -> np.ndarray:
-    """Take out a curve in x. By default it is far more flexible than a model's would be."""
+    """Return z less a curve fitted in x, which by default is far more flexible than a model's would be."""
     sites, position, counts = np.unique(x, return_inverse=True, return_counts=True)
     means = np.bincount(position, z) / counts
     step = round(rows_a_knot * len(sites) / len(z))
@@ -122,8 +125,9 @@ def less_curve(z: np.ndarray, x: np.ndarray, rows_a_knot: int = _ROWS_A_KNOT) ->
 
 
 def _fast_correlation(z: np.ndarray) -> tuple[float, float | None]:
-    """The score test of AR(1) on the frequencies that `less_curve` leaves, and the rows in any one cycle.
+    """Return the score test of AR(1), and the length in rows of a cycle if one stands out.
 
+    Only the frequencies that `less_curve` leaves are used.
     Residuals are divided by their local size and powers are ranked, so that no jump or burst decides.
     """
     z = z / np.sqrt(np.maximum(ndimage.uniform_filter1d(z**2, _WINDOW), 1e-12))
@@ -141,7 +145,10 @@ def _fast_correlation(z: np.ndarray) -> tuple[float, float | None]:
 
 
 def _whole_cycle(z: np.ndarray, rows: float) -> float:
-    """The strongest wave of a spiky cycle may be a harmonic. Take the multiple that explains most peaks."""
+    """Return the length in rows of the whole cycle, given that of its strongest wave.
+
+    That wave may be a harmonic of a spiky cycle, so take the multiple that explains most peaks.
+    """
     n = _PADDING * len(z)
     power = np.abs(fft.rfft((z - z.mean()) * np.hanning(len(z)), n)) ** 2
     start = round(n / rows) - _PADDING
@@ -159,7 +166,10 @@ def _whole_cycle(z: np.ndarray, rows: float) -> float:
 
 
 def _in_order(time: np.ndarray, series: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """Positions by series and then time, and the gap before each. None if many rows share their time."""
+    """Return the positions sorted by series and then time, and the gap before each.
+
+    Return None if many rows share their time, or too few are left.
+    """
     order = _middle(np.lexsort([time, series]))
     gaps = np.diff(time[order], prepend=np.nan)
     continues = np.diff(series[order], prepend=np.nan) == 0
@@ -181,7 +191,10 @@ def residuals_at(fit: Fitted, loo: LeaveOneOut, positions: np.ndarray) -> np.nda
 
 
 def _follow_each_other(z: np.ndarray, chance: float) -> bool:
-    """The sum is set against its own squares, so that unequal variances don't matter."""
+    """Return whether neighbouring residuals are correlated, beyond chance and by enough to matter.
+
+    The sum of their products is set against its own squares, so that unequal variances don't matter.
+    """
     products = (z[1:] - z.mean()) * (z[:-1] - z.mean())
     is_plain = products.sum() > -special.ndtri(chance) * np.linalg.norm(products)
     return bool(is_plain) and _lag_one(z) > _LEAST_CORRELATION
@@ -197,7 +210,10 @@ def _tracks_rows(values: np.ndarray) -> bool:
 
 
 def _is_sorted_by_target(layout: Layout) -> bool:
-    """In all, or among neighbours that share an input. Then their residuals are alike for that reason."""
+    """Return whether the rows are sorted by the target, overall or among neighbours that share an input.
+
+    Neighbouring residuals are then alike for that reason alone.
+    """
     steps = np.sign(np.diff(layout.target))
     inputs = (layout.table.values[each.name] for each in layout.inputs if each.kind != "matrix")
     chosen = (steps[(steps != 0) & same] for same in (True, *(np.diff(each) == 0 for each in inputs)))

@@ -20,7 +20,10 @@ _NO_FREER = "No shape here is freer; look for a missing input, or for two kinds 
 
 
 def assess(fit: Fitted, loo: LeaveOneOut) -> list[Finding]:
-    """A heap at a limit distorts the shape, so it is the only fault named."""
+    """Return the findings on the noise's shape: on its bulk and its far tails, or on a heap at a limit.
+
+    A heap distorts the shape, so it is then the only fault named.
+    """
     if heap := _heap(fit):
         return [heap]
     weights = fit.layout.weights[loo.positions]
@@ -30,7 +33,10 @@ def assess(fit: Fitted, loo: LeaveOneOut) -> list[Finding]:
 
 
 def _body(fit: Fitted, z: np.ndarray, weights: np.ndarray) -> Finding:
-    """Skew and kurtosis. The worst row is left out, and far ones pulled in, so that no few rows decide."""
+    """Judge the skew and the kurtosis of the residuals `z`.
+
+    The worst row is left out, and far ones pulled in, so that no few rows decide.
+    """
     kept = np.argsort(np.abs(z))[:-1]
     z, weights, rows = z[kept], weights[kept], effective_rows(weights[kept])
     skew = _moment(np.clip(z, -3, 3), weights, 3)
@@ -58,7 +64,7 @@ def _moment(z: np.ndarray, weights: np.ndarray, order: int) -> float:
 
 
 def _far_tails(fit: Fitted, z: np.ndarray, weights: np.ndarray) -> list[Finding]:
-    """Each tail is counted alone, since an empty one can hide a full one."""
+    """Judge whether either far tail is too full. Count each alone, as an empty one can hide a full one."""
     rows, edge = effective_rows(weights), -special.ndtri(FAR)
     counts = np.array([weights @ (z < -edge), weights @ (z > edge)])
     shares = counts / weights.sum()
@@ -80,7 +86,7 @@ def _far_tails(fit: Fitted, z: np.ndarray, weights: np.ndarray) -> list[Finding]
 
 
 def _heap(fit: Fitted) -> Finding | None:
-    """Many exact targets at the lowest or the highest value, and few at the values next to it."""
+    """Report any heap: many exact targets at the lowest or the highest value, and few next to it."""
     layout = fit.layout
     spec = layout.spec
     if not (found := heaps(layout.readings, layout.weights)):
@@ -141,7 +147,7 @@ def _fit_with(fit: Fitted, steps: list[str]) -> str:
 
 
 def _loosen(fit: Fitted, parameter: str) -> str:
-    """For a model whose family already has the parameter."""
+    """Return the remedy for a misfit of the shape, where the model's family already has `parameter`."""
     if fit.carried:
         return "An update holds the shape fixed; fit all the rows anew."
     return f"Widen the prior on {parameter!r}." if parameter in fit.layout.priors else _NO_FREER

@@ -17,7 +17,7 @@ _DECISIVE = -math.log(FALSE_ALARM)  # nats
 
 
 def assess(fit: Fitted) -> list[Finding]:
-    """Say so if a chart's lowest centile would be negative at some row.
+    """Return a finding if the targets are all positive, but a chart's lowest centile is negative somewhere.
 
     A target can be all positive by chance. So this is a fault only if the targets show a bound at zero: the
     model expects too many negative ones to have missed them all, or they are spread as a positive amount is.

@@ -17,7 +17,7 @@ from .serial import less_curve, orderings, residuals_at, row_order
 
 _WINDOWS = (1, 5, 25)  # how many earlier rows are averaged, for short spells and for long ones
 _LEAST_ROWS = 100
-_LEAST_CORRELATION = 0.1  # that matters
+_LEAST_CORRELATION = 0.1  # the smallest that matters
 _LARGEST = 3.0  # a residual counts as no larger, so that two outliers side by side are no spell
 _KNOTS, _ROWS_A_KNOT = 12, 100  # the curve that is taken out has at most so many knots, at least so far apart
 _BEYOND_A_CURVE = 2.0  # standard errors

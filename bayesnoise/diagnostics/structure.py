@@ -25,7 +25,10 @@ _OVERSURE = "The fit takes them as independent, so it is too sure of the mean."
 
 
 def assess(fit: Fitted, loo: LeaveOneOut, first: str) -> list[Finding]:
-    """`first` says what to mend before the noise's terms, if anything."""
+    """Return the findings on dependence, spells, a stiff surface and patterns in the residuals.
+
+    `first` says what to mend before the noise's terms, if anything.
+    """
     layout = fit.layout
     patterns = find_patterns(fit, loo)
     curved = [each.column for each in patterns if each.side == "mean"]
@@ -45,7 +48,7 @@ def assess(fit: Fitted, loo: LeaveOneOut, first: str) -> list[Finding]:
 
 
 def _before_ar1(layout: Layout) -> str:
-    """What this model has that AR1 would refuse."""
+    """Return sentences on what this model has that AR1 would refuse, or "" if it has nothing."""
     try:
         replace(layout.spec, correlation=AR1(f"time of {layout.spec.target}"))
     except ValueError as refusal:
@@ -54,7 +57,10 @@ def _before_ar1(layout: Layout) -> str:
 
 
 def _of_repeats(layout: Layout, repeats: Repeats) -> Finding:
-    """Residuals can't tell a shared error from a mean that is rough between the sites, so both are named."""
+    """Return the finding on repeated rows that miss the mean together.
+
+    Residuals can't tell a shared error from a mean that is rough between the sites, so both are named.
+    """
     seen = (
         f"{repeats.rows:,} rows repeat {repeats.sites:,} values of {listing(repeats.inputs, most=5)}, "
         f"and repeats miss the mean together, by {repeats.ratio:,.1f} times what their spread allows."
@@ -74,7 +80,10 @@ def _of_repeats(layout: Layout, repeats: Repeats) -> Finding:
 
 
 def _lacking_term(layout: Layout, names: tuple[str, ...]) -> str | None:
-    """One that would let the mean differ freely among sites, which have at most one input of many values."""
+    """Return a term that would let the mean differ freely among the sites, or None if it lacks none.
+
+    The sites have at most one input of many values.
+    """
     numbers = [name for name in surface_inputs(layout) if name in names]
     others = [quote(name) for name in names if name not in numbers]
     if not numbers:

@@ -17,7 +17,7 @@ from .residuals import FALSE_ALARM, numeric_inputs
 
 _LEAST_SITES, _MOST_SITES = 30, 1_500
 _LEAST_VALUES, _MOST_FOR_TRIPLES = 4, 10
-_LEAST_CORRELATION = 0.04  # that matters
+_LEAST_CORRELATION = 0.04  # the smallest that matters
 
 
 class MissedSurface(NamedTuple):
@@ -26,15 +26,16 @@ class MissedSurface(NamedTuple):
 
 
 def surface_inputs(layout: Layout) -> list[str]:
-    """Those that take enough values to lie along a surface."""
+    """Return the names of the numeric inputs that take enough values to lie along a surface."""
     table = layout.table.take(sample_of(len(layout), _MOST_SITES))
     found = [name for name in numeric_inputs(layout) if len(np.unique(table.values[name])) >= _LEAST_VALUES]
     return found[:MAX_GP_INPUTS]
 
 
 def find_surface(fit: Fitted, loo: LeaveOneOut, curved: Collection[str]) -> MissedSurface | None:
-    """Idle inputs scatter the neighbours, so pairs and triples are searched too.
+    """Find the inputs across which neighbouring residuals are most plainly alike, or return None.
 
+    Idle inputs scatter the neighbours, so pairs and triples are searched too.
     `curved` names the inputs that have a pattern of their own, which is taken out first.
     """
     layout, names = fit.layout, surface_inputs(fit.layout)

@@ -39,7 +39,10 @@ class Variation(NamedTuple):
 
 
 def assess(fit: Fitted, *, misshapen: bool = False) -> Variation:
-    """`misshapen` says that the residuals show skew, heavy tails or outliers that the model lacks."""
+    """Return the probability that the noise varies, and a sentence on it.
+
+    `misshapen` says that the residuals show skew, heavy tails or outliers that the model lacks.
+    """
     layout, posterior = fit.layout, fit.posterior
     is_constant = layout.noise.is_constant
     if fit.method == OWN_DRAWS and not posterior.law.is_normal:
@@ -112,13 +115,19 @@ def _with_terms_of_mean(layout: Layout) -> Layout:
 
 
 def _with_freest_shape(layout: Layout) -> Layout:
-    """Under too thin a tail, the few places where far rows happen to fall would pass for more noise."""
+    """Return the layout with skew-t noise, on a sample of its rows if they are many.
+
+    Under too thin a tail, the few places where far rows happen to fall would pass for more noise.
+    """
     layout = layout.on(layout.table.take(sample_of(len(layout), _FREER_ROWS)))
     return replace(layout, spec=replace(layout.spec, family="skew_t"), law=replace(layout.law, shape=SkewT()))
 
 
 def _range(layout: Layout, posterior: Posterior) -> str:
-    """Of the noise's sd, in the units of the target. Any offset of the noise is held at its median."""
+    """Describe the range of the noise's sd over the rows, in the units of the target.
+
+    Any offset of the noise is held at its median.
+    """
     table = layout.table.take(sample_of(len(layout), _ROWS))
     held = (term.spec.inputs[0].column for term in layout.noise.offsets)
     table = table.having({name: np.full(len(table), layout.typical(name)) for name in held})

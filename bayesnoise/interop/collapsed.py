@@ -14,7 +14,10 @@ def is_collapsed(run: Run) -> bool:
 
 
 def draw_w(layout: Layout, run: Run) -> np.ndarray | None:
-    """Given u and its prior, w is Gaussian. None unless the marginal that comes with it is the run's."""
+    """Draw w for each of the run's draws. Given u and the prior of w, it is Gaussian.
+
+    Return None unless the marginal likelihood that comes with that Gaussian is the run's own.
+    """
     if "total_log_likelihood" not in run.posterior:
         raise ValueError("A run without 'w' must keep 'total_log_likelihood', as models.collapsed does.")
     phi = layout.phi

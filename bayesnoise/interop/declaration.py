@@ -47,7 +47,7 @@ def readings(layout: Layout, run: Run, noise: str) -> Iterator[tuple[Layout, Law
 
 
 def _with_stated_errors(layout: Layout, run: Run) -> Layout | None:
-    """With the errors that the run states, as a column of its own."""
+    """Return the layout with the run's stated errors as a column, or None if the run has none to add."""
     errors = run.constant_data.get("errors")
     if errors is None or layout.spec.errors or errors.size != len(layout):
         return None

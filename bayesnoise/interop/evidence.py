@@ -17,7 +17,10 @@ _NO_EVIDENCE = (
 
 
 class Evidence(NamedTuple):
-    """At the checked draws: (draws,) in total, and (draws, rows) for each observed variable."""
+    """A run's own log likelihood at the checked draws.
+
+    `total` has shape (draws,), and `pointwise` has a (draws, rows) array for each observed variable.
+    """
 
     step: int
     total: np.ndarray | None
@@ -39,7 +42,10 @@ class Evidence(NamedTuple):
         return cls(run.step, total, [np.concatenate(by_draw(each)) for each in group.values()])
 
     def confirms(self, layout: Layout, posterior: SampledPosterior) -> bool:
-        """A run may be written in the units of the data or in those of `design.t`."""
+        """Return whether our log likelihood under this layout and posterior equals the run's.
+
+        A run may be written in the units of the data or in those of `design.t`.
+        """
         ours, walls = log_likelihood_and_walls(layout, posterior.every(self.step))
         exact = layout.readings.is_exact
         shifts = (0.0, np.log(layout.scale)) if posterior.law.is_affine else (0.0,)
@@ -61,7 +67,10 @@ class Evidence(NamedTuple):
 
 
 def close(theirs: np.ndarray, ours: np.ndarray, size: np.ndarray, layout: Layout) -> bool:
-    """Equal but for the rounding of numbers of this size, which grows when the target lies far from zero."""
+    """Return whether two arrays are equal but for the rounding of numbers of this size.
+
+    The allowance grows when the target lies far from zero.
+    """
     slack = (1e-7 + 1e-13 * abs(layout.raw.offset) / layout.raw.scale) * size
     return theirs.shape == ours.shape and bool(np.all(np.abs(theirs - ours) <= slack))
 

@@ -50,12 +50,12 @@ class Run:
 
     @property
     def step(self) -> int:
-        """Between the draws of each chain at which the likelihood is worked out again."""
+        """The stride between the draws of each chain at which the likelihood is worked out again."""
         sizes = self.posterior.sizes
         return max(int(sizes["chain"] * sizes["draw"]) // _CHECKED_DRAWS, 1)
 
     def draws(self, name: str, width: int) -> np.ndarray:
-        """(chain, draw, width)."""
+        """Return a variable's draws as (chain, draw, width). Refuse absent, ill-sized or non-finite ones."""
         if name not in self.posterior:
             raise ValueError(
                 f"The run has no variable {name!r}; see from_draws for the names that it needs. A run with a "
@@ -115,6 +115,6 @@ class Run:
 
 
 def by_draw(variable: Any) -> np.ndarray:
-    """(chain, draw, all other dimensions as one)."""
+    """Return an xarray variable as floats of shape (chain, draw, all other dimensions as one)."""
     values = variable.transpose("chain", "draw", ...).to_numpy().astype(float)
     return values.reshape(*values.shape[:2], -1)

@@ -155,7 +155,7 @@ def residual_panel(fit: Fitted, loo: LeaveOneOut, x: Any = None) -> Panel:
 
 
 def quantile_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
-    """The band is that of each order statistic of independent Gaussian residuals."""
+    """Return the residuals' Q–Q plot, with the band of each order statistic of independent Gaussians."""
     n = len(loo.residual)
     even = special.ndtr(np.linspace(-4.5, 4.5, 600)) * n  # every row in the tails, and fewer in between
     ranks = np.arange(n) if n <= 600 else np.unique(np.append(even.astype(int), [0, n - 1]))

@@ -163,7 +163,7 @@ def _true_curve(result: Any, truth: Any, section: Section, curve: str) -> np.nda
 
 
 def _shared_limits(fit: Fitted, bands: np.ndarray) -> tuple[float, float]:
-    """One scale for all panels, which a single wild band can't stretch."""
+    """Return y limits for all the panels, which a single wild band can't stretch."""
     lo, hi = fit.layout.target.min(), fit.layout.target.max()
     lows, highs = bands.min(axis=(1, 2)), bands.max(axis=(1, 2))
     lo, hi = min(lo, np.median(lows)), max(hi, np.median(highs))

@@ -16,7 +16,7 @@ _MOST_NAMED, _MOST_DRAWN = 24, 150
 
 
 def group_panels(fit: Fitted, sides: tuple[str, ...], level: float) -> list[tuple[str, Panel]]:
-    """One for each effect, after its label."""
+    """Return a label and a panel for each group effect on these sides."""
     found: list[tuple[str, Panel]] = []
     groupings = (group.label for side in sides for group in fit.layout.side(side).groups if group.effects)
     for grouping in dict.fromkeys(groupings):

@@ -84,19 +84,19 @@ class PlotInput:
         return self.column.name
 
     def read(self, values: Iterable[Any]) -> np.ndarray:
-        """Users' values, in stored form."""
+        """Convert a user's values of this input to their stored form."""
         stored = Source({self.name: list(values)}).read(self.column)
         if np.isnan(stored).any():
             raise ValueError(f"A value given for {self.name!r} is missing; give one that it could take.")
         return stored
 
     def held_at(self, value: Any) -> "PlotInput":
-        """A grouping may be held at a level that is new."""
+        """Return this input with `value` as its typical one. A grouping may be held at a new level."""
         held = replace(self, column=Source({self.name: [value]}).with_new_levels(self.column), averaged=False)
         return replace(held, typical=held.read([value])[0])
 
     def grid(self, span: Any = None) -> np.ndarray:
-        """Every level, or points over the span that are closer together where the rows are."""
+        """Return the values to draw at: every level, or points over the span, denser where the rows are."""
         if self.levels:
             return np.array(list(self.levels))
         lo, hi = self._with_margins() if span is None else self._checked(span)
@@ -121,7 +121,10 @@ class PlotInput:
         return f"{value:,.0f}" if 1e4 <= abs(value) < 1e12 else f"{value:.4g}"
 
     def _steps(self, lo: float, hi: float, may_crop: bool) -> np.ndarray:
-        """Close enough to follow the cycle, and in step with evenly spaced rows: none lie between those."""
+        """Return evenly spaced points from lo to hi, close enough to follow the cycle.
+
+        They keep in step with evenly spaced rows, so that none lies between two of those.
+        """
         gap, last = np.diff(np.unique(self.sample)).min(initial=self.period / 2), self.span[1]
         step = gap * max(self.period / _POINTS_A_CYCLE // gap, 1)
         if may_crop and hi - lo > _CYCLIC_POINTS * step:
@@ -202,7 +205,7 @@ def sway(fit: Fitted, side: str) -> dict[str, float]:
 
 
 def strongest(names: Sequence[str], sways: Mapping[str, float], most: int) -> list[str]:
-    """In the order given."""
+    """Return the `most` names of greatest sway, in the order given."""
     kept = sorted(names, key=lambda name: -sways[name])[:most]
     return [name for name in names if name in kept]
 
@@ -236,7 +239,7 @@ class Track:
         return cls(variable.name, places, log=variable.log and not date, date=date, zone=zone)
 
     def sorted_by(self, curve: np.ndarray) -> "Track":
-        """Many levels are easier to read in the order of their values."""
+        """Return the track with its levels in the order of `curve`, if they are many. That reads better."""
         if len(self.names) <= _FEW_LEVELS:
             return self
         order = np.argsort(curve, kind="stable")
@@ -244,12 +247,15 @@ class Track:
         return Track(title, np.argsort(order), tuple(self.names[i] for i in order))
 
     def dodged(self, position: int, count: int) -> "Track":
-        """One of several series, which stand side by side at each level."""
+        """Return the track shifted for one of `count` series, which stand side by side at each level."""
         shift = (position - (count - 1) / 2) * 0.7 / count if self._few_levels else 0
         return replace(self, places=self.places + shift)
 
     def place(self, values: np.ndarray, grid: np.ndarray) -> np.ndarray:
-        """Where rows go, `grid` being the values of this track's places. Rows of one level are spread out."""
+        """Return the places of rows on the axis. Rows of one level are spread out.
+
+        `grid` has the input's value at each of this track's places.
+        """
         if not self.names:
             return values + self.date * _epoch()
         jitter = np.random.default_rng(0).uniform(-0.2, 0.2, len(values))
@@ -317,12 +323,15 @@ def date_ticks(axis: Any, zone: str | None) -> None:
 
 
 def _epoch() -> float:
-    """Stored dates count days from 1970, and matplotlib's from an epoch that a user can move."""
+    """Return matplotlib's number for 1 January 1970, from which stored dates count days.
+
+    Matplotlib counts from an epoch that a user can move.
+    """
     return float(dates.date2num(np.datetime64("1970-01-01")))
 
 
 def _stored(each: Input, value: float) -> float:
-    """The inverse of `Table.of`. Rounding keeps a zero a zero."""
+    """Return the stored value behind a term's input, undoing `Table.of`. Rounding keeps a zero a zero."""
     if each.wrapper != "log":
         return value
     if each.lo is not None and value < np.log(each.lo):

@@ -66,7 +66,10 @@ def _chains(fit: Fitted, kind: str, parameters: str | Sequence[str] | None) -> A
 
 
 def _arviz_plot(kind: str, chains: Any) -> Figure:
-    """ArviZ draws through pyplot, and what it returns depends on its version."""
+    """Draw one of ArviZ's plots, and take its figure out of pyplot.
+
+    ArviZ draws through pyplot, and what it returns depends on its version.
+    """
     import arviz
     from matplotlib import pyplot
 

@@ -58,7 +58,10 @@ def approximation(fit: Any, *, parameters: Sequence[str] | None = None, ax: Axes
 
 
 def main_parameters(fit: Fitted) -> list[str]:
-    """Those with a user's prior, then the ones that mean something alone, then the rest."""
+    """Name the parameters most worth showing, in order.
+
+    First come those with a user's prior, then the ones that mean something alone, then the rest.
+    """
     blocks = fit.layout.mean.blocks + fit.layout.noise.blocks
     priors = fit.layout.spec.priors
     single = [block.labels[0] for block in blocks if len(block.labels) == 1]
@@ -104,7 +107,10 @@ def prior_panels(fit: Fitted, parameters: str | Sequence[str] | None = None) -> 
 
 
 def _draw_densities(fit: Fitted, name: str, prior: np.ndarray, posterior: np.ndarray, ax: Axes) -> None:
-    """Each density is scaled to its peak. A prior that is far wider than the posterior runs off the sides."""
+    """Draw one parameter's prior and posterior densities, each scaled to its peak.
+
+    A prior that is far wider than the posterior runs off the sides.
+    """
     # Degrees of freedom run from their bound over several decades, so it is the density of their log.
     least = next((each.least for each in fit.posterior.law.learnt if each.name == name), None)
     floor = 0 if name == "sigma" or name in scale_names(fit) else np.log(least) if least else -np.inf
@@ -137,7 +143,10 @@ def _draw_densities(fit: Fitted, name: str, prior: np.ndarray, posterior: np.nda
 
 
 def _density(draws: np.ndarray, x: np.ndarray, floor: float) -> np.ndarray:
-    """The quartiles set the bandwidth, since heavy tails don't inflate them. A finite floor reflects."""
+    """Return a kernel density of the draws at x, scaled to its peak and reflected at any finite floor.
+
+    The quartiles set the bandwidth, since heavy tails don't inflate them.
+    """
     draws = draws[thin(len(draws), _DRAWS)]
     width = (stats.iqr(draws) or np.std(draws)) * len(draws) ** -0.2
     centres = np.concatenate([draws, 2 * floor - draws]) if np.isfinite(floor) else draws
@@ -215,7 +224,10 @@ def _type2_estimate(fit: Fitted) -> np.ndarray:
 
 
 def _worst_pair(draws: np.ndarray, centre: np.ndarray, sd: np.ndarray, noise_width: int) -> list[int]:
-    """By the distance between their 5% and 95% points. Constant noise pairs with the mean's worst."""
+    """Return the positions of the noise's two coefficients whose approximation is furthest from the draws.
+
+    The distance is between their 5% and 95% points. Constant noise pairs with the mean's worst.
+    """
     ends = centre + np.outer(stats.norm.ppf([0.05, 0.95]), sd)
     distance = np.abs(np.quantile(draws, [0.05, 0.95], axis=1) - ends).sum(axis=0) / draws.std(axis=1)
     is_noise = np.arange(len(centre)) >= len(centre) - noise_width

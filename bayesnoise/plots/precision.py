@@ -14,7 +14,7 @@ from . import style
 from .inputs import Track, variables_of
 from .panels import arrange
 
-_EVERY = 4  # of the even grid's points
+_EVERY = 4  # the stride through the even grid's points
 
 
 def precision_profile(

@@ -65,12 +65,15 @@ def score_panel(result: Any) -> Panel:
 
 
 def _label(name: object) -> str:
-    """Formulas often differ only in the middle, so a long name takes more lines before it is cut."""
+    """Return an entry's name as a tick label, wrapped over lines before it is cut.
+
+    A cut takes out the middle, which is often the only place where formulas differ.
+    """
     return textwrap.fill(style.short(written(name), 40), 22)
 
 
 def _difference_axis(ax: Axes, reaches: np.ndarray) -> None:
-    """A fit that is far behind must not hide how the others differ."""
+    """Make the x axis logarithmic away from zero, if a fit far behind would hide how the others differ."""
     near = max(reaches.min(), 0.01)
     if reaches.max() <= _LINEAR_RATIO * near:
         ax.locator_params(axis="x", nbins=5)

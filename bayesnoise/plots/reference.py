@@ -108,7 +108,7 @@ def centile_panels(
 
 
 def _cuts(fit: Fitted, x: Any, by: str | None, at: Any, span: Any) -> dict[str, Cut]:
-    """By the title of their panel."""
+    """Return the cut along x for each panel, keyed by the panel's title."""
 
     def cut(held: Any) -> Cut:
         if isinstance(section := section_of([fit], x, held, span, side="mean"), Cut):
@@ -132,7 +132,7 @@ def _cuts(fit: Fitted, x: Any, by: str | None, at: Any, span: Any) -> dict[str, 
 
 
 def _within_rows(cut: Cut) -> Cut:
-    """A reference chart is read to its very edge, so it has no margin of extrapolated values."""
+    """Trim a cut to the range of the rows, with no extrapolated margin: a chart is read to its very edge."""
     lo, hi = cut.varied.span
     if cut.varied.levels or lo == hi:
         return cut
@@ -140,7 +140,7 @@ def _within_rows(cut: Cut) -> Cut:
 
 
 def _name_curves(ax: Axes, probabilities: list[float], ends: np.ndarray, colour: str) -> None:
-    """At their right ends, moved apart from the middle one outward where they would overlap."""
+    """Label the curves at their right ends, moving labels outward from the middle one if they overlap."""
     bottom, top = ax.get_ylim()
     steps, middle = _LABEL_GAP * np.arange(len(ends)), len(ends) // 2
     places = np.clip((ends - bottom) / (top - bottom), 0, 1) - steps

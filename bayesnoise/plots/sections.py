@@ -53,7 +53,7 @@ def _stated_errors(layout: Layout) -> np.ndarray | None:
 
 @dataclass(frozen=True, eq=False)
 class Cut:
-    """One input runs over a grid while the others are held."""
+    """A cut through the inputs: one runs over a grid while the others are held."""
 
     variables: Mapping[str, PlotInput]
     varied: PlotInput
@@ -71,15 +71,16 @@ class Cut:
 
     @property
     def x(self) -> np.ndarray | None:
-        """What a known truth is a function of: the only input, if it is a number."""
+        """The x at which to evaluate a known truth: the grid if the only input is a number, or else None."""
         return self.grid if len(self.variables) == 1 and self.varied.column.kind == "number" else None
 
     def predict(self, fit: Fitted) -> Prediction:
         return fit.unconditional.predict(self._table(fit, self.grid))
 
     def dots(self, fit: Fitted, track: Track, within: str | None = None) -> Dots | None:
-        """The rows. With other inputs, each keeps its standardised residual and moves to the held values.
+        """Return the training rows as dots, or None if this fit lacks the varied input.
 
+        With other inputs, each row keeps its standardised residual and moves to the held values.
         `within` names an input, and keeps only the rows that have its held value.
         """
         fit = fit.unconditional
@@ -124,7 +125,7 @@ class Cut:
 
 
 def _centre_and_scale(rows: Rows) -> list[np.ndarray]:
-    """Of the transformed target, where the noise has one shape in all rows."""
+    """Return each row's centre and scale on the transformed target, where all rows' noise has one shape."""
     mixture = rows.mixture
     return [mixture.average(mixture.means), np.exp(mixture.average(np.log(mixture.noise)) / 2)]
 
@@ -163,7 +164,10 @@ Section = Cut | RowsInOrder
 def section_of(
     fits: Sequence[Fitted], x: Any, at: Mapping[str, Any] | None, span: Any, *, side: str
 ) -> Section:
-    """`side` says which formula has the first claim on the default input."""
+    """Return where to draw the fits: a cut along one input, or else the training rows in order.
+
+    `side` says which formula has the first claim on the default input.
+    """
     variables = held_variables(fits, at)
     if x is None:
         x = next((name for name in plottable_inputs(fits, variables, side) if name not in (at or {})), None)
@@ -209,7 +213,7 @@ def _within_level(
 
 
 def plottable_inputs(fits: Sequence[Fitted], variables: Mapping[str, PlotInput], side: str) -> list[str]:
-    """Those of one side first, then of the other; in each, numbers come before factors."""
+    """Name the inputs that can run along an axis, those of `side` first; in each, numbers before factors."""
     names: list[str] = []
     for each in (side, "noise" if side == "mean" else "mean"):
         terms = (term for fit in fits for term in fit.layout.side(each).terms)
@@ -219,7 +223,7 @@ def plottable_inputs(fits: Sequence[Fitted], variables: Mapping[str, PlotInput],
 
 
 def row_values(fit: Fitted, x: Any) -> tuple[PlotInput, np.ndarray]:
-    """A user's own x, with one number or date for each training row."""
+    """Read a user's own x, one number or date for each training row. Return its input and its values."""
     rows, name = len(fit.layout), str(getattr(x, "name", None) or "x")
     x = fit.layout.table.align(x, "x")
     if np.shape(x) != (rows,):

@@ -41,7 +41,7 @@ def colours_of(methods: Mapping[str, str]) -> dict[str, str]:
 
 
 def short(text: str, most: int = 48) -> str:
-    """One printable line, with its middle left out if it is too long for a label."""
+    """Return the text as one printable line, with its middle left out if it is too long for a label."""
     line = "".join(char if char.isprintable() else " " for char in text)
     return line if len(line) <= most else f"{line[: most // 2]}…{line[-(most // 2 - 1) :]}"
 
@@ -73,7 +73,7 @@ def footnote(ax: Axes, sentences: Iterable[str]) -> None:
 
 
 def legend(ax: Axes, entries: Legend, *, least_rows: int = 1) -> None:
-    """A legend across the top of the panel, in room made for it above what is drawn."""
+    """Draw a legend across the top of the panel, in room made for it above what is drawn."""
     if not entries:
         return
     names = [short(name, 40) for name in entries]
@@ -109,7 +109,7 @@ def percent_ticks(axis: Axis) -> None:
 
 
 def log_ticks(axis: Axis) -> None:
-    """Plain numbers on a logarithmic axis, as many as its span has room for."""
+    """Mark a logarithmic axis with plain numbers, as many as its span has room for."""
     decades = np.ptp(np.log10(axis.get_view_interval()))
     if decades < 0.9:
         axis.set_major_locator(MaxNLocator(7, steps=[1, 2, 2.5, 5, 10]))
@@ -120,7 +120,7 @@ def log_ticks(axis: Axis) -> None:
 
 
 def noise_axis(ax: Axes, medians: np.ndarray) -> None:
-    """The medians set the scale, since an interval can be enormous where there are no rows."""
+    """Set the y axis of a noise panel by the medians, as an interval can be enormous where no rows lie."""
     if not (medians := medians[np.isfinite(medians)]).size:
         return
     lo, hi = medians.min(), medians.max()
@@ -151,14 +151,14 @@ def name_ticks(ax: Axes, names: Sequence[str], most: int = 20) -> None:
 
 
 def dots(ax: Axes, x: np.ndarray, y: np.ndarray, colour: str = INK) -> Any:
-    """Rows as dots, fainter and smaller as there are more."""
+    """Draw rows as dots, fainter and smaller as there are more."""
     size = np.interp(len(x), [100, 2000], [3.5, 2])
     alpha = np.interp(len(x), [100, 2000], [0.6, 0.3])
     return ax.plot(x, y, "o", ms=size, mew=0, color=colour, alpha=alpha, rasterized=len(x) > 500)[0]
 
 
 def rows(ax: Axes, x: np.ndarray, y: np.ndarray, sides: np.ndarray, colour: str = INK, **look: Any) -> Legend:
-    """Rows as dots, and censored ones as triangles that point to where the truth lies."""
+    """Draw rows as dots, and censored ones as triangles that point to where the truth lies."""
     entries = {}
     dots(ax, x[sides == 0], y[sides == 0], colour).set(**look)
     for side, marker, name in ((-1, "v", "at most"), (1, "^", "at least")):

@@ -21,7 +21,7 @@ from .inputs import PlotInput, Track, axis_called, date_ticks, held_note, held_t
 from .panels import NotApplicable, Panel, arrange, one_fit
 from .sections import held_variables, plottable_inputs
 
-_MAP_POINTS = 32  # a side
+_MAP_POINTS = 32  # along each side of a map
 
 
 def surface(
@@ -49,7 +49,7 @@ def surface(
 
 @dataclass(frozen=True, eq=False)
 class Plane:
-    """Two inputs run over a grid while the others are held."""
+    """A plane through the inputs: two run over a grid while the others are held."""
 
     variables: Mapping[str, PlotInput]
     across: PlotInput
@@ -61,7 +61,7 @@ class Plane:
         return held_table(self.variables, {self.across.name: x.ravel(), self.up.name: y.ravel()})
 
     def draw(self, ax: Axes, values: np.ndarray, outside: np.ndarray, **look: Any) -> Colorbar:
-        """Both arrays have an entry for each row of `table`."""
+        """Draw `values` as a map, greyed where `outside`. Both have an entry for each row of `table`."""
         grids, shape = self._grids, (_MAP_POINTS, _MAP_POINTS)
         x, y = Track.along(self.across, grids[0]), Track.along(self.up, grids[1])
         mesh = ax.pcolormesh(

@@ -77,7 +77,7 @@ def effects(
 
 @dataclass(frozen=True, eq=False)
 class DrawnEffect:
-    """One term of one side."""
+    """The effect of one term on the mean or on the noise, as a panel draws it."""
 
     fit: Fitted
     side: str
@@ -92,7 +92,7 @@ class DrawnEffect:
 
     @property
     def inputs(self) -> list[str]:
-        """Those that it follows. A process has dropped any that is constant."""
+        """The names of the inputs that the term follows. A Gaussian process has dropped any constant one."""
         inputs = self.term.spec.all_inputs
         if isinstance(basis := self.term.bases[0], Process):
             inputs = tuple(axis.input for axis in basis.axes)
@@ -108,7 +108,10 @@ class DrawnEffect:
         )
 
     def at(self, table: Table, probabilities: Any) -> np.ndarray:
-        """The data can't tell a shared curve from what all its levels add, so that counts as shared."""
+        """Return the effect's posterior quantiles at the table's rows, as (probabilities, rows).
+
+        The data can't tell a shared curve from what all its levels add, so that counts as shared.
+        """
         matrix = np.zeros((len(table), self._side.terms_width))
         matrix[:, self.columns] = _own_columns(self._side, self.label, table) - self.average
         for term in self._side.terms:
@@ -130,7 +133,7 @@ class DrawnEffect:
 
     @cached_property
     def _by_term(self) -> np.ndarray:
-        """Row i is what the engines' coefficient i adds to the coefficients of the terms' own columns."""
+        """The map from the engines' coefficients to the terms' own. Row i is what coefficient i adds."""
         return self._side.by_term(np.eye(self._side.terms_width))
 
     def _quantiles(self, matrix: np.ndarray, probabilities: Any) -> np.ndarray:
@@ -152,7 +155,7 @@ class DrawnEffect:
 
     @cached_property
     def _origin(self) -> float:
-        """Under a transform, an effect in the target's units depends on where it starts: the median."""
+        """The median target. Under a transform, an effect in the target's units is measured from there."""
         layout = self.fit.layout
         return float(np.quantile(layout.target, 0.5, weights=layout.table.weights, method="inverted_cdf"))
 
@@ -166,17 +169,20 @@ def _own_columns(side: Side, label: str, table: Table) -> np.ndarray:
 
 
 def _over_levels(values: np.ndarray, levels: Levels) -> np.ndarray:
-    """Columns that come level by level, averaged over the levels that the rows could have."""
+    """Average columns that come level by level over the levels, and repeat the average for each level."""
     return np.tile(values.reshape(len(values), levels.width, -1).mean(axis=1), levels.width)
 
 
 def _is_drawn(term: Term) -> bool:
-    """A patch is drawn with its smooth. An offset is not learnt, and missing() has no axis to run along."""
+    """Return whether a term gets a panel of its own.
+
+    A patch is drawn with its smooth. An offset is not learnt, and missing() has no axis to run along.
+    """
     return not term.is_detail and term.spec.kind not in ("offset", "missing")
 
 
 def effects_of(fit: Fitted, sides: tuple[str, ...] = SIDES) -> list[DrawnEffect]:
-    """In the formulas' order, with a term's effect on the noise after its effect on the mean."""
+    """Return the effects to draw, in the formulas' order, with each term's on the mean first."""
     layout, found = fit.layout, []
     table = layout.table.take(thin(len(layout)))
     w, u, law = fit.posterior.centre
@@ -289,7 +295,7 @@ def _draw_curves(
 
 
 def _one_cycle(along: PlotInput, period: float) -> PlotInput:
-    """The first, with all the rows at their phase."""
+    """Return the input cut down to its first cycle, with every row moved to its phase there."""
     lo = along.span[0]
     return replace(along, span=(lo, lo + period), sample=lo + np.mod(along.sample - lo, period))
 
@@ -317,7 +323,7 @@ def _draw_map(
 
 
 def _outside(effect: DrawnEffect, table: Table, names: list[str]) -> np.ndarray:
-    """Extrapolated in these inputs, whatever the others are held at."""
+    """Mark the rows that are extrapolated in the named inputs, whatever the others are held at."""
     outside, period = np.zeros(len(table), bool), effect.term.spec.period
     for support in effect.fit.layout.supports:
         if (isinstance(support, Range) and support.input.column in names and support.period == period) or (

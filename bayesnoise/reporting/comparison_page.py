@@ -149,7 +149,7 @@ def _methods(methods: Iterable[str]) -> dict[str, str]:
 
 
 def _formulas(fits: Mapping[Any, Fit]) -> dict[str, str]:
-    """One line for each model, however many methods fitted it."""
+    """Describe each model in one line, however many methods fitted it."""
 
     def described(fit: Fitted, *, alone: bool) -> str:
         parts = [fit.formula, f"with noise ~ {fit.noise}", describe_law(fit), f"on {fit.rows:,.10g} rows"]

@@ -89,7 +89,7 @@ def leading_inputs(result: Any, side: str, most: int) -> Sequence[str | None]:
 
 
 def subject(layout: Layout) -> str:
-    """Such as "cost from age and site"."""
+    """Say what a model predicts, and from what, as in "cost from age and site"."""
     names = [column.name for column in layout.inputs]
     names = names if len(names) <= 6 else [*names[:5], f"{len(names) - 5} more inputs"]
     inputs = " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))

@@ -77,7 +77,10 @@ def _prediction(fit: Fitted) -> Section:
 
 
 def _centiles(fit: Fitted) -> list[Section]:
-    """Gaussian noise on the target as it is has none that the band above does not imply."""
+    """Return the section of centile curves, or none for Gaussian noise on the target as it is.
+
+    The predictive band already implies the centiles of such noise.
+    """
     if fit.posterior.law.is_plain:
         return []
     text = (
@@ -88,7 +91,10 @@ def _centiles(fit: Fitted) -> list[Section]:
 
 
 def _effects(fit: Fitted) -> list[Section]:
-    """With one input and no cycle, the curves above already show them."""
+    """Return the section on the effects of the terms and the groups, if there are any to draw.
+
+    With one input and no cycle, the predictive and noise curves already show the terms' effects.
+    """
     inputs, terms = fit.layout.inputs, fit.layout.mean.terms + fit.layout.noise.terms
     is_shown = len(inputs) == 1 and inputs[0].kind != "matrix" and not any(t.spec.period for t in terms)
     found = effects_of(fit) if terms and not is_shown else []
@@ -122,7 +128,10 @@ def _rows(checks: Diagnosis) -> Section:
 
 
 def _priors(fit: Fitted) -> list[Section]:
-    """Only the priors that the user set, which `main_parameters` lists first."""
+    """Return the section of prior against posterior, for the priors that the user set.
+
+    `main_parameters` lists their parameters first.
+    """
     if not (count := min(len(fit.layout.priors), _MOST_PRIORS)):
         return []
     text = "Grey is what was assumed before seeing the data. Where the two match, the data added little."

@@ -16,7 +16,7 @@ def fit_html(fit: Fitted) -> str:
 
 
 def comparison_html(result: Any) -> str:
-    """For a `Comparison` or a `FitComparison`."""
+    """Return the notebook display of a `Comparison` or a `FitComparison`."""
     table = Grid.of(result.table)
     return render(
         "notebook.html",

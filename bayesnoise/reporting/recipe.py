@@ -84,7 +84,10 @@ def versions() -> str:
 
 
 def _chosen_code(model: Model, name: str, weights: list[str]) -> str:
-    """A model that a search chose is chosen again on each fold, which its formulas alone would not be."""
+    """Return the code that makes a model, by `Model.auto` if a search chose its terms.
+
+    Such a model is chosen again on each fold, which its formulas alone would not be.
+    """
     if (plan := plan_of(model)) is None:
         return _model_code(spec_of(model), name)
     if not plan.sides:
@@ -99,7 +102,7 @@ def _chosen_code(model: Model, name: str, weights: list[str]) -> str:
 
 
 def _marks_code(spec: Spec) -> list[str]:
-    """For the column that the command line makes, and that the user's file lacks."""
+    """Return code for any column of censoring marks that the command line made, and the user's file lacks."""
     if spec.censored != marks_name(spec.target):
         return []
     return [

@@ -31,7 +31,7 @@ _NAMES = {
 
 
 def likelihoods(seed: int) -> Figure:
-    """Figure 1. The curves are written out here, and the peaks marked on them are the package's own fits."""
+    """Draw Figure 1. The curves are written out here, and the peaks marked are the package's own fits."""
     t = np.random.default_rng(seed).standard_normal(4)
     n, centre, spread = len(t), t.mean(), t.var()
     layout = Model("t ~ 1", precision=1e-12, standardize=False)._layout({"t": t}, None, "drop")
@@ -70,7 +70,7 @@ def likelihoods(seed: int) -> Figure:
 
 
 def experiment(seed: int, repeats: int, n_jobs: int | None, methods: Sequence[str] = COMPARED) -> Study:
-    """Sets of ten rows, each fit tested on 99 others."""
+    """Run the paper's simulation study: sets of ten rows, each fit tested on 99 others."""
     return study(MODEL, bishop_qazaz, methods=methods, repeats=repeats, seed=seed, n_jobs=n_jobs)
 
 
@@ -116,6 +116,9 @@ def curves(found: Study) -> pd.DataFrame:
 
 
 def scores(found: Study) -> pd.DataFrame:
-    """Test log likelihood a point. No run is dropped, though the paper dropped ml's worst."""
+    """Return each method's test log likelihood a point, beside the published one.
+
+    No run is dropped, though the paper dropped ml's worst.
+    """
     columns = ["log_density", "log_density_se", "median", "worst", "plug_in", "coverage90", "failed_runs"]
     return found.table[columns].assign(published=pd.Series(PUBLISHED_SCORES))

@@ -42,7 +42,7 @@ class Case(NamedTuple):
         return np.polynomial.Polynomial.fit(self.data["x"], self.data["y"], 1)(x)
 
     def parameters(self) -> pd.DataFrame:
-        """Posterior draws, from the line's height at 0 and at 1."""
+        """Return posterior draws of the intercept, the slope and σ, from the predictions at x = 0 and 1."""
         mean, variance = self.fit.predict({"x": [0.0, 1.0]}).draws(8000)
         return pd.DataFrame(np.c_[mean[:, 0], np.diff(mean), np.sqrt(variance[:, 0])], columns=list(TRUTH))
 

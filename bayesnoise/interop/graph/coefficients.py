@@ -233,7 +233,7 @@ def _add_gaussian(own: GraphSide, terms: np.ndarray, given: Given) -> Any:
         return pt.concatenate([mean[terms] + sd[terms] * of_terms, *effects])
 
     def logp(value: Any, *inputs: Any) -> Any:
-        """Each effect is taken given the earlier ones of its level."""
+        """Return the log prior of each coefficient. An effect is taken given its level's earlier ones."""
         mean, sd, _, roots = Given.among(inputs)
         of_terms, *of_groups = split(value, len(terms), populations)
         logs = [pm.logp(pm.Normal.dist(mean[terms], sd[terms]), of_terms)] if len(terms) else []

@@ -40,7 +40,7 @@ class _Variable(NamedTuple):
 
 
 class LogDensity:
-    """ln p(t, coordinates), with all its constants. Each of the two functions is compiled on first use.
+    """A model's ln p(t, coordinates), with all its constants, and its gradient. Each compiles on first use.
 
     Args:
         model: `models.shaped.build(design)`, or any model whose priors are all the design's.

@@ -26,7 +26,10 @@ _SKEW_COLUMN = 0.6  # a row says about as much of its skew as of a log precision
 
 
 class Rough(NamedTuple):
-    """Near the fit `centre`, the log likelihood of x is slopeᵀd − ½ dᵀ gram d, with d = x − centre."""
+    """A quadratic approximation to the log likelihood of one side's coefficients x.
+
+    Near the fit `centre` it is slopeᵀd − ½ dᵀ gram d, with d = x − centre.
+    """
 
     centre: np.ndarray
     slope: np.ndarray

@@ -34,7 +34,10 @@ class Independent:
 
 @dataclass(frozen=True, eq=False)
 class Autoregressive:
-    """e = r e′ + √(1 − r²) × the innovation, where e′ is that of the row before, and r = ρ^gap."""
+    """The row operator of AR(1) noise.
+
+    e = r e′ + √(1 − r²) × the innovation, where e′ is that of the row before, and r = ρ^gap.
+    """
 
     before: np.ndarray
     gap: np.ndarray  # infinite at the start of a series
@@ -44,7 +47,7 @@ class Autoregressive:
         return (e - r * e[self.before]) / fresh, -pt.log(fresh)
 
     def residuals(self, values: Values, innovations: Any) -> Any:
-        """Each pass doubles how far back the rows have been followed."""
+        """Return the e that has these innovations. Each pass doubles how far back the rows are followed."""
         r, fresh = self._shares(values)
         e, before, has_past = fresh * innovations, self.before, np.isfinite(self.gap)
         while has_past.any():
@@ -68,7 +71,10 @@ def operator_of(layout: Layout) -> Operator:
 
 @dataclass(frozen=True)
 class TargetDistribution:
-    """The arguments of its methods are the location, the scale and then the values of `names`."""
+    """The distribution of the targets, as the `draw` and `logp` that a `pm.CustomDist` needs.
+
+    The arguments of its methods are the location, the scale and then the values of `names`.
+    """
 
     layout: Layout
     operator: Operator

@@ -21,7 +21,7 @@ LETTERS = ("w", "u")
 
 @dataclass(frozen=True, eq=False)
 class GraphSide:
-    """The graph's coefficients, and their priors, are those of the engines."""
+    """The mean's or the noise's side of a layout, with the coefficients and priors that the engines have."""
 
     layout: Layout
     letter: str  # "w" or "u"

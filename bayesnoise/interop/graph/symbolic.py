@@ -34,7 +34,10 @@ class Noise:
         return pm.logp(Noise.draw(self, values, None), e)
 
     def log_tail(self, values: Values, e: Any, sides: np.ndarray) -> Any:
-        """ln of the probability below e where `sides` is −1, and above it where 1, if it is symmetric."""
+        """Return the log probability below e where `sides` is −1, and above it where 1.
+
+        This form holds only for a symmetric noise.
+        """
         return pm.logcdf(Noise.draw(self, values, None), -sides * e)
 
     def log_between(self, values: Values, lower: Any, upper: Any) -> Any:
@@ -49,7 +52,10 @@ class Noise:
 
 class GaussianNoise(Noise):
     def log_tail(self, values: Values, e: Any, sides: np.ndarray) -> Any:
-        """PyMC's own has √2 in single precision. Each branch gets only the arguments that are safe for it."""
+        """Return the log probability of a tail, in place of PyMC's own, which has √2 in single precision.
+
+        Each branch gets only the arguments that are safe for it.
+        """
         beyond = sides * e / np.sqrt(2.0)
         far, near = pt.maximum(beyond, 0.0), pt.minimum(beyond, 0.0)
         return pt.where(beyond > 0, pt.log(pt.erfcx(far) / 2) - far**2, pt.log1p(-pt.erfc(-near) / 2))
@@ -97,7 +103,7 @@ def noise_of(shape: Shape) -> Noise:
 
 
 def forward(target_map: TargetMap, values: Values, t: Any) -> tuple[Any, Any]:
-    """z, and the log Jacobian ln(dz/dt)."""
+    """Map the target t to z. Return z and the log Jacobian ln(dz/dt)."""
     offset, scale = np.float64(target_map.offset), np.float64(target_map.scale)
     if isinstance(target_map, Affine):
         return (t - offset) / scale, -np.log(scale)

@@ -117,7 +117,10 @@ def _add_values(layout: Layout, priors: Mapping[str, Any], given: Mapping[str, A
 
 
 def _check_units(layout: Layout, location: Any, scale: Any, units: str | None) -> None:
-    """A location that is taken in the wrong units would give wrong parameters, and no sign of it."""
+    """Refuse a location whose units are unknown, and `units="data"` with a scale that does not come from u.
+
+    A location that is taken in the wrong units would give wrong parameters, and no sign of it.
+    """
     model = pm.modelcontext(None)
     if units not in (None, "data", "standard"):
         raise ValueError(f"units is {units!r}; use 'data' or 'standard'.")

@@ -40,7 +40,10 @@ class Given(NamedTuple):
 
     @classmethod
     def among(cls, inputs: tuple[Any, ...]) -> "Given":
-        """PyMC also passes the size and the generator, in an order that changes as it rewrites the graph."""
+        """Pick the fields out of a variable's inputs, by their float type.
+
+        PyMC also passes the size and the generator, in an order that changes as it rewrites the graph.
+        """
         mean, sd, stated, *roots = (each for each in inputs if getattr(each, "dtype", "").startswith("float"))
         return cls(mean, sd, stated, tuple(roots))
 
@@ -62,7 +65,10 @@ class _LevelFactor(NamedTuple):
 
     @classmethod
     def of(cls, root: Any, grams: np.ndarray) -> "_LevelFactor":
-        """With the prior covariance R Rᵀ, C = R U, where U Uᵀ is the inverse of I + Rᵀ gram R."""
+        """Return each level's factor, from the prior's Cholesky factor R and the levels' Gram matrices.
+
+        The prior covariance is R Rᵀ, and C = R U, where U Uᵀ is the inverse of I + Rᵀ gram R.
+        """
         size, _, levels = grams.shape
         identity = np.eye(size)[:, :, None]
         rest = identity + _product(root.T[:, :, None], _product(grams, root[:, :, None]))
@@ -95,7 +101,7 @@ class Whitening(Transform):
     name, ndim_supp = "whitened", 1
 
     def __init__(self, own: GraphSide, terms: np.ndarray) -> None:
-        """`terms` are the positions of the terms' coefficients that the variable holds."""
+        """Set up the transform of a variable that holds the terms' coefficients at positions `terms`."""
         self.terms, self.populations = terms, [population for _, population in own.groups]
         self.rough = rough_likelihood(own)
         self.size = len(terms) + own.side.width - own.side.terms_width
@@ -161,7 +167,10 @@ class Whitening(Transform):
         return pull
 
     def _of_earlier_grouping(self, population: Population, root: Any) -> _Step:
-        """Where a term can make up for the average of the levels, that average keeps its prior sd."""
+        """Return the step for the effects of a grouping other than the last.
+
+        Where a term can make up for the average of the levels, that average keeps its prior sd.
+        """
         rough, positions = self.rough, _positions(population)
         grams = _beside_last_grouping(rough, positions, _positions(self.populations[-1]))
         factor = _LevelFactor.of(root, grams)
@@ -190,7 +199,10 @@ def split(vector: Any, terms: int, populations: list[Population]) -> list[Any]:
 
 
 def _of_terms(mean: Any, sd: Any, gram: Any, pull: Any) -> _Step:
-    """x = m + S L⁻ᵀ(h + z), with L Lᵀ = I + S G S and h = L⁻¹ S (pull − G m), for a prior Normal(m, S²)."""
+    """Return the step from z to the terms' coefficients x.
+
+    x = m + S L⁻ᵀ(h + z), with L Lᵀ = I + S G S and h = L⁻¹ S (pull − G m), for a prior Normal(m, S²).
+    """
     factor = pt.linalg.cholesky(gram * sd * sd[:, None] + pt.eye(gram.shape[0]))
     shift = pt.linalg.solve_triangular(factor, sd * (pull - pt.dot(gram, mean)), lower=True)
     return _Step(
