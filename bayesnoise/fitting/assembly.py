@@ -79,7 +79,10 @@ def _skew_matrix(noise: Side, table: Table, psi: Matrix) -> Matrix | None:
 
 
 def _looked_up(side: Side, table: Table) -> Callable[[slice], tuple[np.ndarray, np.ndarray]]:
-    """The rows' levels are found once, since among many levels that costs more than a pass."""
+    """Return a function that gives some rows' levels and values in the eliminated grouping.
+
+    The levels are found once, since among many levels that costs more than a pass.
+    """
     level, values = side.groups[-1].rows(table)
     return lambda rows: (level[rows], values[:, rows])
 
@@ -89,7 +92,10 @@ def learnt_blocks(side: Side) -> list[Block]:
 
 
 def populations(side: Side) -> tuple[Population, ...]:
-    """One for each group. Their sds follow the terms' among the side's scales, and the pairs come last."""
+    """Return a `Population` for each of the side's groups.
+
+    Their sds follow the terms' among the side's scales, and the pairs come last.
+    """
     start, found = side.terms_width, []
     sd = sum(block.sd is None for block in side.blocks)
     pair = len(learnt_blocks(side))

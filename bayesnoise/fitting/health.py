@@ -42,7 +42,10 @@ class Mixing(NamedTuple):
 
 
 def mixing(posterior: Posterior) -> Mixing:
-    """For a posterior that has chains. A parameter that is held has no R-hat."""
+    """Return the worst R-hat and ESS of a posterior that has chains, and its count of divergences.
+
+    A parameter that is held has no R-hat, and is left out.
+    """
     w, u, law = posterior.by_chain(0, np.random.default_rng(0))
     learnt = [law.values[each.name][..., None] for each in law.learnt]
     draws = np.concatenate([w, u, posterior.w_sd, posterior.u_sd, *learnt], axis=2)
@@ -56,7 +59,10 @@ def mixing(posterior: Posterior) -> Mixing:
 
 
 def sampling_faults(posterior: Posterior, *, was_rerun: bool = False) -> list[Finding]:
-    """`was_rerun` says that longer runs and shorter steps have been tried, so those are not the advice."""
+    """Return a warning for each of a high R-hat, a low ESS and any divergences.
+
+    `was_rerun` says that longer runs and shorter steps have been tried, so those are not the advice.
+    """
     rhat, ess, divergences = mixing(posterior)
     faults = []
     if rhat > MAX_RHAT:
@@ -76,7 +82,10 @@ def sampling_faults(posterior: Posterior, *, was_rerun: bool = False) -> list[Fi
 
 
 def search_faults(mode: Mode, method: str) -> list[Finding]:
-    """Maximum likelihood gives no intervals, so it needs no peak to measure them by."""
+    """Return a warning if the search stopped short, or if a learnt exponent has no clear peak.
+
+    Maximum likelihood gives no intervals, so it needs no peak to measure them by.
+    """
     if not mode.converged:
         text = (
             f"The {method!r} optimiser stopped short of the optimum after {mode.iterations} iterations. "

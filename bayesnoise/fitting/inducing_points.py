@@ -26,7 +26,10 @@ _SEARCH = optimise.Search(enough=5.0, steps=2)  # the rows' weights need only be
 
 
 def with_final_points(layout: Layout, start: Start | None) -> Layout:
-    """`start` is near the layout's mode, if that is known."""
+    """Return the layout with the final inducing points of the mean's gp() terms.
+
+    `start` is near the layout's mode, if that is known.
+    """
     sample = thinned(condensed(layout), _MOST_ROWS) if layout.mean.processes else layout
     for index, placed in enumerate(sample.mean.processes):
         process, sites = placed.process, placed.process.sites(sample.table)

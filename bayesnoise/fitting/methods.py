@@ -34,7 +34,7 @@ _MAX_DRAWN_NUMBERS = 500_000_000
 
 @dataclass(frozen=True)
 class Options:
-    """How to fit. Where `reruns` is true, a sampler runs again with more effort until it has converged."""
+    """The settings of a fit. With `reruns`, a sampler runs again with more effort until it has converged."""
 
     method: str
     seed: int

@@ -27,7 +27,7 @@ _WIDEST_SLOPE = 2  # columns: a factor of two levels counts as a slope
 
 
 def pooled(layout: Layout) -> Layout:
-    """The same layout, unless its mean is crowded."""
+    """Return the layout with the priors that the evidence chooses for a crowded mean, or else unchanged."""
     if not (pools := _pools(layout)):
         return layout
     few, evidence = _few_matter(layout, [block for pool in pools for block in pool])
@@ -38,7 +38,7 @@ def pooled(layout: Layout) -> Layout:
 
 
 def pooled_like(layout: Layout, other: Layout) -> Layout:
-    """With the choice that was made for a model of nearly the same terms."""
+    """Return the layout with the priors that `pooled` chose for `other`, of nearly the same terms."""
     names = {block.name for pool in _pools(layout) for block in pool}
     return _with(
         layout,
@@ -51,7 +51,10 @@ def pooled_like(layout: Layout, other: Layout) -> Layout:
 
 
 def _pools(layout: Layout) -> list[list[Block]]:
-    """The slopes and the wiggles. A larger factor keeps its scale, as does a block with a user's prior."""
+    """Return the blocks that could share a scale, in up to two pools: the slopes and the wiggles.
+
+    A larger factor keeps its own scale, as does a block with a user's prior.
+    """
     if not (layout.spec.standardize and is_crowded(layout.mean.terms, layout.table.total_weight)):
         return []
     slopes, wiggles = list[Block](), list[Block]()
@@ -66,7 +69,10 @@ def _pools(layout: Layout) -> list[list[Block]]:
 
 
 def _few_matter(layout: Layout, blocks: list[Block]) -> tuple[Layout, float]:
-    """Those that stand out under a prior near zero get the usual one back. The evidence pays for the pick."""
+    """Return the layout in which only a few of these blocks matter, and its log evidence.
+
+    Blocks that stand out under a prior near zero get the usual one back. The evidence pays for the pick.
+    """
     times = sparse_rate(layout.table.total_weight)
     problem = problem_of(_with(layout, {block.name: _held_down(block, times) for block in blocks}))
     sds = np.exp(optimise.type2(problem, _SEARCH).point.w.log_sd)[problem.w_prior.scale_of]
@@ -77,7 +83,10 @@ def _few_matter(layout: Layout, blocks: list[Block]) -> tuple[Layout, float]:
 
 
 def _held_down(block: Block, times: float) -> dict[str, Any]:
-    """An Exponential prior so many times nearer zero. Under a heavy tail, a few of many would escape."""
+    """Return the changes that give a block's sd an Exponential prior, so many times nearer zero.
+
+    Under a heavy tail, a few of many blocks would escape.
+    """
     return {"rate": block.rate * times, "usual_rate": 0.0}
 
 
@@ -96,7 +105,7 @@ def _sharing(layout: Layout, pools: list[list[Block]]) -> tuple[optimise.Mode, l
 
 
 def _with_mean_in_order(problem: Problem, order: np.ndarray) -> Problem:
-    """`order` moves only shared columns."""
+    """Return the problem with the mean's columns in this `order`, which moves only shared columns."""
     phi, prior, shared = problem.phi, problem.w_prior, order[: problem.phi.shared_width]
     return replace(
         problem,

@@ -15,7 +15,7 @@ from .prior_draws import prior_of_excess, priors_of_sds
 def log_prior(
     layout: Layout, drawn: SampledPosterior, carried: Carried | None = None
 ) -> dict[str, np.ndarray]:
-    """By entry of "w", "u", "w_sd" and "u_sd", and for each learnt parameter of the law.
+    """Return the log prior at each draw, by entry of "w", "u", "w_sd" and "u_sd" and by learnt parameter.
 
     Each is the density of what the prior was stated for, such as σ or ν, since power-scaling depends on
     that. An earlier posterior ties the entries together, and then only their sum has a meaning.
@@ -43,7 +43,7 @@ def log_prior(
 
 
 def by_name(layout: Layout, logs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """(chain, draw) sums of `log_prior`, by the names that `priors=` takes."""
+    """Return the (chain, draw) sums of `log_prior`, by the names that `priors=` takes."""
     found = {each.name: logs[each.name] for each in layout.law.learnt} | {"sigma": logs["u"][..., 0]}
     for name, side in ("w", layout.mean), ("u", layout.noise):
         found |= {block.name: logs[name][..., block.columns].sum(axis=2) for block in side.blocks}

@@ -38,7 +38,7 @@ def draw_prior(
 
 
 def without_past(layout: Layout, table: Table) -> Layout:
-    """One under which the rows of `table` still make series, but none of them follows a training row."""
+    """Return a layout under which the rows of `table` still make series, but none follows a training row."""
     if not (history := layout.history):
         return layout
     time, row = history.correlation.time, history.table.take(slice(1))

@@ -52,7 +52,10 @@ def with_lengths(layout: Layout) -> Layout:
 
 
 def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
-    """The mean's come first, under still noise, which can't take a peak that they miss for its own."""
+    """Learn the lengths, inducing points and sd of each gp() term, on at most `most_rows` rows.
+
+    The mean's terms come first, under still noise, which can't take a peak that they miss for its own.
+    """
     sample = thinned(condensed(layout), most_rows)
     share, start = sample.table.total_weight / layout.table.total_weight, None
     if sample.mean.processes:
@@ -71,12 +74,18 @@ def learn_processes(layout: Layout, most_rows: int = MOST_ROWS) -> Learnt:
 
 
 def _is_costly(layout: Layout) -> bool:
-    """So many rows fix the lengths well, and further rounds would change little and take most of the time."""
+    """Whether a pass over the rows is costly enough to skip further rounds.
+
+    So many rows fix the lengths well, and further rounds would change little and take most of the time.
+    """
     return layout.pass_cost > _COSTLY
 
 
 def with_sds_of(layout: Layout, drawn: SampledPosterior) -> Layout:
-    """For draws of the prior or of a user's model. Each process takes the sd of its drawn weights."""
+    """Return the layout in which each process has the sd of its drawn weights.
+
+    This is for draws of the prior or of a user's model.
+    """
 
     def changed(side: Side, coefficients: np.ndarray) -> Side:
         terms = list(side.terms)
@@ -89,7 +98,10 @@ def with_sds_of(layout: Layout, drawn: SampledPosterior) -> Layout:
 
 
 def thinned(layout: Layout, rows: int) -> Layout:
-    """Whole levels are dropped first, since thinner ones would hide what their rows share."""
+    """Return the layout on at most so many of its rows.
+
+    Whole levels are dropped first, since thinner ones would hide what their rows share.
+    """
     if len(layout) <= rows:
         return layout
     if not layout.mean.is_bordered:
@@ -102,7 +114,10 @@ def thinned(layout: Layout, rows: int) -> Layout:
 
 
 def _beginnings(layout: Layout) -> list[Layout]:
-    """Under long lengths a wave passes for correlated noise. So a series also starts as if it had none."""
+    """Return the layouts from which to learn the mean's lengths: this one, and any with shorter ones.
+
+    Under long lengths a wave passes for correlated noise. So a series also starts as if it had none.
+    """
     if not layout.history:
         return [layout]
     other = replace(layout, history=None, law=replace(layout.law, rho=None))
@@ -117,7 +132,10 @@ def _evidence(layout: Layout, start: Start) -> float:
 
 
 def _rounds(layout: Layout, start: Start | None, share: float, *, still: bool) -> tuple[Layout, Start]:
-    """The layout holds this `share` of all the rows."""
+    """Alternate fits with moves of each process until they settle. Return the layout and a start for it.
+
+    The layout holds this `share` of all the rows.
+    """
     for _ in range(_MAX_ROUNDS):
         problem = problem_of(layout).with_still_noise() if still else problem_of(layout)
         mode = optimise.type2(problem, _SEARCH, start)
@@ -140,7 +158,10 @@ def _rounds(layout: Layout, start: Start | None, share: float, *, still: bool) -
 
 
 def _linearised(screen: Screen, layout: Layout, *, exact: bool) -> Linearised:
-    """Under heavy tails a row can pull with no weight, and a search would follow it without end."""
+    """Return one side's rows to second order. Unless `exact`, each has a least weight for its pull.
+
+    Under heavy tails a row can pull with no weight, and a search would follow it without end.
+    """
     least = 0 if exact else (screen.slope / _FURTHEST_PULL) ** 2 / layout.weights
     weight = np.maximum(screen.curvature, least)
     return Linearised(screen.matrix @ screen.coefficients, weight, screen.slope, screen.mixing)
@@ -155,7 +176,10 @@ def _with_all_first_lengths(layout: Layout, mode: optimise.Mode) -> Layout | Non
 
 
 def _with_first_lengths(layout: Layout, index: int, mode: optimise.Mode) -> Layout:
-    """Fast waves pass for noise under long lengths, and no gradient leads from there to them."""
+    """Return the layout with one process at shorter lengths, if those gain clearly, or else unchanged.
+
+    Fast waves pass for noise under long lengths, and no gradient leads from there to them.
+    """
     placed = layout.mean.processes[index]
     screen = Screen.both(mode)[0]
     problem = mode.marginal.problem
@@ -180,7 +204,10 @@ def _with_first_lengths(layout: Layout, index: int, mode: optimise.Mode) -> Layo
 def _improved(
     layout: Layout, name: str, index: int, rows: Linearised, start: Start, share: float
 ) -> tuple[Layout, Start, bool]:
-    """With one process moved, and whether it has settled."""
+    """Choose one process's points and search its lengths.
+
+    Return the new layout, the new start, and whether the process has settled.
+    """
     placed = layout.side(name).processes[index]
     log_sd = start.w_log_sd if name == "mean" else start.u_log_sd
     before, sites = placed.process, placed.process.sites(layout.table)

@@ -11,9 +11,9 @@ class Method:
         engine: As "module:function", imported on first use. It takes a `methods.Job`, and returns the
             posterior and the findings against its convergence.
         description: A sentence for the report.
-        colour: In every plot.
+        colour: Its colour in every plot.
         samples: Whether it runs chains.
-        draws: By default, kept from each chain, or made for an export.
+        draws: The default number of draws that are kept from each chain, or made for an export.
         tune: By default, the warm-up of each chain.
         uses_pymc: Whether it takes PyMC priors.
         ignores: What its intervals leave out, for `diagnose` to say.

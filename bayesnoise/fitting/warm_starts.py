@@ -54,7 +54,7 @@ def mode_from(problem: Problem, search: Search, start: Start | None) -> Mode:
 
 
 def _has_same_columns(side: Side, other: Side) -> bool:
-    """A patch of detail may have moved under the same name."""
+    """Whether two sides surely have the same columns. A patch of detail may move under the same name."""
     return side.all_labels == other.all_labels and not any(term.is_detail for term in side.terms)
 
 

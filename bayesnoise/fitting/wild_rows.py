@@ -54,7 +54,11 @@ def wild_rows(layout: Layout, posterior: Posterior) -> list[Finding]:
 
 
 def _usual_range(values: np.ndarray) -> tuple[float, float]:
-    """Grow the narrowest half of the distinct values, until the next value is further than they are wide."""
+    """Return the range of the usual values.
+
+    It grows from the narrowest half of the distinct values, until the next value is further away than the
+    range is wide.
+    """
     distinct = np.unique(values[:: len(values) // _SAMPLE + 1])
     least, most, half = values.min(), values.max(), len(distinct) // 2
     if len(distinct) < 3:
@@ -73,7 +77,10 @@ def _usual_range(values: np.ndarray) -> tuple[float, float]:
 
 
 def _codes(values: np.ndarray, far: np.ndarray) -> np.ndarray:
-    """The rows that hold a code. Among several other far values, it is just a part of a long tail."""
+    """Mark the far rows that hold a code for a missing value.
+
+    Among several other far values, such a number is just a part of a long tail.
+    """
     distinct = np.unique(values[far])
     codes = [each for each in distinct if _CODE.fullmatch(f"{each:.12g}")] if len(distinct) <= _NAMED else []
     return far & np.isin(values, codes)

@@ -130,12 +130,12 @@ class Problem:
         return Observations(self.readings.take(rows), counts, self.floor, of_rows(self.stated, rows))
 
     def whole(self) -> tuple[RowMatrix, RowMatrix, Observations]:
-        """Φ, Ψ and the targets."""
+        """Return Φ, Ψ and the observations of all the rows."""
         rows = self.everything
         return self.phi.rows(rows), self.psi.rows(rows), self.observations(rows)
 
     def split(self, extended: np.ndarray) -> tuple[np.ndarray, Law]:
-        """u and the law, from u followed by θ on the last axis."""
+        """Return u and the law, from a vector that holds u followed by θ on its last axis."""
         return extended[..., : self.psi.width], self.law.at(extended[..., self.psi.width :])
 
     def slices(self) -> list[slice]:
@@ -143,7 +143,7 @@ class Problem:
         return slices(len(self), max(_CELLS_A_CHUNK // width, width, self.phi.partition.levels))
 
     def with_still_noise(self) -> "Problem":
-        """With the noise's learnt scales held near zero."""
+        """Return the problem with the noise's learnt scales held near zero."""
         hyper = scale_prior.stacked([ScalePrior.normal(STILL_SD, STILL_SD / 10)] * len(self.u_prior.hyper))
         return replace(self, u_prior=replace(self.u_prior, hyper=hyper), mean_first=False)
 

@@ -62,6 +62,9 @@ class Rivals:
 
 
 def _held_columns(leftover: Leftover) -> int:
-    """A wide mean is not solved again for each burst, since that would take most of a fit's time."""
+    """Return how many of the mean's columns to hold during a burst: all of a wide mean's, or else none.
+
+    To solve a wide mean again for each burst would take most of a fit's time.
+    """
     rows, width = leftover.loadings.shape
     return width if width > _WIDE and rows > _ROWS_A_COLUMN * width else 0

@@ -69,7 +69,7 @@ def learn_detail(layout: Layout, hosts: list[Host]) -> Layout | None:
 
 
 def _has_few_rows(layout: Layout) -> bool:
-    """Copies of a row show no more of a feature than the row does."""
+    """Whether the rows are too few to search. Copies of a row show no more of a feature, so count once."""
     if len(layout) > _FEWEST_ROWS**2:
         return False
     rows = np.column_stack([layout.target, *layout.table.values.values()])
@@ -94,7 +94,10 @@ def _confirmed(plain: Layout, stiffer: Layout, detail: list[Detail]) -> Layout |
 
 
 def _confirmed_at_once(stiffer: Layout, detail: list[Detail]) -> Layout | None:
-    """The same from one short fit, for a large table. Its patches stay where they were found."""
+    """Return the layout with the patches that one short fit keeps, or None if it keeps none.
+
+    This stands in for `_confirmed` on a large table. The patches stay where they were found.
+    """
     layout = with_detail(stiffer, detail)
     layout = with_lengths(layout) if any(each.spec.kind == "gp" for each in detail) else layout
     gains = _gains(layout, optimise.type2(problem_of(layout), _SHORT_SEARCH))

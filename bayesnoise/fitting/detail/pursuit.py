@@ -154,7 +154,7 @@ class Pursuit:
         return patch.columns(self.points[patch.ground])
 
     def _with(self, leftover: Leftover, detail: list[Detail]) -> Leftover:
-        """With these patches in the mean, each under a prior as wide as the feature that it meets."""
+        """Return the leftover with these patches in the mean, each under a prior as wide as its feature."""
         for _, patch in detail:
             columns = self._columns(patch)
             leftover = leftover.with_columns(columns, leftover.adding(columns).variance)
@@ -189,7 +189,7 @@ class Pursuit:
                         yield Proposal(gain - deficit, variant.layout, host, patches)
 
     def _stiffer(self, calm: Calm, host: Host, present: Leftover) -> Iterator[Calm]:
-        """The same fit with this smooth stiffer, and its margins too, if it is supple."""
+        """Yield variants of the calm fit with this smooth and its margins stiffer, if it is supple."""
         side, prior = calm.layout.mean, calm.marginal.problem.w_prior
         inputs = set(host.spec.inputs)
         names = {
@@ -264,7 +264,10 @@ class Pursuit:
 
 
 def _is_narrow(patch: Patch) -> bool:
-    """A wider peak in a surface that is only a guess is an ordinary interaction, which has its own search."""
+    """Whether a patch is narrow in every direction, as one in a surface that is only a guess must be.
+
+    A wider peak there is an ordinary interaction, which has its own search.
+    """
     return bool(np.linalg.svd(patch.frame, compute_uv=False).min() * _NARROW > 1)
 
 
@@ -273,7 +276,10 @@ def _best_lead(views: list[View], leftover: Leftover) -> tuple[View, Lead]:
 
 
 def _with_calm_noise(layout: Layout) -> Layout:
-    """The noise keeps its lines and its factors, and loses the wiggles that could follow a feature."""
+    """Return the layout with the noise's wiggles held near zero, since they could follow a feature.
+
+    The noise keeps its lines and its factors.
+    """
     side = layout.noise
     still = {
         block.name

@@ -23,7 +23,10 @@ class Partition(NamedTuple):
     tail: int = 0
 
     def split(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(size, ...) as the shared (shared, ...) and the levels' own (levels, effects, ...)."""
+        """Split (size, ...) vectors into the shared entries and the levels' own.
+
+        Their shapes are (shared, ...) and (levels, effects, ...).
+        """
         stop = len(vectors) - self.tail
         start = stop - self.levels * self.effects
         own = vectors[start:stop].reshape(self.effects, self.levels, *vectors.shape[1:])
@@ -71,7 +74,7 @@ class Bordered:
 
     @property
     def partition(self) -> Partition:
-        """Of its rows."""
+        """The partition of the matrix's rows into shared entries and the levels' own."""
         return Partition(len(self.blocks), self.blocks.shape[1], self.tails[0])
 
     @property
@@ -135,18 +138,18 @@ class GroupedRows:
         return self.shared @ shared + self.at_level(own)
 
     def __rmatmul__(self, weights: np.ndarray) -> np.ndarray:
-        """For (count, rows) weights."""
+        """Return `weights @ self`, for weights of shape (count, rows)."""
         by_level = sparse.csr_array(
             (np.ones(len(self)), (self.level, np.arange(len(self)))), (self.levels, len(self))
         )
         return np.hstack([weights @ self.shared, *((by_level @ (weights * each).T).T for each in self.own.T)])
 
     def at_level(self, by_level: np.ndarray) -> np.ndarray:
-        """Each row's own values times its level's (effects, ...) of `by_level`."""
+        """Multiply each row's own values by its level's part of `by_level`, (levels, effects, ...)."""
         return np.einsum("nq,nq...->n...", self.own, by_level.take(self.level, axis=0))
 
     def by_level(self) -> sparse.csr_array:
-        """The columns of the levels' effects."""
+        """Return the columns of the levels' effects, as a sparse matrix."""
         rows, effects = np.indices(self.own.shape).reshape(2, -1)
         places = rows, self.level[rows] + self.levels * effects
         return sparse.csr_array((self.own.ravel(), places), (len(self), self.own.shape[1] * self.levels))
@@ -201,19 +204,19 @@ def transposed(blocks: np.ndarray) -> np.ndarray:
 
 
 def apply(blocks: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """Each level's block times its (effects, ...) of `own`."""
+    """Multiply each level's block by that level's part of `own`, which is (levels, effects, ...)."""
     return np.einsum("jab,jb->ja", blocks, own) if own.ndim == 2 else blocks @ own
 
 
 def each_level(border: np.ndarray, shared: np.ndarray) -> np.ndarray:
-    """Each level's part of the border times the one (shared, ...)."""
+    """Multiply each level's part of the border by the same `shared`, which is (shared, ...)."""
     if shared.ndim < 2 or shared.size < _LARGE:
         return np.tensordot(border, shared, 1)
     return (thinned(_stacked(border)) @ shared).reshape(*border.shape[:2], shared.shape[1])
 
 
 def summed(border: np.ndarray, own: np.ndarray) -> np.ndarray:
-    """The sum over the levels of borderᵀ times their (effects, ...) of `own`."""
+    """Return the sum over the levels j of border[j]ᵀ own[j], where `own` is (levels, effects, ...)."""
     if own.ndim < 3 or border.shape[2] * own.shape[2] < _LARGE:
         return np.tensordot(border, own, ((0, 1), (0, 1)))
     one = thinned(_stacked(border))
@@ -233,7 +236,7 @@ def inner(a: Any, b: Any) -> float:
 
 
 def shared_columns(matrix: Any, columns: slice) -> np.ndarray:
-    """Some of those before the levels' own."""
+    """Return some of the matrix's shared columns, which precede the levels' own, as a dense array."""
     if not isinstance(matrix, Bordered):
         return matrix[:, columns]
     return matrix.partition.join(matrix.corner[:, columns], matrix.below[:, :, columns])
@@ -248,7 +251,7 @@ def plus_diagonal(matrix: Any, diagonal: np.ndarray) -> Any:
 
 
 def with_columns(matrix: Any, columns: np.ndarray) -> Any:
-    """With a tail of further columns."""
+    """Return the matrix with these columns appended. In a `Bordered` they become the tail."""
     if not isinstance(matrix, Bordered):
         return np.hstack([matrix, columns])
     shared, own = matrix.partition.split(columns)

@@ -13,7 +13,7 @@ _ROUNDING = 1e-13  # of the corner's diagonal: what elimination may lose where g
 
 
 def factorise(precision: Any, least_pivot: float = 0.0) -> Factor:
-    """Dense or bordered, as the precision is."""
+    """Return the factor of a precision: a `BorderedFactor` if it is bordered, and otherwise a `Factor`."""
     if not isinstance(precision, Bordered):
         return Factor.of(precision, least_pivot)
     own_roots = _inverse_roots(precision.blocks)
@@ -24,7 +24,10 @@ def factorise(precision: Any, least_pivot: float = 0.0) -> Factor:
 
 @dataclass(frozen=True, eq=False)
 class BorderedFactor(Factor):
-    """The shared entries are `root @ z`, and level j's are `own_roots[j] @ z_j − slopes[j] @ shared`."""
+    """The factor of a bordered precision.
+
+    It maps z to the shared entries `root @ z`, and to level j's `own_roots[j] @ z_j − slopes[j] @ shared`.
+    """
 
     own_roots: np.ndarray  # (levels, effects, effects), each upper triangular
     slopes: np.ndarray  # (levels, effects, shared)
@@ -36,7 +39,7 @@ class BorderedFactor(Factor):
 
     @property
     def shared(self) -> Factor:
-        """That of the shared entries, with the levels' effects integrated out."""
+        """The factor of the shared entries, with the levels' effects integrated out."""
         return Factor(self.root)
 
     def __len__(self) -> int:
@@ -48,7 +51,7 @@ class BorderedFactor(Factor):
 
     @cached_property
     def own_covariance(self) -> np.ndarray:
-        """Of each level's effects, given the shared entries."""
+        """The covariance of each level's effects, given the shared entries."""
         return self.own_roots @ transposed(self.own_roots)
 
     @cached_property
@@ -77,7 +80,10 @@ class BorderedFactor(Factor):
         return Bordered.symmetric(*parts, own @ matrix.blocks @ self.own_roots, self.tail)
 
     def loadings(self, rows: Any) -> np.ndarray:
-        """For grouped rows, on the shared z and then on the z of each row's own level."""
+        """Return how each row's predictor depends on z.
+
+        For grouped rows, the columns are for the shared z and then for the z of the row's own level.
+        """
         if not isinstance(rows, GroupedRows):
             return self.whiten(rows.T).T
         shared = (rows.shared - rows.at_level(self.slopes)) @ self.root
@@ -87,7 +93,7 @@ class BorderedFactor(Factor):
         return self.colour(rng.standard_normal((n, len(self))).T).T
 
     def leading(self, size: int) -> "BorderedFactor":
-        """Only entries of the tail can be left out."""
+        """Return the factor of the first `size` entries, given the others, which must all be in the tail."""
         dropped = len(self) - size
         kept = len(self.root) - dropped
         return replace(

@@ -36,7 +36,10 @@ class Factor:
 
     @classmethod
     def of(cls, precision: np.ndarray, least_pivot: float = 0.0) -> "Factor":
-        """A pivot below `least_pivot` times its diagonal entry has lost too many digits."""
+        """Factorise a precision by Cholesky, or raise `IllConditioned`.
+
+        A pivot below `least_pivot` times its diagonal entry has lost too many digits.
+        """
         spend(len(precision) ** 3)
         root, info = lapack.dpotrf(precision, lower=False, clean=True)
         if info or not (root.diagonal() ** 2 > least_pivot * precision.diagonal()).all():
@@ -45,7 +48,7 @@ class Factor:
 
     @classmethod
     def of_triangle(cls, triangle: np.ndarray) -> "Factor":
-        """From an upper triangular R with RᵀR = A."""
+        """Return the factor of A, from an upper triangular R with RᵀR = A."""
         return cls(lapack.dtrtri(triangle, lower=False)[0] if len(triangle) else triangle)
 
     def __len__(self) -> int:
@@ -80,7 +83,7 @@ class Factor:
         return times_triangle(times_triangle(matrix, self.root).T, self.root)
 
     def loadings(self, rows: np.ndarray) -> np.ndarray:
-        """How each row's predictor depends on z."""
+        """Return `rows @ U`, which says how each row's predictor depends on the z of `colour`."""
         return times_triangle(rows, self.root)
 
     def row_variance(self, rows: np.ndarray) -> np.ndarray:
@@ -88,9 +91,9 @@ class Factor:
         return np.einsum("nm,nm->n", loadings, loadings)
 
     def draws(self, n: int, rng: np.random.Generator) -> np.ndarray:
-        """(n, size), about zero."""
+        """Return n draws from Normal(0, A⁻¹), as (n, size)."""
         return rng.standard_normal((n, len(self))) @ self.root.T
 
     def leading(self, size: int) -> "Factor":
-        """That of the first entries, given the others."""
+        """Return the factor of the first `size` entries, given the others."""
         return Factor(self.root[:size, :size])

@@ -16,7 +16,10 @@ from .factor import Factor
 
 @dataclass(frozen=True, eq=False)
 class JointFactor:
-    """It answers as the `Factor` of u does, but its z has an entry for each of w too."""
+    """The factor of the joint precision of w and u.
+
+    It has the methods of u's own `Factor`, but its z has an entry for each coefficient of w too.
+    """
 
     both: BorderedFactor  # w comes first, among the shared entries and in each level's block
     w_shared: int
@@ -37,7 +40,7 @@ class JointFactor:
 
     @cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray]:
-        """Of w, and of u, in the joint vector."""
+        """The positions of w's entries, and those of u's, in the joint vector."""
         levels, effects, tail = self.both.partition
         shared, own = self.both.partition.split(np.arange(len(self.both)))
         m, q = self.w_shared, self.w_effects
@@ -62,11 +65,11 @@ class JointFactor:
         return self.colour(self.whiten(b))
 
     def loadings(self, rows: GroupedRows) -> np.ndarray:
-        """How each row's η depends on z."""
+        """Return how each row's η depends on z."""
         return self._padded(rows, (self.w_shared, 0), (self.w_effects, 0))
 
     def mean_loadings(self, rows: GroupedRows) -> np.ndarray:
-        """How each row's y depends on the same z."""
+        """Return how each row's y depends on the same z as in `loadings`."""
         lacking = len(self.both.root) - self.w_shared, self.both.partition.effects - self.w_effects
         return self._padded(rows, (0, lacking[0]), (0, lacking[1]))
 
@@ -74,7 +77,7 @@ class JointFactor:
         return np.square(self.loadings(rows)).sum(axis=1)
 
     def by_tail(self) -> tuple[np.ndarray, np.ndarray]:
-        """How w, and u followed by θ, move with the entries of z that belong to θ."""
+        """Return how w, and u followed by θ, move with the entries of z that belong to θ."""
         size, count = len(self.both), self.both.tail
         moves = self.both.colour(np.eye(size, count, count - size))
         return moves[self.places[0]], moves[self.places[1]]

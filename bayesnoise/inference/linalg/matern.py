@@ -42,12 +42,15 @@ class Correlation(NamedTuple):
 
 
 def whitening(among_points: np.ndarray) -> Factor:
-    """Its `loadings` turn correlations with the points into the columns of the basis."""
+    """Return the factor of K, the correlations among the inducing points.
+
+    Its `loadings` turn correlations with the points into the columns of the basis.
+    """
     return Factor.of(among_points + _JITTER * np.eye(len(among_points)))
 
 
 def left_out(columns: np.ndarray) -> np.ndarray:
-    """k(x, x) − q(x, x) for each row."""
+    """Return k(x, x) − q(x, x) for each row: the share of the variance that the basis leaves out."""
     return np.maximum(1 - np.einsum("nm,nm->n", columns, columns), 0)
 
 

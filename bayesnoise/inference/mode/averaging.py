@@ -161,7 +161,10 @@ def _flattened(log_weights: np.ndarray) -> np.ndarray:
 
 
 def _gaussians(sample: _Sample, spread: ScaleSpread) -> list[GaussianPosterior]:
-    """Each fit's scales get a little spread, so that those of the mixture have a smooth distribution."""
+    """Return the Gaussian posterior of each fit in the sample.
+
+    Each fit's scales get a little spread, so that those of the mixture have a smooth distribution.
+    """
     scores = sample.scores[:, : len(spread.root)]
     centre = _flattened(sample.log_weights) @ scores
     around = np.sqrt(1 - _KEPT_SCORE**2) * SCORES[:, None]

@@ -80,7 +80,10 @@ class Visit:
         return LinearRows(mean.weight, mean.pull), LinearRows(noise.expected, -noise.slope)
 
     def sums(self, own_roots: np.ndarray | None) -> ChunkSums:
-        """`own_roots` are those of w's factor, where the rows of one level share its effects."""
+        """Return these rows' share of M(u) and of its derivatives.
+
+        `own_roots` are those of w's factor, where the rows of one level share its effects.
+        """
         phi, psi, rows, counts = self.phi, self.psi, self.on_noise, self.likelihood.counts
         pairs = law = None
         if own_roots is not None:
@@ -110,7 +113,7 @@ class Chunk:
     last_variance: list[Any] = field(default_factory=lambda: [None, 0.0], kw_only=True)
 
     def visit(self, w: np.ndarray, u: np.ndarray, law: Law, spread: Any) -> Visit:
-        """`spread` is w's covariance as the columns take it, or None."""
+        """Return the rows at this point. `spread` is w's covariance as the columns take it, or None."""
         likelihood = self.gaussian or likelihood_of(self.observations, law)
         if spread is not self.last_variance[0]:
             self.last_variance[:] = spread, 0.0 if spread is None else self.phi.variance(spread)

@@ -81,7 +81,11 @@ class Mode:
 
 
 def has_many_rows(problem: Problem) -> bool:
-    """Thinning would break up groups, whose levels have few rows however many there are in all."""
+    """Whether the problem has so many rows that its search takes shortcuts, such as a thinned start.
+
+    One with groups never counts: thinning would break up its levels, which have few rows however many there
+    are in all.
+    """
     return len(problem) >= _MANY_ROWS and not problem.is_bordered
 
 
@@ -161,7 +165,10 @@ def _paced(pace: np.ndarray, step: np.ndarray, last: np.ndarray) -> np.ndarray:
 
 
 def _stretch(step: np.ndarray, last: np.ndarray) -> float:
-    """Where the scales creep along a line in shrinking steps, sum the series (Aitken's extrapolation)."""
+    """Return the factor by which to lengthen a step in the scales, which is usually 1.
+
+    Where they creep along a line in shrinking steps, it sums the series (Aitken's extrapolation).
+    """
     along = step @ last
     if along**2 <= _IN_LINE * (step @ step) * (last @ last) or step @ step > _CREEPING:
         return 1.0
@@ -170,7 +177,7 @@ def _stretch(step: np.ndarray, last: np.ndarray) -> float:
 
 
 def _damping(step: np.ndarray, last: np.ndarray) -> float:
-    """Where u swings back along its last step, go only as far as the middle of the swing."""
+    """Return the share of a step in u to take: all, or if u swings back, up to the middle of the swing."""
     along = step @ last
     swings_back = along < _REVERSED * np.sqrt((step @ step) * (last @ last))
     return float(1 / (1 - along / (last @ last))) if swings_back else 1.0

@@ -132,7 +132,7 @@ class Leftover:
         )
 
     def holding(self, count: int) -> "Leftover":
-        """Return the same, but with the first columns of the mean held as they are from here on."""
+        """Return this leftover with the mean's first `count` columns held as they are from here on."""
         return replace(self, loadings=self.loadings[:, count:])
 
     def _whitened(self, columns: np.ndarray) -> np.ndarray:
@@ -142,7 +142,7 @@ class Leftover:
         return -0.5 * self.rows * np.log(np.maximum(1 - explained / self.squares, _LEAST_LEFT))
 
     def _single_gains(self, slopes: np.ndarray, lengths: np.ndarray, shared: np.ndarray) -> np.ndarray:
-        """For one column, the best prior sd is known: it leaves the gain ½(z² − 1 − ln z²)."""
+        """Return each column's gain by itself, which at its best prior sd is ½(z² − 1 − ln z²)."""
         curvatures = lengths - np.einsum("mc,mc->c", shared, shared) + 1e-9 * lengths + 1e-300
         z_squared = np.maximum(2 * self._gain_from(slopes**2 / curvatures), 1)
         return 0.5 * (z_squared - 1 - np.log(z_squared))

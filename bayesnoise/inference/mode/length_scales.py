@@ -59,7 +59,7 @@ class Linearised(NamedTuple):
     mixing: Mixing = None  # where these rows are combinations of those of the data
 
     def of_sites(self, site: np.ndarray) -> sparse.csr_array:
-        """(sites, rows): how much of each site's value a row holds."""
+        """Return a (sites, rows) matrix of how much of each site's value a row holds."""
         by_site = sparse.csr_array((np.ones(len(site)), (site, np.arange(len(site)))))
         return by_site if self.mixing is None else by_site @ self.mixing.T
 
@@ -75,7 +75,7 @@ class Evaluation(NamedTuple):
 
 
 def typical_length(inputs: int) -> float:
-    """The prior's median, in sds of an input. It grows as the distance between two rows does."""
+    """Return the prior's median length, in sds of an input. It grows as the distance between rows does."""
     return 2 * float(np.sqrt(inputs))
 
 
@@ -116,12 +116,14 @@ class _Levels(NamedTuple):
 
 
 class LengthEvidence:
-    """Rows enter by their sums over each site, so repeats cost next to nothing.
+    """The evidence for one process's length scales and its side's sds, with its gradient.
+
+    Rows enter by their sums over each site, so repeats cost next to nothing.
 
     Args:
         rows: The side's likelihood.
         matrix: Its columns, as an array or `GroupedRows`. Those of the process, `own`, are worked out anew.
-        prior: Of all their coefficients.
+        prior: The prior of all the side's coefficients.
         sites: The distinct values of the process's inputs.
         site: Each row's position among them.
         points: The inducing points.
@@ -247,7 +249,10 @@ class LengthEvidence:
         return Quadratic(np.zeros(len(moment)), gram, moment, least_pivot=0)
 
     def _misfit(self, columns: np.ndarray, solution: Solution) -> float:
-        """From the rows themselves: under small noise the quadratic's own terms would cancel."""
+        """Return the cost of the rows and of the prior at this solution.
+
+        It is summed from the rows themselves, since under small noise the quadratic's own terms would cancel.
+        """
         m, rows, prior = solution.mean, self.rows, self.prior
         change = self.by_site.T @ (columns @ m[self.own]) + self.others @ m[self.rest] - rows.predictor
         if self.levels:
@@ -263,9 +268,10 @@ def absorbed_by(
     x: np.ndarray,
     z: np.ndarray,
 ) -> Any:
-    """(sites, sites): what integrating out a grouping takes from W, for the one that takes most.
+    """Return what integrating out a grouping takes from W, as (sites, sites), or None with no grouping.
 
-    Each comes with the prior precision of a level's effects. x and z are the sites and points, in lengths.
+    Of several groupings, the one that takes most is used. Each comes with the prior precision of a level's
+    effects. x and z are the sites and points, in lengths.
     """
     found = []
     for whole, precision in groupings:
@@ -284,9 +290,10 @@ def absorbed_by(
 
 
 def _in_parts(rows: GroupedRows, site: np.ndarray) -> tuple[GroupedRows, np.ndarray]:
-    """With a large level's sites dealt out to several, and each one's share of the prior precision.
+    """Deal a large level's sites out to several parts, each of which becomes a level.
 
-    That keeps the cost linear in the rows, and errs by about one site's share of a part's trace.
+    Return the rows in those levels, and each part's share of the prior precision. The split keeps the cost
+    linear in the rows, and errs by about one site's share of a part's trace.
     """
     cells, cell = np.unique([rows.level, site], axis=1, return_inverse=True)
     parts = -(-np.bincount(cells[0]) // _MOST_SITES)

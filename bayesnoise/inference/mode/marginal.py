@@ -53,7 +53,10 @@ class Point:
 
 
 class Marginal:
-    """Exact for Gaussian noise. Without `integrate`, w is at its mode."""
+    """The evaluator of M(u) and its derivatives for one problem.
+
+    It is exact for Gaussian noise. Without `integrate`, w is held at its mode.
+    """
 
     looseness = 1.0  # the least multiple of a search's tolerances that is worth reaching
     patience = np.inf  # iterations after which a search may settle for a negligible gain
@@ -115,7 +118,10 @@ class Marginal:
     def _point(
         self, u: np.ndarray, w: Solution, gram: Symmetric, of_spread: float, unsettled: float
     ) -> Point:
-        """`of_spread` is what the uncertainty of w adds to the value, beyond the rows' own costs."""
+        """Return the `Point` at u, given the solution for w.
+
+        `of_spread` is what the uncertainty of w adds to the value, beyond the rows' own costs.
+        """
         prior = self.problem.w_prior
         precision = prior.precision_matrix(w.log_sd) if self.problem.law.learnt else None
         sums = self.passes.sums(u, w.mean, w.factor if self.integrate else None, precision)
@@ -159,7 +165,7 @@ class Marginal:
         return curvature
 
     def _differenced_curvature(self, point: Point) -> np.ndarray:
-        """Return it by differences of the exact gradient. In a series the trace has further terms."""
+        """Return ∇²M less P_u by differences of the exact gradient, as a series' trace has further terms."""
         steps = _STEP / np.sqrt(1 + point.sums.expected.diagonal())
         gradients = np.array([self.moved(point, step).sums.gradient for step in np.diag(steps)])
         found = (gradients - point.sums.gradient) / steps[:, None]

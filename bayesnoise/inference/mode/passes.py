@@ -47,7 +47,10 @@ class Sums(NamedTuple):
 
 
 class Passes:
-    """`factor` is that of w's posterior, or None where w is taken as known."""
+    """The passes over one problem's rows, a chunk at a time.
+
+    In each method, `factor` is that of w's posterior, or None where w is taken as known.
+    """
 
     def __init__(self, problem: Problem, *, sparse: bool, by_qr: bool = False) -> None:
         self.problem, self.sparse, self.by_qr = problem, sparse, by_qr
@@ -103,7 +106,10 @@ class Passes:
         return self.phi.gram(summed(self._visits(work, u, np.zeros(self.problem.phi.width), None)))
 
     def sums(self, u: np.ndarray, w: np.ndarray, factor: Any, w_precision: Symmetric = None) -> Sums:
-        """A learnt shape or map needs `w_precision`, that of w's prior, along with a `factor`."""
+        """Return the rows' share of M(u) and of its derivatives at this point.
+
+        A learnt shape or map needs `w_precision`, that of w's prior, along with a `factor`.
+        """
         own_roots = factor.own_roots if factor and self.problem.phi.partition.effects else None
         found = summed(self._visits(lambda at: at.sums(own_roots), u, w, factor))
         observed = self.psi.gram(found.observed)
@@ -123,7 +129,7 @@ class Passes:
         return chunk.visit(w, u, replace(law, held=held or law.held), factor and passes.phi.spread(factor))
 
     def dense_visits(self, u: np.ndarray, w: np.ndarray, factor: Factor) -> Iterator[Visit]:
-        """Yield the same a chunk at a time."""
+        """Yield the rows a chunk at a time, as visits in dense columns with the law held."""
         passes, (u, law) = self._dense, self.problem.split(u)
         spread = passes.phi.spread(factor)
         return passes._map(lambda chunk: chunk.visit(w, u, replace(law, held=True), spread))

@@ -73,7 +73,7 @@ class _Moments:
         return np.einsum("imjm->ij", self._part(each, each))
 
     def between(self, a: Population, b: Population) -> np.ndarray:
-        """[i, k, j, l] is Σ S[im, kn] S[jm, ln] over the levels m of a and n of b."""
+        """Return an array whose [i, k, j, l] is Σ S[im, kn] S[jm, ln] over the levels m of a and n of b."""
         if a is not self.eliminated:
             part = self._part(a, b)
             return np.tensordot(part, part, ((1, 3), (1, 3)))
@@ -86,7 +86,10 @@ class _Moments:
         return np.tensordot(products, products, ((1, 3), (1, 3))).transpose(0, 2, 1, 3) + direct
 
     def _part(self, a: Population, b: Population) -> np.ndarray:
-        """(a's effects, a's levels, b's effects, b's levels), where a is not eliminated."""
+        """Return the block of S between two populations, of which a is not the eliminated one.
+
+        Its shape is (a's effects, a's levels, b's effects, b's levels).
+        """
         if b is self.eliminated:
             part = self.covariance.below[:, :, a.columns].T
         else:

@@ -34,7 +34,7 @@ class Screen:
 
     @classmethod
     def both(cls, mode: Mode) -> tuple["Screen", "Screen"]:
-        """For the mean, and for the noise."""
+        """Return the screen of the mean, and that of the noise, at this mode."""
         problem, w = mode.marginal.problem, mode.point.w
         (phi, psi, _), u = problem.whole(), mode.point.u[: problem.psi.width]
         u_factor = noise_quadratic(mode.point).solve(problem.u_prior, mode.u_log_sd).factor.leading(len(u))

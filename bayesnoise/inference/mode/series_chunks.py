@@ -28,7 +28,7 @@ class SeriesChunk(Chunk):
 
     @cached_property
     def change(self) -> Any:
-        """ψ′ − ψ."""
+        """The columns ψ′ − ψ: the earlier row's Ψ less each row's own."""
         return self.past.psi.less(self.psi, np.ones(1))
 
     def visit(self, w: np.ndarray, u: np.ndarray, law: Law, spread: Any) -> "SeriesVisit":
@@ -67,7 +67,10 @@ class _InRho(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class SeriesVisit(Visit):
-    """The curvatures leave out the share of ½ ln|A| through k, where that is nearly straight."""
+    """The rows of a series at one point, each given the one before.
+
+    The curvatures leave out the share of ½ ln|A| through k, where that is nearly straight.
+    """
 
     chunk: SeriesChunk
     law: Law
@@ -80,7 +83,10 @@ class SeriesVisit(Visit):
         return self.carry.share
 
     def as_linear(self) -> tuple[LinearRows, LinearRows]:
-        """The mean's rows are the differenced ones. The noise's are the rows themselves, and then each κ."""
+        """Return the mean's likelihood and the noise's, each to second order.
+
+        The mean's rows are the differenced ones. The noise's are the rows themselves, and then each κ.
+        """
         (mean, noise), n = super().as_linear(), len(self.y)
         own = sparse.eye_array(n)
         earlier = sparse.csr_array((np.ones(n), (np.arange(n), self.chunk.past.position)), (n, n))

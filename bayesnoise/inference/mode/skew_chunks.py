@@ -19,7 +19,10 @@ class SkewChunk(Chunk):
     xi: Any
 
     def visit(self, w: np.ndarray, u: np.ndarray, law: Law, spread: Any) -> "SkewVisit":
-        """Even a law that is held needs its slopes, since they are those of each row's skew."""
+        """Return the rows at this point, each with its own skew.
+
+        Even a law that is held needs its slopes, since they are those of each row's skew.
+        """
         tilted = replace(self, observations=replace(self.observations, tilt=self.xi.times(u)))
         return SkewVisit(
             **vars(Chunk.visit(tilted, w, u, replace(law, held=False), spread)), xi=self.xi, law=law

@@ -58,7 +58,10 @@ class Variational(Marginal):
         return self._finished(point.u + step, self._foreseen(point, step), learn)
 
     def weighted_draw(self, point: Point, step: np.ndarray, z: np.ndarray) -> tuple[np.ndarray, float]:
-        """The density is the exact one, so the weights also judge how well w was integrated out."""
+        """Return the draw of w given u that z stands for, and −ln of the joint density over the draw's.
+
+        The joint density is the exact one, so the weights also judge how well w was integrated out.
+        """
         problem, extended = self.problem, point.u + step
         state = self._settle(extended, self._foreseen(point, step), learn=False)[0]
         w = state.w.mean + state.w.factor.colour(z)
@@ -69,7 +72,10 @@ class Variational(Marginal):
         return w, cost + state.w.factor.half_log_det - 0.5 * z @ z
 
     def _finished(self, u: np.ndarray, state: InnerFit, learn: bool) -> Point:
-        """The gradient allows for the step that w has left, which can turn its sign in an exponent."""
+        """Settle w from this state, and return the `Point` at u.
+
+        The gradient allows for the step that w has left, which can turn its sign in an exponent.
+        """
         state, unsettled = self._settle(u, state, learn)
         point = self._point(u, state.w, state.gram, state.of_spread, unsettled)
         gradient = point.sums.gradient - point.sums.cross.T @ state.w.factor.solve(self._pull(state))
@@ -94,7 +100,10 @@ class Variational(Marginal):
         return InnerFit(Solution(mean, factor, log_sd, value), gram, local, of_spread, value)
 
     def _settle(self, u: np.ndarray, state: InnerFit, learn: bool) -> tuple[InnerFit, float]:
-        """Also return how much gain was left, in m and S and in the scales, which take one step."""
+        """Step toward the minimum of F at this u. Return the state reached, and how much gain was left.
+
+        That gain is in m and S and in the scales, which take only one step.
+        """
         left, of_scales = self._promised(state), 0.0
         goal = max(_SETTLED, _SHRINK * min(left, 1))
         if self.is_hurried and self.enough:

@@ -64,7 +64,10 @@ class AveragedPosterior(Posterior):
         return self._joined(self._mixtures(rows))
 
     def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
-        """Within one fit, the moment is all but Gaussian on the scale of z, or for a variance of its log."""
+        """Return a posterior quantile of the moment, from a mixture with one Gaussian for each fit.
+
+        Within one fit, the moment is all but Gaussian on the scale of z, or for a variance of its log.
+        """
         law, size = self.law, 2 + len(self.law.learnt)
         points = _STEP * np.eye(size + 1, size, -1)
         shares = np.full(size + 1, 1 / (size + 1))
@@ -102,7 +105,10 @@ class AveragedPosterior(Posterior):
         return of_w, of_u
 
     def left_out(self, rows: Predictors, observed: Observations) -> LeftOut:
-        """Each fit takes a row out of its mean. The noise moves as at the mode, where nothing tethers it."""
+        """Return each training row's prediction from all the others.
+
+        Each fit takes a row out of its mean. The noise moves as at the mode, where nothing tethers it.
+        """
         whole = self.at_mode.influence(rows, observed)
         without = (
             part.influence(own, observed)
@@ -113,13 +119,16 @@ class AveragedPosterior(Posterior):
         return LeftOut(self._joined(without), np.full(len(whole.shift), np.nan))
 
     def _with_rows(self, rows: Predictors) -> Iterator[tuple[GaussianPosterior, Predictors]]:
-        """Each part, and the rows with the variances that its scales give to new levels."""
+        """Yield each part, with the rows under the variances that its scales give to new levels."""
         for k, part in enumerate(self.parts):
             y, eta = (each[:, [k % each.shape[1]]] for each in (rows.y_variance, rows.eta_variance))
             yield part, rows._replace(y_variance=y, eta_variance=eta)
 
     def _mixtures(self, rows: Predictors) -> Iterator[Mixture]:
-        """The law varies little within a fit, so each takes it at one point, and they take different ones."""
+        """Yield each part's predictive mixture.
+
+        The law varies little within a part, so each takes it at one point, and they take different points.
+        """
         in_law = even_points(len(self.parts), len(self.law.learnt))
         for (part, own), of_law in zip(self._with_rows(rows), in_law, strict=True):
             points = np.array([[0, node, *of_law] for node in _ETA_NODES])

@@ -24,7 +24,7 @@ _STRIDES = {"y": 2**0.5, "eta": (1 + 5**0.5) / 2}  # irrational, so that their m
 
 
 class Coefficients(NamedTuple):
-    """One point, or draws along the first axes."""
+    """Values of w, u and the law: one point, or draws along the first axes."""
 
     w: np.ndarray
     u: np.ndarray
@@ -75,7 +75,11 @@ class Predictors(NamedTuple):
         return np.maximum(work, self.floor, out=work)
 
     def mixture_of(self, draws: Coefficients, added: Any = None, to_past: Any = (0.0, 0.0)) -> Mixture:
-        """`added` holds (rows, draws) that add to y, and to η. `to_past` has those of the earlier rows."""
+        """Return the rows' predictive mixture, with a component for each draw.
+
+        `added` holds two (rows, draws) arrays, which add to y and to η. `to_past` does the same for the
+        earlier rows of a series.
+        """
         weights = np.full(len(draws.w), 1 / len(draws.w))
         y, eta = self.phi @ draws.w.T, self.psi @ draws.u.T
         if added is not None:
@@ -90,7 +94,7 @@ class Predictors(NamedTuple):
 
 
 def scattered(draws: np.ndarray, variance: np.ndarray, predictor: str) -> np.ndarray:
-    """(rows, draws) with Gaussian scatter added, by a fixed normal score for each draw."""
+    """Return (rows, draws) values with Gaussian scatter added, by a fixed normal score for each draw."""
     if not variance.any():
         return draws
     places = (0.5 + _STRIDES[predictor] * np.arange(draws.shape[1])) % 1
@@ -98,7 +102,7 @@ def scattered(draws: np.ndarray, variance: np.ndarray, predictor: str) -> np.nda
 
 
 def times_leading(matrix: RowMatrix, coefficients: np.ndarray) -> np.ndarray:
-    """An array may leave out the last columns, which are those of the groups."""
+    """Return `matrix @ coefficients`. A dense matrix may lack the last columns, which are the groups'."""
     return matrix @ (coefficients[: matrix.shape[1]] if isinstance(matrix, np.ndarray) else coefficients)
 
 
@@ -108,7 +112,7 @@ class LeftOut(NamedTuple):
 
 
 class Posterior(ABC):
-    """Of w, u, the law's parameters and the learnt scales."""
+    """A posterior of w, u, the law's parameters and the learnt scales."""
 
     w_sd: np.ndarray  # the learnt scales, on the last axis
     u_sd: np.ndarray
@@ -119,12 +123,12 @@ class Posterior(ABC):
     @property
     @abstractmethod
     def chains(self) -> int:
-        """0 for an approximation that has no draws of its own."""
+        """The number of chains, which is 0 for an approximation that has no draws of its own."""
 
     @property
     @abstractmethod
     def components(self) -> int:
-        """How many a row's mixture has."""
+        """The number of components in a row's predictive mixture."""
 
     @property
     @abstractmethod
@@ -143,7 +147,7 @@ class Posterior(ABC):
 
     @abstractmethod
     def linear_moments(self, side: str, matrix: RowMatrix) -> tuple[np.ndarray, np.ndarray]:
-        """The posterior mean and sd of the same."""
+        """The posterior mean and sd of `matrix` times w, on the side "mean", or else times u."""
 
     @abstractmethod
     def draw(self, n: int, rng: np.random.Generator) -> Coefficients: ...
@@ -153,13 +157,16 @@ class Posterior(ABC):
         """The learnt scales, (n or 1, scales), that go with `draw` from a generator in the same state."""
 
     def by_chain(self, n: int, rng: np.random.Generator) -> Coefficients:
-        """(chain, draw, ...): its own draws, or else one chain of n fresh ones."""
+        """Return draws as (chain, draw, ...): the posterior's own, or else one chain of n fresh ones."""
         w, u, law = self.draw(n, rng)
         return Coefficients(w[None], u[None], law.arranged(lambda values: values[None]))
 
     @abstractmethod
     def moments(self, *, given_law: bool = False) -> tuple[Gaussian, Gaussian]:
-        """Of w and of u. With `given_law`, where the law's parameters are at their centre."""
+        """Return the mean and covariance of w, and those of u.
+
+        With `given_law` they are conditional on the law's parameters being at their centre.
+        """
 
     @abstractmethod
     def left_out(self, rows: Predictors, observed: Observations) -> LeftOut:

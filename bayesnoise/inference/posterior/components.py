@@ -18,7 +18,10 @@ _MOST_SCORE = 3.5  # further out, the compiled cdf has too few digits
 
 @dataclass(frozen=True, eq=False)
 class Components:
-    """Arrays are (rows, components). The values of the law broadcast to that."""
+    """The components of some rows' mixtures.
+
+    Arrays are (rows, components). The values of the law broadcast to that.
+    """
 
     location: np.ndarray
     scale: np.ndarray
@@ -47,7 +50,7 @@ class Components:
         return self.law.shape.cdf(self.standardised(t)[0])
 
     def quantile(self, q: float, weights: np.ndarray) -> np.ndarray:
-        """Of the mixture."""
+        """Return each row's quantile q, in the target's units, of the mixture with these weights."""
         target_map, score = self.law.target_map, float(special.ndtri(q))
         if len(weights) == 1:
             return target_map.inverse(self._own_quantiles(q))[:, 0]
@@ -75,7 +78,9 @@ class Components:
     def _by_secants(
         self, q: float, weights: np.ndarray, cdf: Callable[[np.ndarray, np.ndarray], np.ndarray] | None = None
     ) -> np.ndarray:
-        """In normal scores the cdf is nearly straight, so secant steps settle most rows.
+        """Find each row's quantile by secant steps, or where those fail by a bracketed search.
+
+        In normal scores the cdf is nearly straight, so secant steps settle most rows.
 
         `cdf` is a quicker way to the probability below x in each of some rows. There x is z under the median
         law.

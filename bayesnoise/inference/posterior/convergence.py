@@ -16,7 +16,10 @@ _TAILS = (0.05, 0.95)
 
 
 def rhat_and_ess(draws: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`draws` is (chain, draw, parameter), with at least four draws a chain."""
+    """Return each parameter's R-hat and bulk ESS.
+
+    `draws` is (chain, draw, parameter), with at least four draws a chain.
+    """
     rhat, ess = np.hstack([_of_batch(split) for split in _split_batches(draws)])
     return rhat, ess
 
@@ -58,7 +61,10 @@ def _of_batch(split: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _normal_scores(x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The scores, and each parameter's median. Tied draws share the score of their mean rank."""
+    """Return the normal scores of the draws' ranks, and each parameter's median.
+
+    Tied draws share the score of their mean rank.
+    """
     flat = x.reshape(len(x), -1)
     n, order = flat.shape[1], np.argsort(flat, axis=1)
     order += np.arange(len(x))[:, None] * n
@@ -79,7 +85,10 @@ def _rhat(z: np.ndarray) -> np.ndarray:
 
 
 def _ess(z: np.ndarray) -> np.ndarray:
-    """Geyer's initial monotone sequence, on autocorrelations pooled over chains."""
+    """Return each effective sample size, by Geyer's initial monotone sequence.
+
+    The autocorrelations are pooled over the chains.
+    """
     _, chains, n = z.shape
     means, size = z.mean(axis=2), fft.next_fast_len(2 * n, real=True)
     power = (np.abs(fft.rfft(z - means[..., None], size)) ** 2).mean(axis=1)

@@ -31,7 +31,7 @@ class Parts(NamedTuple):
 
 
 def crps(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None = None) -> np.ndarray:
-    """Where `censored` is −1 or 1 the truth is below or above t."""
+    """Return each row's CRPS at t. Where `censored` is −1 or 1 the truth is below or above t."""
     if not mixture.law.bounds.are_open:
         return _of_clipped(mixture, t, censored)
     finite = np.where(np.isinf(t), 0, t)
@@ -46,7 +46,10 @@ def crps(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None = None) ->
 
 
 def _of_clipped(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None) -> np.ndarray:
-    """Integrate between the bounds. Beyond them the cdf is 0 or 1, so a target there adds its gap."""
+    """Return the CRPS of a target with bounds, by integrating between them.
+
+    Beyond them the cdf is 0 or 1, so a target there adds its gap.
+    """
     bounds, unclipped = mixture.law.bounds, mixture.within(Bounds())
     sides = np.zeros(len(t)) if censored is None else censored
     inside = bounds.clip(t)
@@ -59,7 +62,7 @@ def _of_clipped(mixture: Mixture, t: np.ndarray, censored: np.ndarray | None) ->
 
 
 def _pruned(mixture: Mixture) -> Mixture:
-    """Without the far nodes of a quadrature, which matter only to densities."""
+    """Return the mixture without the far nodes of a quadrature, which matter only to densities."""
     if mixture.weights.ndim > 1:
         return mixture
     kept = mixture.weights > _LEAST_WEIGHT
@@ -72,7 +75,7 @@ def _pruned(mixture: Mixture) -> Mixture:
 
 
 def _of_gaussians(mixture: Mixture, t: np.ndarray) -> np.ndarray:
-    """E|X − t| − ½ E|X − X′| in closed form."""
+    """Return the CRPS of a mixture of Gaussians, E|X − t| − ½ E|X − X′|, in closed form."""
     means = mixture.means
     variances = mixture.spread + mixture.noise
     target_map = mixture.law.target_map
@@ -91,9 +94,10 @@ def _of_gaussians(mixture: Mixture, t: np.ndarray) -> np.ndarray:
 
 
 def _by_quadrature(mixture: Mixture, t: np.ndarray) -> Parts:
-    """Over the angle a in z = centre + scale · tan a, in three pieces that meet at the centre and at t.
+    """Return the two parts of the CRPS, by quadrature over the angle a in z = centre + scale · tan a.
 
-    Between those two the integrand tends to 1, so its shortfall from 1 is integrated instead.
+    The range is in three pieces, which meet at the centre and at t. Between those two the integrand tends to
+    1, so its shortfall from 1 is integrated instead.
     """
     parts, target_map = mixture.components, mixture.law.arranged(np.median).target_map
     centre = mixture.average(parts.location)
@@ -127,7 +131,10 @@ def _by_quadrature(mixture: Mixture, t: np.ndarray) -> Parts:
 
 
 def _by_points(mixture: Mixture, t: np.ndarray) -> Parts:
-    """Exact for weighted points that stand in for the draws. Between them they take the noise's quantiles."""
+    """Return the two parts of the CRPS, exactly for weighted points that stand in for the draws.
+
+    Between them, the points take evenly spaced quantiles of the noise.
+    """
     count = mixture.means.shape[1]
     copies = _COPIES if count <= _FEW_DRAWS else 1
     # A draw's copies lie in different slices of the noise, and in mirror image from one slice to the next.

@@ -29,7 +29,10 @@ class Estimate(NamedTuple):
 def beyond_the_draws(
     draws: Components, readings: Readings, shares: np.ndarray, value: np.ndarray, *, conjugate: bool
 ) -> Estimate:
-    """`value` is the log of the average of the draws' likelihoods, and `shares` are proportional to them."""
+    """Return the log densities, with any row that too few draws reach corrected or marked as rough.
+
+    `value` is the log of the average of the draws' likelihoods, and `shares` are proportional to them.
+    """
     with np.errstate(invalid="ignore"):
         effective = shares.sum(axis=1) ** 2 / np.einsum("ij,ij->i", shares, shares)
     rough = np.zeros(len(value), bool)

@@ -32,7 +32,7 @@ class LawSpread(NamedTuple):
 
 
 class _Loadings(NamedTuple):
-    """Each row's y and η are `centre + loading @ ξ`, for a standard normal ξ.
+    """Each row's y and η, written as `centre + loading @ ξ` for a standard normal ξ.
 
     The first entry of ξ moves y alone, the second moves η, and the others move the law.
     """
@@ -45,7 +45,9 @@ class _Loadings(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class GaussianPosterior(Posterior):
-    """Given the law, u = û + U_u z₁ and w = ŵ + coupling (u − û) + U_w z₂, for standard normal z₁ and z₂.
+    """A Gaussian posterior of w, u and θ about a mode.
+
+    Given the law, u = û + U_u z₁ and w = ŵ + coupling (u − û) + U_w z₂, for standard normal z₁ and z₂.
 
     `coupling` is the slope of the best w in u. Maximum likelihood averages over neither w nor u, and
     type-II MAP over w alone; both keep the curvature, which an update needs.
@@ -84,7 +86,10 @@ class GaussianPosterior(Posterior):
         return Coefficients(self.w, self.u, self.law)
 
     def mixture(self, rows: Predictors) -> Mixture:
-        """A row's ln β is one Gaussian variable, so quadrature averages over u with no Monte Carlo error."""
+        """Return the rows' predictive mixture.
+
+        A row's ln β is one Gaussian variable, so quadrature averages over u with no Monte Carlo error.
+        """
         if not self.averages_u and not rows.eta_variance.any():
             at = self._loadings(rows)
             return Mixture(
@@ -104,10 +109,11 @@ class GaussianPosterior(Posterior):
         return Mixture(y, at.of_y[:, :1] ** 2, rows.noise(eta), weights, law)
 
     def moment_quantile(self, rows: Predictors, moment: Moment, q: float) -> np.ndarray:
-        """The moment where ξ lies at that quantile along the moment's gradient.
+        """Return a posterior quantile of the moment.
 
-        That is exact for an increasing function of a linear predictor. For any other, ξ also moves by what
-        the curvature across the gradient adds on average.
+        It is the moment's value where ξ lies at that quantile along the moment's gradient. That is exact for
+        an increasing function of a linear predictor. For any other, ξ also moves by what the curvature across
+        the gradient adds on average.
         """
         at = self._loadings(rows)
         score = _score(q, self.averages_w if moment == "mean" else self.averages_u)
@@ -142,7 +148,7 @@ class GaussianPosterior(Posterior):
         return times_leading(matrix, centre), sd if averaged else np.full(len(sd), np.nan)
 
     def loadings(self, side: str, matrix: RowMatrix) -> np.ndarray:
-        """How `matrix` times w, or times u, moves with a standard normal vector."""
+        """Return how `matrix` times w, or times u, moves with a standard normal vector."""
         return matrix @ self.joint_loadings()[side != "mean"]
 
     def draw(self, n: int, rng: np.random.Generator) -> Coefficients:
@@ -163,7 +169,7 @@ class GaussianPosterior(Posterior):
         return Gaussian(self.w, w @ w.T), Gaussian(self.u, u @ u.T)
 
     def joint_loadings(self, *, given_law: bool = False) -> tuple[np.ndarray, np.ndarray]:
-        """How w and u move with one standard normal vector."""
+        """Return how w and u move with one standard normal vector."""
         by_law, u_root = self.averages_u and not given_law, self.u_factor.root
         w = [self.w_factor.root, self.coupling @ u_root * self.averages_u, self.law_spread.w * by_law]
         u = [np.zeros((len(self.u), len(self.w))), u_root, self.law_spread.u * by_law]
@@ -187,7 +193,10 @@ class GaussianPosterior(Posterior):
         return found._replace(eta=eta[:, None])
 
     def _differenced(self, rows: Predictors) -> tuple[Predictors, np.ndarray, np.ndarray]:
-        """Rows whose Φ is the slope in w of their mean given their past; and that mean, and its η."""
+        """Return the rows with Φ differenced, and their y and η given the rows before them in a series.
+
+        The differenced Φ is the slope of that y in w. Independent rows come back as they are.
+        """
         w, u = self.w[:, None], self.u[:, None]
         y, eta = rows.phi @ w, rows.psi @ u
         if not (past := rows.past):
@@ -204,7 +213,10 @@ class GaussianPosterior(Posterior):
         return rows, given, given_eta
 
     def _loadings(self, rows: Predictors) -> _Loadings:
-        """In a series, each entry of θ acts along the line through its two nodes."""
+        """Return the `_Loadings` of these rows.
+
+        In a series, each entry of θ acts along the line through its two nodes.
+        """
         differenced, y, eta = self._differenced(rows)
         at = self._own_loadings(differenced)._replace(y=y, eta=eta)
         if not rows.past or not self.averages_u:
@@ -253,7 +265,10 @@ class GaussianPosterior(Posterior):
         return shift @ self.coupling.T + own * self.averages_w, shift
 
     def _through_u(self, phi: RowMatrix, psi: RowMatrix) -> tuple[Any, np.ndarray, np.ndarray]:
-        """The variance of y apart from one standard normal vector, and the loadings of y and η on that."""
+        """Return the variance of y that is independent of u, and the loadings of y and η on u's z.
+
+        That z is the standard normal vector of `u_factor`.
+        """
         loadings = self.u_factor.loadings(phi @ self.coupling), self.u_factor.loadings(psi)
         return self.w_factor.row_variance(phi), *loadings
 
@@ -281,5 +296,5 @@ def _unit(vectors: np.ndarray) -> np.ndarray:
 
 
 def _score(q: float, averaged: bool) -> float:
-    """A point estimate has a median and no other quantile."""
+    """Return the normal score of q, or NaN for any quantile of a point estimate but its median."""
     return float(special.ndtri(q)) if averaged or q == 0.5 else np.nan

@@ -12,12 +12,18 @@ from .gaussian import GaussianPosterior
 
 @dataclass(frozen=True, eq=False)
 class GroupedPosterior(GaussianPosterior):
-    """`u_factor` is a `JointFactor`, which holds the coupling too, so that `coupling` is empty."""
+    """A `GaussianPosterior` for a model with groups.
+
+    `u_factor` is a `JointFactor`, which holds the coupling too, so that `coupling` is empty.
+    """
 
     u_factor: Any
 
     def loadings(self, side: str, matrix: RowMatrix) -> np.ndarray:
-        """`matrix` is grouped rows, or else the dense leading columns of rows that involve no group."""
+        """Return how `matrix` times w, or times u, moves with a standard normal vector.
+
+        `matrix` is grouped rows, or else the dense leading columns of rows that involve no group.
+        """
         rows: Any = self._grouped(side, matrix)
         if side == "mean":
             own = self.u_factor.mean_loadings(rows) if self.averages_u else self.w_factor.loadings(rows)

@@ -20,7 +20,10 @@ _SETTLED = 1e-10  # the product of the last two errors in normal scores, which i
 
 
 def quantiles(location: Array, scale: Array, score: float) -> Array:
-    """At the probability Φ(score), for (rows, components). NaN where secant steps don't settle a row."""
+    """Return each row's quantile at the probability Φ(score), or NaN where secant steps don't settle it.
+
+    `location` and `scale` are (rows, components).
+    """
     out = np.empty(len(location))
     _solve(location, scale, score, _polynomial(score), np.empty(location.shape[1]), out)
     return out
@@ -28,7 +31,7 @@ def quantiles(location: Array, scale: Array, score: float) -> Array:
 
 @lru_cache(maxsize=64)
 def _polynomial(score: float) -> Array:
-    """Of Φ(score + d) in d, from the lowest power."""
+    """Return the coefficients of a polynomial in d that fits Φ(score + d), from the lowest power."""
     fitted = Chebyshev.interpolate(lambda d: special.ndtr(score + d), _DEGREE, [-_REACH, _REACH])
     coefficients = fitted.convert(kind=Polynomial).coef
     return np.pad(coefficients, (0, _DEGREE + 1 - len(coefficients)))
@@ -70,7 +73,10 @@ def _prepare(location: Array, scale: Array, inverse: Array) -> tuple[float, floa
 
 @lean_kernel
 def _cdf(x: float, location: Array, inverse: Array, score: float, c: Array) -> float:
-    """The polynomial is written out, and has no branch around it, so that the loop vectorises."""
+    """Return one mixture's cdf at x.
+
+    The polynomial is written out, and has no branch around it, so that the loop vectorises.
+    """
     total = far = 0.0
     for j in range(len(location)):
         d = (x - location[j]) * inverse[j] - score

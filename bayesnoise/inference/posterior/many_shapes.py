@@ -25,7 +25,10 @@ _GAUSSIAN = 1e12  # degrees of freedom
 
 
 class NearQuantile:
-    """It takes a z for each of some rows, under the median law. `location` and `scale` are (rows, draws)."""
+    """The cdf of each row's mixture, for points near its quantile q.
+
+    A call takes a z for each of some rows, under the median law. `location` and `scale` are (rows, draws).
+    """
 
     def __init__(self, location: Array, scale: Array, law: Law, q: float) -> None:
         self._location, self._scale, count = location, scale, location.shape[1]

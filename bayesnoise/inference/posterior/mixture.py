@@ -20,7 +20,10 @@ _REACH = 5.0  # scales of the noise, up to which moments follow the transform ex
 
 @dataclass(frozen=True, eq=False)
 class Mixture:
-    """Arrays are in z, and are (rows, components) or broadcast to that, as do the values of the law."""
+    """The predictive distribution of each of some rows, as a weighted mixture.
+
+    Arrays are in z, and are (rows, components) or broadcast to that, as do the values of the law.
+    """
 
     means: np.ndarray
     spread: np.ndarray  # the variance of y within a component
@@ -97,7 +100,10 @@ class Mixture:
 
     @cached_property
     def components(self) -> Components:
-        """y's variance widens the shape, so that the mean and the variance in z are exact."""
+        """The components, each as one shape.
+
+        y's variance widens the shape, so that the mean and the variance in z are exact.
+        """
         shape = self.law.shape
         if self.law.is_normal or not self.spread.any():
             variance = self.spread + self.noise if self.spread.any() else self.noise
@@ -129,7 +135,7 @@ class Mixture:
         return self.law.bounds.clip(self.components.quantile(q, self.weights))
 
     def log_density(self, readings: Readings) -> Estimate:
-        """A row that is censored, or at a bound, has the log of its probability."""
+        """Return each row's log density, or its log probability if it is censored or at a bound."""
         return self._log_likelihood(readings.within(self.law.bounds))
 
     def _log_likelihood(self, readings: Readings) -> Estimate:

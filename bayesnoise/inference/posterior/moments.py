@@ -61,7 +61,7 @@ def matched(variables: list[np.ndarray], picks: np.ndarray) -> list[np.ndarray]:
 
 
 def _root_of_covariance(centred: list[np.ndarray]) -> np.ndarray:
-    """Return (rows, variables, variables) lower triangles."""
+    """Return the lower Cholesky factor of each row's covariance, as (rows, variables, variables)."""
     count = len(centred)
     rows = max(len(each) for each in centred if each.ndim == 2)
     covariance = np.zeros((rows, count, count))

@@ -14,7 +14,10 @@ def limit(draws: int) -> float:
 
 
 def leave_one_out(log_likelihood: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """`smooth` for taking each row's share out of the posterior. The argument is (row, chain, draw)."""
+    """Return the smoothed log weights that take each row out of the posterior, and their k̂.
+
+    `log_likelihood` is (row, chain, draw).
+    """
     likelihood = np.exp(log_likelihood - log_likelihood.max(axis=(1, 2), keepdims=True))
     return smooth(-log_likelihood.reshape(len(log_likelihood), -1), relative_efficiency(likelihood))
 

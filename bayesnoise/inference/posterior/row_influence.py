@@ -22,7 +22,7 @@ _LEAST_SHARE = 0.05  # of the information on a row's noise that the other rows a
 
 
 class RowInfluence(NamedTuple):
-    """Each array is (rows, 1)."""
+    """The effect of each training row on its own y and η. Each array is (rows, 1)."""
 
     pulled: np.ndarray  # how far the row moved y
     variance: np.ndarray  # of y, with the row in

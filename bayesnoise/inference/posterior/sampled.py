@@ -19,7 +19,7 @@ _QUADRATURES = 500  # draws whose moments are worked out, where each needs a qua
 
 @dataclass(frozen=True, eq=False)
 class SampledPosterior(Posterior):
-    """Each array is (chain, draw, ...), and so is each learnt value of the law."""
+    """A posterior held as draws. Each array is (chain, draw, ...), and so is each learnt value of the law."""
 
     w: np.ndarray
     u: np.ndarray
@@ -54,7 +54,7 @@ class SampledPosterior(Posterior):
         return Coefficients(w.mean(axis=0), u.mean(axis=0), law.arranged(np.median))
 
     def every(self, step: int) -> "SampledPosterior":
-        """Each chain thinned."""
+        """Return the posterior with each chain thinned to one draw in `step`."""
         w, u, w_sd, u_sd = (each[:, ::step] for each in (self.w, self.u, self.w_sd, self.u_sd))
         law = self.law.arranged(lambda x: x[:, ::step])
         stats = {k: x[:, ::step] for k, x in self.stats.items()}

@@ -8,7 +8,7 @@ SCORES = np.linspace(-4, 4, 33)  # the normal scores at which a marginal's quant
 
 
 class ScaleSpread(NamedTuple):
-    """The mean's scales come first, and then the noise's."""
+    """The joint distribution of the learnt ln sds. The mean's scales come first, and then the noise's."""
 
     quantiles: np.ndarray  # (scores, scales): each ln sd at each of `SCORES`
     root: np.ndarray  # the symmetric square root of the correlation matrix of their normal scores

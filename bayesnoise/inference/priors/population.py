@@ -17,7 +17,10 @@ _WIDEST = 30.0  # atanh ρ, far beyond any that a posterior reaches
 
 @dataclass(frozen=True, eq=False)
 class Population:
-    """Scales are given by their logs, on the last axis: the sd of each effect, and then one for each pair."""
+    """The Gaussian prior of one grouping's effects, or of one block whose sd is learnt.
+
+    Scales are given by their logs, on the last axis: the sd of each effect, and then one for each pair.
+    """
 
     start: int  # of its coefficients
     levels: int
@@ -33,7 +36,7 @@ class Population:
         return slice(self.start, self.start + self.effects * self.levels)
 
     def of(self, coefficients: np.ndarray) -> np.ndarray:
-        """(..., effects, levels)."""
+        """Return this population's part of the coefficients, as (..., effects, levels)."""
         return coefficients[..., self.columns].reshape(*coefficients.shape[:-1], self.effects, self.levels)
 
     def root(self, log_scales: np.ndarray) -> np.ndarray:
@@ -55,11 +58,14 @@ class Population:
 
     @cached_property
     def shapes(self) -> np.ndarray:
-        """Under the prior, each pair's (1 + ρ)/2 is Beta(shape, shape)."""
+        """The shape of each pair's prior, under which (1 + ρ)/2 is Beta(shape, shape)."""
         return np.array([(1 + sum(k == j for _, k in self.pairs)) / 2 for _, j in self.pairs])
 
     def pair_penalty(self, log_scales: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
-        """The pairs' share of the levels' normalisers, with their own prior; its slopes and curvatures."""
+        """Return the cost of the correlations, with its slope and curvature in each pair's log scale.
+
+        The cost is their share of the levels' normalisers, plus that of their own prior.
+        """
         angles, weight = log_scales[self.effects :], 2 * self.shapes - self.levels
         log_cosh, rho = np.logaddexp(angles, -angles) - np.log(2), np.tanh(angles)
         return float(weight @ log_cosh), weight * rho, weight * (1 - rho**2)

@@ -51,14 +51,14 @@ class Prior:
 
     @cached_property
     def every_population(self) -> list[Population]:
-        """One for each term's block whose sd is learnt, and then those of the groupings that have effects."""
+        """A population for each term's block whose sd is learnt, then those of the groupings with effects."""
         blocks = {j: np.flatnonzero(self.scale_of == j) for j in self.term_scales}
         of_terms = [Population(int(own[0]), len(own), np.array([j])) for j, own in blocks.items()]
         return of_terms + [each for each in self.populations if each.effects]
 
     @cached_property
     def members(self) -> np.ndarray:
-        """(scales, coefficients): 1 where a coefficient has that scale for its sd."""
+        """A (scales, coefficients) matrix that is 1 where a coefficient has that scale for its sd."""
         return (self.scale_of == np.arange(self.scale_count)[:, None]).astype(float)
 
     @cached_property

@@ -19,7 +19,10 @@ Part = TypeVar("Part", Shape, TargetMap)
 
 @dataclass(frozen=True, eq=False)
 class Law:
-    """Its parameters hold one value each, or arrays of draws."""
+    """The distribution of a target given y and η: the noise's shape, the target's map, ρ and any bounds.
+
+    Its parameters hold one value each, or arrays of draws.
+    """
 
     shape: Shape
     target_map: TargetMap
@@ -63,7 +66,7 @@ class Law:
 
     @property
     def is_plain(self) -> bool:
-        """Gaussian noise on the target as it is."""
+        """Whether the noise is Gaussian and the target has no transform."""
         return self.is_normal and self.is_affine
 
     @property
@@ -90,12 +93,12 @@ class Law:
         return self.with_values({each.name: each.value(theta[..., i]) for i, each in enumerate(self.learnt)})
 
     def nudged(self, step: np.ndarray) -> "Law":
-        """With θ moved by `step`. A shape or a map that does not move stays the same object."""
+        """Return the law with θ moved by `step`. A shape or map that does not move stays the same object."""
         moves = zip(self.learnt, self.theta + step, step, strict=True)
         return self.with_values({each.name: each.value(theta) for each, theta, by in moves if by})
 
     def with_values(self, values: Mapping[str, Any]) -> "Law":
-        """Names that this law lacks are ignored."""
+        """Return the law with these values of its parameters. Names that it lacks are ignored."""
 
         def changed(part: Part) -> Part:
             own = {each.name: values[each.name] for each in part.parameters if each.name in values}
@@ -105,5 +108,5 @@ class Law:
         return Law(changed(self.shape), changed(self.target_map), self.held, rho, self.least_rho, self.bounds)
 
     def arranged(self, change: Callable[[np.ndarray], Any]) -> "Law":
-        """Reshape, index or average each array of values."""
+        """Return the law with `change` applied to each array of values, to reshape, index or average it."""
         return self.with_values({name: change(each) for name, each in self.values.items() if np.ndim(each)})

@@ -31,7 +31,7 @@ class OnLaw(NamedTuple):
     slopes: np.ndarray
     curvature: np.ndarray
     with_eta: np.ndarray  # the derivative of those slopes in η
-    cross: np.ndarray  # of the pull in θ
+    cross: np.ndarray  # the derivative of the pull in θ
     stiffness: np.ndarray  # the curvature in y, of which `OnMean.weight` is a smoothed form
 
 
@@ -42,7 +42,7 @@ class OnNoise(NamedTuple):
     slope: np.ndarray
     observed: np.ndarray
     expected: np.ndarray  # never negative
-    cross: np.ndarray  # of the pull
+    cross: np.ndarray  # the derivative of the pull in η
     wall: Reals  # the floor's share of each row's cost
     law: OnLaw | None = None
 
@@ -76,7 +76,7 @@ def of_rows(values: Reals, rows: slice | np.ndarray) -> Reals:
 
 
 class Split(NamedTuple):
-    """The exact rows, and then the censored ones."""
+    """Some observations in two parts: the exact rows, and then the censored ones."""
 
     parts: list["Observations"]
     places: tuple[np.ndarray, np.ndarray]
@@ -113,7 +113,7 @@ class Observations:
         return GaussianRows(z, self.counts, floor)
 
     def mapped(self, law: Law) -> tuple[np.ndarray, Reals, Reals]:
-        """Return z, the log Jacobian and the floor. In a series each row is given the last."""
+        """Return z, the log Jacobian and the floor. In a series, each row is taken given the one before."""
         z, log_slope = law.target_map.forward(self.readings.values)
         if not self.earlier:
             return z, log_slope, self.floor.at(log_slope)

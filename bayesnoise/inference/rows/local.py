@@ -35,7 +35,10 @@ class AtValue:
 
 
 class BetweenEnds:
-    """The first axis of e is for the ends. `signs` is 1 at a lower end, −1 at an upper one, and 0 at none."""
+    """The cost of censored rows, each −ln of the probability between its ends.
+
+    The first axis of e is for the ends. `signs` is 1 at a lower end, −1 at an upper one, and 0 at none.
+    """
 
     def __init__(self, shape: Shape, e: np.ndarray, signs: np.ndarray) -> None:
         self._shape, self._e = shape, e

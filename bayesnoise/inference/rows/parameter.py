@@ -11,8 +11,9 @@ LOG_LIMIT = 15.0  # keeps a bounded parameter distinct from its bound, and finit
 
 
 class Parameter(NamedTuple):
-    """The engines work on an unbounded θ. The value is θ itself, `least + exp(θ)`, or if it is `bounded` a
-    logistic curve of θ from `least` to 1.
+    """One parameter of a law, with its default prior and its map from the engines' unbounded θ.
+
+    The value is θ itself, `least + exp(θ)`, or if it is `bounded` a logistic curve of θ from `least` to 1.
     """
 
     name: str  # in the summary and in `priors=`, and of the field that holds the value

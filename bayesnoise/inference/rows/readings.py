@@ -27,9 +27,10 @@ class Bounds(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Readings:
-    """Each target lies from `lower` to `upper`, which may be infinite. Where they differ, it is censored.
+    """The targets of some rows, each known to lie from `lower` to `upper`, which may be infinite.
 
-    `values` holds the exact targets. A censored row has a finite stand-in, for starting points and plots.
+    A row is censored where the two differ. `values` holds the exact targets. A censored row has a finite
+    stand-in, for starting points and plots.
     """
 
     values: np.ndarray
@@ -59,12 +60,12 @@ class Readings:
 
     @property
     def is_exact(self) -> np.ndarray:
-        """Marks each row that is not censored."""
+        """A mask of the rows that are not censored."""
         return ~(self.lower < self.upper)
 
     @property
     def sides(self) -> np.ndarray:
-        """−1 where the truth has only an upper end, 1 where it has only a lower one, and otherwise 0."""
+        """Each row's side of censoring: −1 if it has only an upper end, 1 if only a lower one, or else 0."""
         return (1.0 * (self.upper == np.inf) - (self.lower == -np.inf)) * ~self.is_exact
 
     def take(self, rows: slice | np.ndarray) -> "Readings":

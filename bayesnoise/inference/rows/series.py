@@ -71,12 +71,12 @@ class Carry(NamedTuple):
 
     @property
     def share(self) -> np.ndarray:
-        """k."""
+        """The share k = r √(β′/β) of the earlier row's residual that carries over."""
         return self.correlation * self.ratio
 
     @property
     def centring(self) -> np.ndarray:
-        """c."""
+        """The share c = 1 − √((1 − r)/(1 + r)) of the shape's mean that is taken from the row's location."""
         return 1 - (1 - self.correlation) * np.exp(self.gain / 2)
 
 
@@ -105,9 +105,9 @@ class Past(NamedTuple):
         law: "Law",
         added: Any = (0.0, 0.0),
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Return the rows' location and log precision given these, and k. All have draws on the last axis.
+        """Return the later rows' location and log precision given these earlier rows, and k.
 
-        `added` adds to the y and to the η of these earlier rows.
+        All three have draws on the last axis. `added` adds to the y and to the η of these earlier rows.
         """
         carry = Carry.of(law.rho, self.gap[:, None], eta, self.psi @ u + added[1])
         residual = law.target_map.forward(self.target[:, None])[0] - self.phi @ w - added[0]
@@ -120,8 +120,8 @@ class Links(NamedTuple):
     """How new rows follow each other, where no training row lies between them."""
 
     steps: list[np.ndarray]  # the second row of every path, then the third, and so on
-    before: np.ndarray  # the row that each follows, and the next is its gap from that
-    gap: np.ndarray
+    before: np.ndarray  # the row that each follows
+    gap: np.ndarray  # its gap from that row
     horizon: np.ndarray  # its gap from the training rows
 
 

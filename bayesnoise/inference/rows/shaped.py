@@ -32,7 +32,10 @@ def likelihood_of(rows: Observations, law: Law) -> "GaussianRows | ShapedRows":
 
 @dataclass(frozen=True, eq=False)
 class ShapedRows:
-    """It works out the exact rows and the censored ones apart, and puts their results back in order."""
+    """The costs of some rows under any law.
+
+    The exact rows and the censored ones are worked out apart, and their results put back in order.
+    """
 
     rows: Observations
     law: Law
@@ -161,7 +164,7 @@ class _Exact:
         return _Mapped(at.root * (z - at.y) + at.offsets, floor, floor - 0.5 * at.eta - log_slope)
 
     def _local(self, law: Law, e: np.ndarray) -> AtValue | BetweenEnds:
-        """In a series, the scaled residuals lack a share of the mean of the shape."""
+        """Return the shape's cost near e. In a series, e first gains its share of the shape's mean."""
         shape, earlier = law.shape.tilted(self.rows.tilt), self.rows.earlier
         return AtValue(shape, e + shape.mean * earlier.carry.centring if earlier else e)
 
@@ -211,7 +214,7 @@ class _Exact:
 
 
 class _Censored(_Exact):
-    """A probability has no Jacobian and needs no floor."""
+    """The costs of censored rows. Each is of a probability, so it has no Jacobian and needs no floor."""
 
     _foreseen = _jacobian = 0.0
 
@@ -227,7 +230,7 @@ class _Censored(_Exact):
 
     @cached_property
     def _ends(self) -> tuple[np.ndarray, np.ndarray]:
-        """Those of `finite_ends`, with one end a row if no row has two."""
+        """The ends and signs from `finite_ends`, cut to one end a row if no row has two."""
         ends, signs = finite_ends(self.rows, self.law)
         if signs.all(axis=0).any():
             return ends, signs

@@ -17,7 +17,10 @@ _LOG_LIMIT = 300.0  # the square of its exponential is still finite
 
 @dataclass(frozen=True, eq=False)
 class TargetMap(ABC):
-    """As in a `Shape`, the field of a parameter holds a number or an array that broadcasts."""
+    """An increasing map from the target t to the engines' z.
+
+    As in a `Shape`, the field of a parameter holds a number or an array that broadcasts.
+    """
 
     name: ClassVar[str | None]  # as `transform=` has it
     parameters: ClassVar[tuple[Parameter, ...]] = ()
@@ -27,7 +30,7 @@ class TargetMap(ABC):
 
     @abstractmethod
     def forward(self, t: np.ndarray) -> tuple[np.ndarray, Reals]:
-        """z, and the log Jacobian ln(dz/dt)."""
+        """Return z, and the log Jacobian ln(dz/dt)."""
 
     @abstractmethod
     def inverse(self, z: np.ndarray) -> np.ndarray: ...
@@ -37,7 +40,7 @@ class TargetMap(ABC):
         return self.inverse(z)
 
     def describe(self, target: str) -> str:
-        """g(t) in words."""
+        """Return g(t) in words, given the target's name."""
         return target
 
 
@@ -54,7 +57,11 @@ class Affine(TargetMap):
 
 @dataclass(frozen=True, eq=False)
 class Log(TargetMap):
-    """The exponential of heavy-tailed noise has no mean, so for moments it runs straight above a ceiling."""
+    """The map with g(t) = ln t.
+
+    The exponential of heavy-tailed noise has no mean, so for moments the inverse runs straight above a
+    ceiling.
+    """
 
     name = "log"
 
@@ -78,7 +85,7 @@ class Log(TargetMap):
 
 @dataclass(frozen=True, eq=False)
 class Logit(TargetMap):
-    """g is ln(t − lo) − ln(hi − t)."""
+    """The map with g(t) = ln(t − lo) − ln(hi − t)."""
 
     name = "logit"
 
@@ -102,9 +109,10 @@ class Logit(TargetMap):
 
 @dataclass(frozen=True, eq=False)
 class Power(TargetMap):
-    """g has slope 1 where t = g(t) = offset. It bends from `lo` to `hi` and runs straight beyond them.
+    """A power transform g, which bends from `lo` to `hi` and runs straight beyond them.
 
-    So it maps the whole line onto itself at every exponent: no mass is lost, and the moments are finite.
+    It has slope 1 where t = g(t) = offset. With its straight ends it maps the whole line onto itself at
+    every exponent: no mass is lost, and the moments are finite.
     """
 
     name = "power"
@@ -155,7 +163,10 @@ class BoxCox(Power):
 
 @dataclass(frozen=True, eq=False)
 class YeoJohnson(Power):
-    """For a target of either sign: a power of 1 + |t − offset| / scale, which is 2 − exponent below."""
+    """A power of 1 + |t − offset| / scale, for a target of either sign.
+
+    The power is the exponent above the offset, and 2 − exponent below it.
+    """
 
     def _bend(self, t: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         side = np.sign(t - self.offset)

@@ -24,7 +24,9 @@ _STEP = 1e-5  # in θ, of the differences of a shape that has no compiled twin
 
 
 class Density:
-    """The cost is −ln density, up to a constant, of x: w's z and scales, and then those of u and θ.
+    """The posterior's cost, −ln density up to a constant, as a function of the whitened coordinates x.
+
+    x holds w's z and scales, and then those of u and θ.
 
     A caller can set some coefficients directly, to give them a prior of its own. They are `pinned`, by their
     places in w followed by u and θ. The cost then ignores their entries of x, and leaves out their priors.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 
 class Effort(NamedTuple):
-    """Both numbers are multiples of a first run's.
+    """The length and the caution of a sampler's run, as multiples of a first run's.
 
     Attributes:
         length: The warm-up and the chains are this many times as long, and are thinned by as much.

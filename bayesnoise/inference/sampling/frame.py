@@ -26,7 +26,10 @@ def compact(values: ArrayLike, kind: type = float) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The shared coefficients, with θ, lie `basis @ v` from the centre. The levels' own lie v from it."""
+    """The map from a sampler's coordinates v to one side's coefficients.
+
+    The shared coefficients, with θ, lie `basis @ v` from the centre. The levels' own lie v from it.
+    """
 
     centre: np.ndarray
     basis: np.ndarray
@@ -34,7 +37,7 @@ class Frame:
 
     @classmethod
     def of(cls, centre: np.ndarray, factor: Factor, pinned: np.ndarray) -> "Frame":
-        """Whiten by this factor, but give each `pinned` coefficient a coordinate to itself."""
+        """Return the frame that whitens by this factor, but gives each `pinned` coefficient its own axis."""
         frame = cls(centre, factor.root, factor.partition)
         own = frame.places[pinned]
         own = np.sort(own[own < len(factor.root)])

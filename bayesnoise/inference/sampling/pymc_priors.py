@@ -30,7 +30,7 @@ _compiled: dict[tuple[object, ...], "_Graph"] = {}
 
 
 class _Graph:
-    """From t to the priors' cost, the values in the user's units, and the slopes of both."""
+    """A compiled map from t to the priors' cost, the values in the user's units, and the slopes of both."""
 
     def __init__(self, custom: tuple[Custom, ...]) -> None:
         self._custom = custom  # keeps alive the distributions that the cache's key names
@@ -165,7 +165,7 @@ def with_stand_ins(problem: Problem, custom: tuple[Custom, ...]) -> Problem:
 
 
 def prior_draws(custom: Custom, n: int, rng: np.random.Generator) -> np.ndarray:
-    """(n, positions), in the user's units."""
+    """Return n draws from a custom prior, as (n, positions) in the user's units."""
     distribution = custom.distribution
     if distribution.ndim or not distribution.dtype.startswith("float"):
         raise ValueError(f"The prior for {custom.name!r} must be a continuous distribution of one number.")

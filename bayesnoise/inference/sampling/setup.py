@@ -70,7 +70,7 @@ class Setup:
         )
 
     def posterior(self, draws: np.ndarray, stats: dict[str, np.ndarray]) -> SampledPosterior:
-        """Return the posterior whose (chain, draw, ...) hold both sides' v, and then their log scales."""
+        """Return the posterior of (chain, draw, ...) draws that hold both sides' v, then their log scales."""
         sizes = len(self.mean.centre), len(self.noise.centre), self.problem.w_prior.scale_count
         w, u, w_log_sd, u_log_sd = np.split(draws, np.cumsum(sizes), axis=2)
         u, law = self.problem.split(self.noise.coefficients(u))
@@ -96,7 +96,7 @@ class Setup:
             return (moment - at.phi.project(at.on_mean.pull)) / _STEP
 
         def through_z(move: np.ndarray) -> np.ndarray:
-            """Return the part of it that the held rows have, which passes through the exponent."""
+            """Return the held rows' part of `own_response`, which passes through the exponent."""
             law = problem.split(point.u + _STEP * move)[1]
             change = (law.target_map.forward(problem.target)[0] - held_z) / _STEP
             earlier = share * change[problem.past.position] if problem.past else 0

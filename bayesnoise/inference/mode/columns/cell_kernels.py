@@ -45,7 +45,10 @@ def cross(
     half: bool,
     out: Array,
 ) -> None:
-    """Add to `out`. With `half` the two matrices are the same, and each pair of columns is added once."""
+    """Add the first matrix's transpose times the weighted other to `out`.
+
+    With `half` the two matrices are the same, and each pair of columns is added once.
+    """
     for c in range(len(ends) - 1):
         for i in range(len(values)):
             for j in range(i + 1 if half else len(others)):

@@ -42,7 +42,10 @@ class GroupedColumns(NamedTuple):
         return found
 
     def less(self, other: "GroupedColumns", share: np.ndarray) -> "GroupedColumns":
-        """Wherever the share is not 0, the other's row must be of the same level."""
+        """Return each row less its `share` of the other's row.
+
+        Wherever the share is not 0, the two rows must be of the same level.
+        """
         return self._replace(shared=self.shared.less(other.shared, share), own=self.own - share * other.own)
 
     @property
@@ -51,7 +54,7 @@ class GroupedColumns(NamedTuple):
         return GroupedRows(self.shared.matrix, self.level, self.own.T, self.levels)
 
     def whitened(self, own_roots: np.ndarray) -> np.ndarray:
-        """(effects, rows): how each row's predictor depends on the z of its level."""
+        """Return how each row's predictor depends on the z of its level, as (effects, rows)."""
         found = [self._at_level(own_roots[:, :, i]) for i in range(len(self.own))]
         return np.reshape(found, self.own.shape)
 
@@ -101,7 +104,7 @@ class GroupedView(NamedTuple):
         return Bordered.symmetric(self.shared.gram(sums.corner), self.border(sums.below), sums.blocks)
 
     def border(self, sums: np.ndarray) -> np.ndarray:
-        """From the first part of `by_level`."""
+        """Convert the shared columns' sums from `by_level` to the side's coefficients."""
         return _times(sums, self.matrix.thin_transform) if isinstance(self.shared, SparseView) else sums
 
 

@@ -73,7 +73,10 @@ def _add_four(out: Array, row: int, column: int, scale: float, four: Four) -> No
 
 @kernel
 def half_gram(at: Array, values: Array, width: int, packed: int, weights: Array) -> Array:
-    """An entry off the diagonal is shared between its two places, in any proportion."""
+    """Return half of the weighted Gram matrix, which `SparseView.gram` completes.
+
+    An entry off the diagonal is shared between its two places, in any proportion.
+    """
     result, halves = np.zeros((width, width)), weights / 2
     for j in range(0, packed, 4):
         own_at, own, end = at[j : j + 4], values[j : j + 4], j + 4

@@ -37,7 +37,7 @@ class DenseColumns(NamedTuple):
         return DenseColumns(self.matrix - share[:, None] * other.matrix)
 
     def by_level(self, level: np.ndarray, levels: int, weights: np.ndarray) -> np.ndarray:
-        """(levels, len(weights), columns): each level's sum of its rows, under each row of `weights`."""
+        """Sum each level's rows under each row of `weights`, giving (levels, len(weights), columns)."""
         from scipy.sparse import csc_array
 
         count, n = weights.shape
@@ -105,19 +105,19 @@ class DenseView(NamedTuple):
         return DenseColumns(self.matrix.dense(rows))
 
     def inward(self, coefficients: np.ndarray) -> np.ndarray:
-        """For `times`."""
+        """Convert the side's coefficients to those that a chunk's `times` takes."""
         return coefficients
 
     def spread(self, factor: Factor) -> Any:
-        """For `variance`."""
+        """Convert the factor of the coefficients' precision to the form that a chunk's `variance` takes."""
         return factor
 
     def outward(self, sums: np.ndarray) -> np.ndarray:
-        """From `project`, or along the first axis of `cross`."""
+        """Convert sums from a chunk's `project`, or the first axis of `cross`, to the side's coefficients."""
         return sums
 
     def gram(self, sums: np.ndarray) -> np.ndarray:
-        """From `gram`."""
+        """Convert sums from a chunk's `gram` to the Gram matrix of the side's coefficients."""
         return sums
 
 
@@ -145,7 +145,7 @@ class SparseView(NamedTuple):
 
 
 def _kernels() -> Any:
-    """Small fits never pay for loading numba."""
+    """Import the compiled sums on first use, so that small fits never pay for loading numba."""
     from . import sparse_kernels
 
     return sparse_kernels

@@ -59,7 +59,7 @@ class Shape(ABC):
 
     @property
     def mean(self) -> Reals:
-        """A skewed shape overrides this and `tail`."""
+        """The mean of e, which is 0 by symmetry. A skewed shape overrides this and `tail`."""
         return 0.0
 
     def cost_and_slope(self, e: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -78,7 +78,10 @@ class Shape(ABC):
         return np.asarray(self.quantile(rng.random(size)))
 
     def blurred(self, variance: np.ndarray) -> "Shape":
-        """The member of this family that is most like it plus a Gaussian, apart from location and scale."""
+        """Return the shape of this family that is nearest to e plus a Gaussian of this variance.
+
+        The match is up to location and scale.
+        """
         return self
 
     def log_tail(self, e: np.ndarray, side: Reals) -> np.ndarray:

@@ -56,7 +56,7 @@ class SkewT(Shape):
 
     @cached_property
     def information(self) -> tuple[float, float]:
-        """The skew changes neither number."""
+        """Fisher's information on y and on ln β. The skew changes neither, so they are Student's."""
         return self._piece.information
 
     def quantile(self, q: Any) -> Any:
@@ -79,7 +79,7 @@ class SkewT(Shape):
         return side * np.exp(side * self.skew) * np.abs(self._piece.draw(rng, size))
 
     def blurred(self, variance: np.ndarray) -> "SkewT":
-        """The third cumulant stays as it is while the whole widens."""
+        """Return the skew t nearest to e plus a Gaussian. The third cumulant stays while the whole widens."""
         return SkewT(self._piece.blurred(variance).nu, self.skew * self._piece.widening(variance) ** -1.5)
 
     @property

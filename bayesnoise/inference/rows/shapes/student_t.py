@@ -45,7 +45,7 @@ class StudentT(Shape):
 
     @property
     def variance(self) -> Reals:
-        """Infinite for ν ≤ 2, which a user's own draws may hold."""
+        """The variance ν/(ν − 2). It is infinite for ν ≤ 2, which a user's own draws may hold."""
         with np.errstate(divide="ignore"):
             return self.nu / np.maximum(self.nu - 2, 0)
 
@@ -58,9 +58,10 @@ class StudentT(Shape):
         return rng.standard_t(self.nu, size)
 
     def blurred(self, variance: np.ndarray) -> "StudentT":
-        """Variances add, and so, very nearly, do the inverses of the information J on the location.
+        """Return the Student t that is nearest to e plus a Gaussian of this variance.
 
-        Their product is 1 + 6/((ν − 2)(ν + 3)), which gives the new ν.
+        Variances add, and so, very nearly, do the inverses of the information J on the location. Their
+        product is 1 + 6/((ν − 2)(ν + 3)), which gives the new ν.
         """
         product = (self.nu - 2) * (self.nu + 3) * self.widening(variance)
         return StudentT(np.minimum(np.sqrt(6.25 + product) - 0.5, _GAUSSIAN))

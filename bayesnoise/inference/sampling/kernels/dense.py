@@ -26,7 +26,7 @@ def copy(source: Array, out: Array) -> None:
 
 @inner_kernel
 def combine(start: Array, rows: Array, v: Array, out: Array) -> None:
-    """out = start + rows.T @ v, where v may go on beyond the rows."""
+    """Set out = start + rows.T @ v. Any entries of v beyond `len(rows)` are ignored."""
     last = len(rows) - 1
     for n in range(len(out)):
         out[n] = start[n]
@@ -39,7 +39,7 @@ def combine(start: Array, rows: Array, v: Array, out: Array) -> None:
 
 @inner_kernel
 def project(rows: Array, x: Array, out: Array) -> None:
-    """out = rows @ x, where out and x may go on beyond those."""
+    """Set out = rows @ x. Both out and x may be longer than that needs."""
     last = len(rows) - 1
     for i in range(0, len(rows), 3):
         j, k = min(i + 1, last), min(i + 2, last)
@@ -104,7 +104,7 @@ def cholesky(matrix: Array) -> float:
 
 @inner_kernel
 def solve_lower(factor: Array, x: Array) -> None:
-    """x = L⁻¹x, in the leading entries of x."""
+    """Overwrite the leading entries of x with L⁻¹x, where L is the lower triangle of `factor`."""
     for i in range(len(factor)):
         total = x[i]
         for k in range(i):
@@ -114,7 +114,7 @@ def solve_lower(factor: Array, x: Array) -> None:
 
 @inner_kernel
 def solve_upper(factor: Array, x: Array) -> None:
-    """x = L⁻ᵀx, in the leading entries of x."""
+    """Overwrite the leading entries of x with L⁻ᵀx, where L is the lower triangle of `factor`."""
     for i in range(len(factor) - 1, -1, -1):
         x[i] = value = x[i] / factor[i, i]
         for k in range(i):
@@ -123,7 +123,7 @@ def solve_upper(factor: Array, x: Array) -> None:
 
 @inner_kernel
 def between_inverses(factor: Array, matrix: Array) -> None:
-    """matrix = L⁻ᵀ·matrix·L⁻¹, for a symmetric one."""
+    """Overwrite a symmetric matrix with L⁻ᵀ·matrix·L⁻¹, where L is the lower triangle of `factor`."""
     for _ in range(2):
         for i in range(len(matrix)):
             solve_upper(factor, matrix[i])

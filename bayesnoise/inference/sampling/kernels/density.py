@@ -20,11 +20,11 @@ WHOLE, UP_TO_THE_SHAPE, FROM_THE_SHAPE = range(3)
 
 
 class Tape(NamedTuple):
-    """What the way back needs, beside the `State`."""
+    """What the reverse pass for the gradient needs, beside the `State`."""
 
     reweighs: bool  # w is whitened at each u afresh, and not by the held rows
-    weights: Array  # of the working rows, and the next is those times their residuals
-    pulls: Array
+    weights: Array  # of the working rows
+    pulls: Array  # those weights times the rows' residuals
     w_by_gram: Gram
     u_by_gram: Gram
 

@@ -54,7 +54,9 @@ class LinkedPriors(NamedTuple):
 
 
 class SidePrior(NamedTuple):
-    """The coefficients less their prior means are `offsets + rows.T @ v`, with the levels' own added.
+    """One side's prior, in the coordinates v.
+
+    The coefficients less their prior means are `offsets + rows.T @ v`, with the levels' own added.
 
     The precision of the shared entries of v is a sum of `grams`. The first is that of the fixed sds. Each
     other is weighed by one entry of a population's precision, whose population, row and column are in
@@ -69,12 +71,15 @@ class SidePrior(NamedTuple):
     grams: Array
     pulls: Array  # for each gram, the gradient at v = 0 of its share of the cost
     links: LinkedPriors
-    log_sd: Array  # the scales at the mode, and the next is about their posterior sd
-    log_sd_unit: Array
+    log_sd: Array  # the log scales at the mode
+    log_sd_unit: Array  # about their posterior sd
 
 
 class Bend(NamedTuple):
-    """With p = 1 + side × (exponent − 1), z = size × (base^p − 1) / p + beyond × base^(p − 1)."""
+    """The parts of a power transform of some targets that do not depend on the exponent.
+
+    With p = 1 + side × (exponent − 1), z = size × (base^p − 1) / p + beyond × base^(p − 1).
+    """
 
     base: Array
     log_base: Array
@@ -155,7 +160,10 @@ class Covariances(NamedTuple):
 
 
 class SideState(NamedTuple):
-    """With LLᵀ the stand-in's gram plus the prior's precision, v = L⁻ᵀ(shift + z)."""
+    """One side's coordinates, scales and scratch arrays, in one chain.
+
+    With LLᵀ the stand-in's gram plus the prior's precision, v = L⁻ᵀ(shift + z).
+    """
 
     z: Array
     v: Array
@@ -171,7 +179,10 @@ class SideState(NamedTuple):
 
 
 class RowState(NamedTuple):
-    """A number for each row, unless stated. Where rows are independent, e is `scaled` itself."""
+    """One chain's arrays for the rows, each with a number for each row unless stated.
+
+    Where rows are independent, e is `scaled` itself.
+    """
 
     law: Array  # ν, the skew, the exponent and ρ
     theta: Array  # an entry for each learnt parameter, as has the next

@@ -74,7 +74,10 @@ def _bend(bend: Bend, exponent: float, z: Array, z_slope: Array, log_slope: Arra
 
 @inner_kernel
 def _correlate(gaps: Array, rho: float, rows: RowState) -> None:
-    """The twin of `series.Carry`. Most rows have the gap of the row before, and reuse its powers."""
+    """Set each row's r, its slope in ρ, its widening and its centring, as `series.Carry` does.
+
+    Most rows have the gap of the row before, and reuse its powers.
+    """
     gap, r, slope, widening = np.inf, 0.0, 0.0, 1.0
     for n in range(len(gaps)):
         if gaps[n] != gap:
@@ -98,7 +101,7 @@ def rows_cost(observed: Observed, rows: RowState) -> float:
 
 @inner_kernel
 def _plain_cost(counts: Array, rows: RowState) -> float:
-    """A shortcut for independent Gaussian rows, in one loop."""
+    """Return `rows_cost` for independent Gaussian rows, by a shortcut of one loop."""
     value = 0.0
     for n in range(len(counts)):
         e = rows.root[n] * (rows.z[n] - rows.y[n])

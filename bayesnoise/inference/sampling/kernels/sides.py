@@ -97,7 +97,7 @@ def _eliminate_levels(offsets: Array, gram: Gram, side: SideState) -> tuple[floa
 
 @inner_kernel
 def whiten(factor: Gram, x: Array) -> None:
-    """x = L⁻¹x."""
+    """Overwrite x with L⁻¹x, where L is this bordered Cholesky factor."""
     levels, q, shared = factor.border.shape
     for a in range(q):
         for level in range(levels):
@@ -112,7 +112,7 @@ def whiten(factor: Gram, x: Array) -> None:
 
 @inner_kernel
 def colour(factor: Gram, x: Array) -> None:
-    """x = L⁻ᵀx."""
+    """Overwrite x with L⁻ᵀx, where L is this bordered Cholesky factor."""
     levels, q, shared = factor.border.shape
     solve_upper(factor.corner, x)
     for a in range(q - 1, -1, -1):

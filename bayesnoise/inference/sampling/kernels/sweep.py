@@ -90,7 +90,10 @@ def advance(
 
 @inner_kernel
 def _draw_mean_exactly(prior: SidePrior, state: State, walker: Walker, rate: float, rng: Generator) -> float:
-    """Return 0, or NaN if w has no factor."""
+    """Draw w from its exact Gaussian, and move its scales with w integrated out.
+
+    Return 0, or NaN if w has no factor.
+    """
     side = state.w
     of_scales, misfit = sides.condition(prior, state.w_gram, state.w_moment, side)
     cost = of_scales + misfit
@@ -196,7 +199,7 @@ def _cost(target: Target, state: State, anchor: Array, on_noise: bool, has_moved
 
 @inner_kernel
 def _anchor_mean(target: Target, state: State, chain: Chain) -> None:
-    """Ready w to follow u and θ from where they are."""
+    """Set `chain.anchor`, the part of w's coordinates that stays still while u and θ move."""
     sides.condition(target.w_prior, target.working.held_gram, state.w_moment, state.w)
     _followed(target, state, chain.u.v, chain.anchor)
     for i in range(len(chain.anchor)):
@@ -269,7 +272,7 @@ def _kick(side: SideState, momentum: Array, angle: float) -> None:
 
 @inner_kernel
 def _turn(z: Array, momentum: Array, angle: float) -> None:
-    """Follow the flow of a standard normal."""
+    """Rotate z and its momentum by this angle, which is the exact flow of a standard normal."""
     cosine, sine = np.cos(angle), np.sin(angle)
     for i in range(len(z)):
         z[i], momentum[i] = cosine * z[i] + sine * momentum[i], cosine * momentum[i] - sine * z[i]
