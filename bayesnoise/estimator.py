@@ -29,7 +29,10 @@ from .results.prediction import Prediction
 
 
 class _Unreadable:
-    """scikit-learn takes any estimator with an attribute `transform` for a transformer."""
+    """A descriptor that lets `transform` be set but not read.
+
+    scikit-learn takes any estimator with an attribute `transform` for a transformer.
+    """
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         raise AttributeError("NoiseRegressor is no transformer; read get_params()['transform'].")
@@ -56,7 +59,7 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         family: The shape of the noise, as in `Model`. `"auto"` lets `Model.auto` choose, so with a
             `formula` it is Gaussian.
         transform: The transform of the target, likewise. Predictions stay in the target's units.
-        bounds: Those of the target, likewise. At a bound, `log_density` is the log of a probability.
+        bounds: The target's bounds, likewise. At a bound, `log_density` is the log of a probability.
         effort: Multiplies the budget of `Model.auto`.
 
     Attributes:
@@ -178,7 +181,7 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
         return hasattr(self, "fits_")
 
     def _inputs(self, X: Any, *, reset: bool = False) -> pd.DataFrame:
-        """A pandas frame under the names that the formulas use."""
+        """Check X, and return it as a pandas frame under the names that the formulas use."""
         is_frame = hasattr(X, "columns")
         X = validate_data(
             self,
@@ -256,7 +259,7 @@ vars(NoiseRegressor.log_density_scorer).update(
 
 
 def _on_rows(values: Any, X: Any, name: str) -> Any:
-    """An argument in the order of the rows of X."""
+    """Return an argument in the order of the rows of X."""
     rows = labels_of(X)
     found = aligned(values, rows, name)
     if found is not values and are_positions(rows):  # as when a transformer has dropped the labels of X
@@ -278,7 +281,10 @@ def _columns(targets: np.ndarray) -> np.ndarray:
 
 
 def _target_names(y: Any, targets: np.ndarray, inputs: pd.DataFrame) -> list[str]:
-    """The targets' own names, for messages and plots, or else y or y0, y1, ... None is an input's."""
+    """Return the targets' own names, for messages and plots, or else y or y0, y1, ...
+
+    A name that an input already has gains an underscore.
+    """
     given = list(getattr(y, "columns", [getattr(y, "name", None)]))
     if not all(isinstance(name, str) and name for name in given):
         given = ["y"] if targets.ndim == 1 else [f"y{i}" for i in range(targets.shape[1])]
@@ -291,7 +297,10 @@ def _target_names(y: Any, targets: np.ndarray, inputs: pd.DataFrame) -> list[str
 
 
 def _refuse_missing(data: pd.DataFrame, used: Iterable[str]) -> None:
-    """scikit-learn's metrics take no NaN, and a dropped row would not show in a search's results."""
+    """Refuse missing values in the `used` columns.
+
+    scikit-learn's metrics take no NaN, and a dropped row would not show in a search's results.
+    """
     if lacking := [name for name in dict.fromkeys(used) if name in data and data[name].isna().any()]:
         raise ValueError(
             f"X has missing values (NaN) in {listing(lacking)}; drop those rows, add a term such as "

@@ -38,7 +38,7 @@ class Generator:
         lo: The lower end of the range of x, over which `study` traces its curves.
         hi: The upper end.
         inputs: Draws x, given a NumPy generator and a count. By default x is uniform from `lo` to `hi`.
-        shape: That of the noise, as a frozen distribution such as `scipy.stats.t(4)`. Its own mean and sd
+        shape: The noise's shape, as a frozen distribution such as `scipy.stats.t(4)`. Its own mean and sd
             are taken out. By default the noise is Gaussian.
         limits: The least and the greatest y that can be read. Any other is censored there, as the column
             `censored` says.

@@ -130,10 +130,10 @@ class Model:
             weights: As in `fit`.
             progress: As in `fit`.
             family: `"auto"`, or as in `Model`.
-            transform: Likewise.
+            transform: `"auto"`, or as in `Model`.
             censored: As in `Model`.
-            errors: Likewise.
-            upper: Likewise.
+            errors: As in `Model`.
+            upper: As in `Model`.
             bounds: As in `Model`. `"auto"` sets one where rows pile up at the lowest or the highest target.
             effort: Multiplies the budget of the search. That is counted in operations and not in seconds, so
                 the choice is the same on every machine.
@@ -160,7 +160,7 @@ class Model:
 
     @property
     def transform(self) -> str | None:
-        """None, "log", "power" or "logit"."""
+        """The transform of the target: None, "log", "power" or "logit"."""
         return self._spec.transform
 
     @property
@@ -249,7 +249,7 @@ class Model:
             data: The training rows. They set the knots and the units, and are not fitted.
             new: The rows to predict; by default, `data`.
             draws: How many draws from the prior to average over.
-            seed: Fixes them.
+            seed: Fixes those draws.
         """
         from .fitting.prior_draws import draw_prior, without_past
 
@@ -279,7 +279,10 @@ class Model:
 
 
 def fold_layout(model: Model, training: Training) -> Layout:
-    """An automatic model chooses its terms again, so that held-out rows have no say in them."""
+    """Lay a model out on a fold's training rows.
+
+    An automatic model chooses its terms again, so that held-out rows have no say in them.
+    """
     return lay_out(search(model._plan, training) if model._plan else model._spec, training)
 
 
@@ -305,12 +308,12 @@ def spec_of(model: Model) -> Spec:
 
 
 def plan_of(model: Model) -> Plan | None:
-    """None unless a search chose the model."""
+    """Return the plan of the search that chose the model, or None if no search did."""
     return model._plan
 
 
 def widest_spec(model: Model) -> Spec:
-    """It has every column that the model could use, were it chosen again on other rows."""
+    """Return a spec with every column that the model could use, were it chosen again on other rows."""
     return model._plan.start if model._plan else model._spec
 
 

@@ -3,12 +3,15 @@
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
-# A check passed; a plain statement; raised as a FitWarning; a check calls for action.
+# In order: a check passed; a plain statement; raised as a FitWarning; a check calls for action.
 Severity = Literal["ok", "note", "warning", "problem"]
 
 
 class Finding(NamedTuple):
-    """Code tells findings apart by `code` and `severity`. `text` is for people, and may be reworded."""
+    """One thing said about a result.
+
+    Code tells findings apart by `code` and `severity`. `text` is for people, and may be reworded.
+    """
 
     code: str
     severity: Severity

@@ -24,7 +24,7 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A kernel that neither makes nor returns an array, and so need not count references to any.
+    """Compile a kernel that neither makes nor returns an array, and so need not count references to any.
 
     `_nrt` is private to numba. With the counting, Gibbs takes 35% longer on 20 rows, and no longer on 5,000.
     """
@@ -32,7 +32,7 @@ def lean_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def inner_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A lean kernel that only other kernels call. Python must not, as it has no wrapper to call it through.
+    """Compile a lean kernel that only other kernels may call, as it has no wrapper for Python to call.
 
     A wrapper that unpacks records of many arrays takes longer to compile than the kernel itself.
     """

@@ -51,6 +51,6 @@ class Workers:
 
 
 def seed_for(seed: int, *labels: object) -> int:
-    """A task's seed. It depends on what the task is, and not on when or where it runs."""
+    """Return a task's seed, which depends on what the task is, and not on when or where it runs."""
     digest = hashlib.sha256(repr([seed, *map(str, labels)]).encode()).digest()
     return int.from_bytes(digest[:4]) >> 1

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-Report = Callable[[int], object]  # hears of finished units of work
+Report = Callable[[int], object]  # is called with the number of units of work just finished
 
 _HUSHED = ContextVar("hushed", default=False)
 
@@ -35,10 +35,10 @@ def progress_bar(what: str, total: int | None, show: bool | None) -> Iterator[Re
 
 
 def _has_stderr() -> bool:
-    """A program with no console, as under pythonw, has None for its stream. A daemon may have closed it."""
+    """Whether stderr can be written to. It is None under pythonw, and a daemon may have closed it."""
     return sys.stderr is not None and not getattr(sys.stderr, "closed", False)
 
 
 def _is_watched() -> bool:
-    """A stream that a program has replaced by its logger may have no `isatty`."""
+    """Whether this is a notebook or a terminal. A logger that stands in for stderr may have no `isatty`."""
     return "ipykernel" in sys.modules or (hasattr(sys.stderr, "isatty") and sys.stderr.isatty())

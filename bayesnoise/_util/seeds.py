@@ -8,7 +8,7 @@ Seed = int | np.random.Generator | np.random.SeedSequence | np.random.RandomStat
 
 
 def as_integer(seed: Seed) -> int:
-    """A whole number that can be recorded and used again. None gives a fresh one."""
+    """Return the seed as a whole number that can be recorded and used again. None gives a fresh one."""
     if isinstance(seed, Integral) and int(seed) >= 0:
         return int(seed)
     if isinstance(seed, np.random.RandomState):

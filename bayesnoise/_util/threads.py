@@ -16,7 +16,7 @@ Result = TypeVar("Result")
 
 @functools.cache
 def _blas() -> tuple[Any, int]:
-    """The BLAS libraries, and how many threads they were allowed, which OMP_NUM_THREADS and joblib set."""
+    """Return the controller of the BLAS libraries, and the threads that OMP_NUM_THREADS or joblib allow."""
     import scipy.linalg  # noqa: F401  (its own BLAS must be loaded before the controller looks)
     from threadpoolctl import ThreadpoolController
 
@@ -25,7 +25,10 @@ def _blas() -> tuple[Any, int]:
 
 
 class _SharedLimit:
-    """BLAS has one setting a process, so the first thread in sets it and the last one out restores it."""
+    """A context that holds BLAS to one thread.
+
+    BLAS has one setting a process, so the first thread in sets it and the last one out restores it.
+    """
 
     def __init__(self) -> None:
         self._lock, self._inside = threading.Lock(), 0

@@ -9,6 +9,6 @@ class FitWarning(UserWarning):
 
 
 def warn(sentences: Iterable[str]) -> None:
-    """Raise each sentence, pointing at the line that called the public function."""
+    """Raise each sentence as a `FitWarning`, pointing at the line that called the public function."""
     for sentence in sentences:
         warnings.warn(sentence, FitWarning, stacklevel=3)

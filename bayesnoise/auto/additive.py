@@ -17,17 +17,18 @@ from .groups import group_term
 _ID_WORD = re.compile(r"(^|[\W_])(id|uuid|key|idx|row_?names?|unnamed: \d+)$|^id[\W_]|^(index|row|)$", re.I)
 _UNIT_WORD = re.compile(r"(^|[\W_])(subject|subj|patient|participant|batch|plate)$|^run$", re.I)
 _FEWEST_PRESENT = 10  # values, of a column that is mostly missing
-_MANY_LEVELS = 150  # text with more names things, and not kinds of them
+_MANY_LEVELS = 150  # text with more levels than this names individuals, and not categories
 _ID_SUFFIX = re.compile(r"[a-z]I[dD]$")
 _GAPS_FOR_NOISE = 8  # fewer rows than this can't tell a noise level of their own
 _FULL_CURVES, _SMALL_CURVES = 40, 150  # with more numeric inputs than these: small curves, then lines
 
 
 def additive_spec(data: Any, given: Spec, weights: Any) -> tuple[Spec, list[str]]:
-    """A smooth for each number and a factor for each text column, and a note on each column left out.
+    """Return the additive model of the data, and a note on each column left out.
 
-    The mean also has a group term for each identifier that repeats, and both sides have missing(x) for each
-    input with gaps. `given` has the target, and the columns that say how it was measured.
+    Each number gets a smooth and each text column a factor. The mean also has a group term for each
+    identifier that repeats, and both sides have missing(x) for each input with gaps. `given` has the target,
+    and the columns that say how it was measured.
     """
     source, terms, groups, curves, notes = Source(data), [], [], [], []
     has_target = source.series(given.target).notna().to_numpy()
@@ -77,7 +78,10 @@ def idle_group_note(name: str) -> str:
 
 
 def _advice(source: Source, name: str) -> str | None:
-    """Dates and numbers that are stored as text have as many labels as an identifier."""
+    """Return advice on converting a column of dates or numbers stored as text, or None.
+
+    Such a column has as many labels as an identifier.
+    """
     is_unit = _is_named_id(name) or _UNIT_WORD.search(name.strip())
     return None if is_unit else advice_on_labels(source.series(name))
 
@@ -87,7 +91,10 @@ def _is_named_id(name: str) -> bool:
 
 
 def _role(source: Source, name: str) -> str:
-    """One of "plain", "curve", "factor", "basis", "group", "gaps", "identifier"; or why it is left out."""
+    """Return a column's role in the model, or else the reason why it is left out.
+
+    The roles are "plain", "curve", "factor", "basis", "group", "gaps" and "identifier".
+    """
     if np.ndim(source.raw(name)) > 1:
         return "basis"
     series = source.series(name)

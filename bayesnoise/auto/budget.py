@@ -4,10 +4,10 @@ import math
 
 from bayesnoise._util.progress import Report
 
-STEPS = 100  # of the bar
+STEPS = 100  # of the progress bar
 _FIRST_STEPS = 25  # of those, for the first model, which is fitted whatever it costs
 _A_ROOT_ROW, _LEAST_ROWS = 4e9, 1_000  # operations for each unit of √rows: 1,000 rows get about five seconds
-_A_PASS, _ALWAYS_AFFORDED = 3e9, 300  # rows × columns² of the chosen model; and columns
+_A_PASS, _ALWAYS_AFFORDED = 3e9, 300  # the chosen model's most rows × columns²; columns always allowed
 
 
 class Budget:
@@ -18,7 +18,10 @@ class Budget:
         self._report, self._shown, self._stage = report, 0, range(_FIRST_STEPS)
 
     def spend(self, operations: float) -> None:
-        """The bar stops short of its end, since the last choice of the law is made whatever it costs."""
+        """Count these operations as spent, and move the bar.
+
+        The bar stops short of its end, since the last choice of the law is made whatever it costs.
+        """
         self.spent += operations
         done = int(len(self._stage) * self.spent / self.total)
         self._show(self._stage[min(done, len(self._stage) - 1)])

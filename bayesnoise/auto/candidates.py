@@ -15,14 +15,14 @@ from bayesnoise.design.terms.bases import Cycle, Spline, Surface
 from bayesnoise.design.terms.builder import Training
 
 _PERIODS = (1.0, 7.0, 365.25)  # of a date, in days
-_MAX_LEVELS = 150  # with curves of their own
+_MAX_LEVELS = 150  # the most levels of a factor that can each get a curve
 
 
 def interactions(inputs: list[Input], training: Training) -> Iterator[TermSpec]:
-    """For each pair: a surface of two numbers, a curve per level, or the cells of two factors."""
+    """Yield a term for each pair of inputs: a surface, a curve per level, or the cells of two factors."""
 
     def levels(each: Input) -> int:
-        """0 for an input that can bear a curve."""
+        """Return an input's number of levels, or 0 if it can bear a curve."""
         distinct = len(training.distribution(each).values)
         return distinct if training.is_factor(each) or distinct <= 2 else 0
 
@@ -43,7 +43,7 @@ def alone(each: Input, training: Training) -> TermSpec:
 
 
 def seasons(inputs: list[Input], training: Training) -> Iterator[TermSpec]:
-    """The daily, weekly and yearly cycles that a date spans twice and resolves."""
+    """Yield a term for each daily, weekly or yearly cycle that a date spans twice and resolves."""
     for each in inputs:
         if training.columns[each.column].kind == "date":
             found = training.distribution(each)
@@ -53,7 +53,7 @@ def seasons(inputs: list[Input], training: Training) -> Iterator[TermSpec]:
 
 
 def larger_bases(side: Side, training: Training) -> Iterator[TermSpec]:
-    """Each smooth at twice its size. A curve also at six times, for detail that twice would miss as well."""
+    """Yield each smooth at twice its size, and a curve also at six times, for detail that twice misses."""
     for term in side.terms:
         basis = term.bases[-1]
         if isinstance(basis, Spline | Cycle | Surface):
@@ -65,7 +65,10 @@ def larger_bases(side: Side, training: Training) -> Iterator[TermSpec]:
 
 
 def with_terms(spec: Spec, terms: Mapping[str, Iterable[TermSpec]], *, groups: bool = True) -> Spec:
-    """A side that is not given stays as it is written. One that is keeps its group terms, with `groups`."""
+    """Return the spec with these terms on each side that `terms` names.
+
+    Such a side keeps its group terms if `groups` is True. Any other side stays as it is written.
+    """
     written, texts = {"mean": right_side(spec.formula), "noise": spec.noise}, {}
     for side, each in terms.items():
         kept = [text for text, is_group in summands(written[side]) if is_group and groups]
@@ -75,7 +78,7 @@ def with_terms(spec: Spec, terms: Mapping[str, Iterable[TermSpec]], *, groups: b
 
 
 def is_counter(each: Input, training: Training) -> bool:
-    """Whole numbers in a run, each once: a row number, or perhaps a day or a year."""
+    """Whether an input is a run of whole numbers, each once: a row number, or perhaps a day or a year."""
     if training.columns[each.column].kind != "number":
         return False
     found = training.distribution(each)

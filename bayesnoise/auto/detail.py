@@ -33,7 +33,7 @@ def with_sharp_features(trials: Trials, additive: Trial, ranked: list[Input]) ->
 
 
 def _surfaces(trials: Trials, additive: Trial, ranked: list[Input]) -> Iterator[Host]:
-    """The planes of the strongest inputs."""
+    """Yield a surface for each pair of the strongest inputs, as a host in which to seek a peak."""
     axes = {
         basis.axis.input: basis.axis
         for term in additive.layout.mean.terms

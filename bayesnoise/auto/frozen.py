@@ -18,7 +18,7 @@ _FAR = 3.0  # scales of the noise, to which a residual is pulled in
 
 
 def is_worth_freezing(trial: Trial) -> bool:
-    """Censored rows and stated errors have no such stand-in."""
+    """Whether a trial is costly enough for a Gaussian stand-in. Censored rows and stated errors have none."""
     layout = trial.layout
     can_freeze = layout.readings.are_exact and not layout.spec.errors and not layout.law.is_plain
     return can_freeze and layout.pass_cost > _COSTLY

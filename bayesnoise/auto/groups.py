@@ -21,7 +21,10 @@ def group_term(name: str) -> str:
 
 
 def with_groups(trials: Trials, best: Trial, names: tuple[str, ...], sides: tuple[str, ...]) -> Trial:
-    """Try each on each side that lacks it, the one with the most levels first."""
+    """Try a group term for each of `names` on each side that lacks it, and keep those that pay.
+
+    The grouping with the most levels is tried first.
+    """
     levels = {name: len(np.unique(trials.training.table.values[name])) for name in names}
     for side in sides:
         for name in sorted(names, key=lambda name: (-levels[name], name)):
@@ -37,7 +40,10 @@ def with_groups(trials: Trials, best: Trial, names: tuple[str, ...], sides: tupl
 
 
 def fewer_groups(training: Training, names: tuple[str, ...], rows: int) -> Training:
-    """Nearer to so many rows, by dropping whole levels. Thinner levels would hide what their rows share."""
+    """Cut the table down towards `rows` rows, by dropping whole levels of the largest grouping.
+
+    Thinning each level instead would hide what its rows share.
+    """
     found = (np.unique(training.table.values[name], return_inverse=True)[1] for name in names)
     level = max(found, key=np.max, default=np.zeros(1, int))
     step = min(-(-len(level) // rows), (level.max() + 1) // _FEWEST_LEVELS)

@@ -19,7 +19,7 @@ _FEWEST_VALUES = 10  # a target with fewer has no shape that a density could des
 
 
 def best_law(trials: Trials, best: Trial, plan: Plan) -> Trial:
-    """Under the terms of `best`: the transform, the family, and then the transform under that family."""
+    """Choose the transform, the family, and then the transform again, keeping the terms of `best`."""
     family, transform = plan.family, plan.transform
     if len(trials.training.distribution(Input(best.spec.target)).values) < _FEWEST_VALUES:
         return best

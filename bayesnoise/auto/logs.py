@@ -18,7 +18,10 @@ _FEWEST_VALUES = 10
 
 
 def log_of(each: Input, training: Training) -> Input | None:
-    """It runs straight below the smallest positive value, so that no new row is refused."""
+    """Return the log of an input, or None where a log is not worth trying.
+
+    The log runs straight below the smallest positive value, so that no new row is refused.
+    """
     if each.wrapper or training.columns[each.column].kind != "number":
         return None
     found = training.distribution(each)

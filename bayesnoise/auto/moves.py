@@ -20,7 +20,7 @@ from .budget import Budget
 from .plan import Plan
 from .trials import Trial, Trials
 
-_MAX_FITS, _MAX_REFUSALS = 12, 3  # the second is of fits in a row that gain too little
+_MAX_FITS, _MAX_REFUSALS = 12, 3  # a refusal is a fit that gains too little; they count in a row
 _MAX_LOGS = 5  # inputs whose logs are tried one by one
 _SHORT_TAIL_PRICE = 3.0  # nats, for the log of an input that has no long tail
 _MAX_INPUTS = 8  # that can interact: those with the largest effects
@@ -44,7 +44,10 @@ class Move(NamedTuple):
 
 
 def with_long_tails_logged(trials: Trials, best: Trial, plan: Plan, share: float) -> Trial:
-    """Try the strongest inputs first. One with no long tail is tried if the mean wants detail near zero."""
+    """Try the log of each of the strongest inputs in turn, and keep those that raise the evidence.
+
+    An input with no long tail is tried only if the mean wants detail near zero.
+    """
     training, screens = trials.training, best.screens
     found = ((each, logs.log_of(each, training)) for each in _ranked_inputs(best)[:_MAX_INPUTS])
     for each, log in [(each, log) for each, log in found if log][:_MAX_LOGS]:
@@ -60,7 +63,7 @@ def with_long_tails_logged(trials: Trials, best: Trial, plan: Plan, share: float
 def with_more_terms(
     trials: Trials, best: Trial, plan: Plan, counters: list[Input], share: float = 1.0
 ) -> Trial:
-    """It stops once it would pass that `share` of the budget."""
+    """Add terms while they pay, stopping before the work would pass that `share` of the budget."""
     room = {side: best.layout.side(side).shared_width + _MAX_ADDED for side in plan.sides}
     offers, refusals = None, 0
     for _ in range(_MAX_FITS):
@@ -147,7 +150,7 @@ def _offers(trials: Trials, trial: Trial, counters: list[Input], room: dict[str,
         present = trial.spec.terms[name]
         larger = list(candidates.larger_bases(trial.layout.side(name), training))
         used = {each for term in present if term.kind != "missing" for each in term.all_inputs}
-        alone = [candidates.alone(each, training) for each in ranked if each not in used]  # a wide table's
+        alone = [candidates.alone(each, training) for each in ranked if each not in used]  # in a wide table
         for group in (
             [t for t in new if t.identity not in {each.identity for each in present}],
             larger,
@@ -164,7 +167,10 @@ def _offers(trials: Trials, trial: Trial, counters: list[Input], room: dict[str,
 
 
 def _is_in_a_process(trial: Trial, name: str, term: TermSpec) -> bool:
-    """In a long table, a surface of inputs that a gp() already has would add much time and little else."""
+    """Whether a term is a surface of inputs that a gp() already has, in a long table.
+
+    There it would add much time and little else.
+    """
     if len(trial.layout) <= _MANY_ROWS or term.kind != "s" or term.is_curve or term.by:
         return False
     return any(each.kind == "gp" and set(term.inputs) <= set(each.inputs) for each in trial.spec.terms[name])

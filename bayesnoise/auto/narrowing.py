@@ -46,7 +46,10 @@ def without_idle_terms(trial: Trial) -> Spec:
 
 
 def _idle_terms(trial: Trial) -> set[TermSpec]:
-    """Drop the blocks one at a time, the weakest first, so that of two like inputs one remains."""
+    """Return the mean's terms that the evidence does not support.
+
+    Their blocks are dropped one at a time, the weakest first, so that of two like inputs one remains.
+    """
     side, w = trial.layout.mean, trial.mode.point.w
     precision = trial.mode.marginal.problem.w_prior.precision(w.log_sd)
     root = w.factor.root[: side.terms_width]

@@ -27,7 +27,7 @@ class Plan:
 
     @classmethod
     def of(cls, start: Spec, family: str, transform: str | None, sides: tuple[str, ...] = SIDES) -> "Plan":
-        """`family` and `transform` are a user's, and may be "auto"."""
+        """Make a plan from a user's `family` and `transform`. The search chooses whichever is "auto"."""
         given: dict[str, Any] = {
             name: each for name, each in (("family", family), ("transform", transform)) if each != "auto"
         }
@@ -51,7 +51,7 @@ def plan_for(
 
 
 def with_bounds(spec: Spec, data: Any, weights: Any, bounds: Any) -> Spec:
-    """`bounds` is a user's, and "auto" puts one at each heap of the target."""
+    """Return the spec with a user's `bounds`. "auto" puts a bound at each heap of the target."""
     if isinstance(bounds, str) and bounds == "auto":
         outcomes = (spec.target, spec.censored, spec.upper)
         table = learn_table(

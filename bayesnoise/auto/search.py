@@ -32,7 +32,7 @@ _BEFORE_A_PROCESS = 0.6  # the share of the budget that may go on further terms 
 
 
 def search(plan: Plan, training: Training, progress: bool | None = False) -> Spec:
-    """The best model found. It may lack a counter or a group that the start has, if the target ignores it.
+    """Return the best model found. It may drop a counter or group of the start that the target ignores.
 
     A strongly skewed fit to few rows magnifies rounding error, and that can turn a choice. So the search sees
     the rows and the terms sorted, in whatever order they came.
@@ -82,7 +82,10 @@ def _search(plan: Plan, training: Training, progress: bool | None) -> Spec:
 def _best_spec(
     trials: Trials, start: Trial, plan: Plan, names: tuple[str, ...], counters: list[Input]
 ) -> Spec:
-    """`names` are the columns that may be groups, and `counters` the inputs that only number the rows."""
+    """Choose the law, the groups and the terms, from `start`, and return the best spec.
+
+    `names` are the columns that may be groups, and `counters` the inputs that only number the rows.
+    """
     if "mean" in plan.sides and is_wide(start):
         start = best_law(trials, start, replace(plan, family=False))
         start = trials.fit(without_idle_terms(start), start)

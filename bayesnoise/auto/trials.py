@@ -30,7 +30,7 @@ from .budget import Budget
 _SEARCH = optimise.Search(enough=0.05)  # the prices of terms are a nat or more
 _ROWS_FOR_LENGTHS = 2_000
 _SLOW, _STEPS_IF_SLOW = 3e7, 35  # rows × columns², and the iterations that such a fit may take
-_PASSES = {True: 15, False: 40}  # that a fit from a near start takes, by whether it is Gaussian
+_PASSES = {True: 15, False: 40}  # passes for a fit from a near start, by whether it is Gaussian
 _FEW_ROWS = 200  # on so few, the best mode may lie far from the last one, and a search from afar is quick
 
 

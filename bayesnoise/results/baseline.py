@@ -51,7 +51,10 @@ def notes_on_levels(layout: Layout, baseline: Baseline) -> dict[str, str]:
 
 
 def _notes_on_baseline(side: Side, baseline: Baseline) -> dict[str, str]:
-    """A coefficient depends on a factor's baseline if it changes when that one is left out."""
+    """Return a note for each coefficient that depends on a baseline, or is the baseline's own.
+
+    A coefficient depends on a factor's baseline if it changes when that one is left out.
+    """
     probe = np.random.default_rng(0).standard_normal(side.terms_width)
     stated = side.in_user_units(probe, offset=False, baseline=baseline)
     depends: list[list[str]] = [[] for _ in stated]

@@ -33,7 +33,10 @@ def contrast(fit: Fitted, a: Any, b: Any, level: float) -> pd.DataFrame:
 
 
 def _given(layout: Layout, data: Any, name: str) -> Table:
-    """The inputs that one side names. A frame may hold other columns, but in a mapping one is a slip."""
+    """Read the inputs that one side of a contrast names.
+
+    A frame may hold other columns, but an unknown name in a mapping is refused as a slip.
+    """
     inputs = [column.name for column in layout.inputs]
     if isinstance(data, Mapping):
         if unknown := [key for key in data if key not in layout.columns]:
@@ -51,9 +54,10 @@ def _given(layout: Layout, data: Any, name: str) -> Table:
 
 
 def _paired(layout: Layout, a: Table, b: Table) -> tuple[Table, Table]:
-    """Both sides with every input, and equally long. A grouping that neither names has no effect.
+    """Return both sides of a contrast with every input filled in, and equally long.
 
-    A column that is a factor too is not left out, since its own effects would go with it.
+    A grouping that neither names has no effect. But one that is a factor too is not left out, since its own
+    effects would go with it.
     """
     longer = max(a, b, key=len)
     if {len(a), len(b)} - {1, len(longer)}:
@@ -71,7 +75,10 @@ def _paired(layout: Layout, a: Table, b: Table) -> tuple[Table, Table]:
 
 
 def _curves(fit: Fitted, table: Table) -> Curves:
-    """Fresh draws come in batches, since each holds the effects of every level of a grouping."""
+    """Draw curves of the mean and the noise's variance at these rows.
+
+    Fresh draws come in batches, since each holds the effects of every level of a grouping.
+    """
     prediction = fit.predict(table)
     if fit.posterior.chains:
         return prediction.draws(fit.posterior.components)

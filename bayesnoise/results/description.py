@@ -37,7 +37,7 @@ def describe_law(fit: Fitted) -> str:
 
 
 def describe_lengths(fit: Fitted) -> str:
-    """Each process's inputs, from the one that matters most."""
+    """Describe each gp()'s length scales, starting with the input that matters most."""
     parts = []
     for placed in fit.layout.mean.processes + fit.layout.noise.processes:
         ranked = sorted(placed.lengths.values(), key=lambda pair: pair[1])
@@ -57,7 +57,7 @@ def describe_priors(spec: Spec) -> str:
 
 
 def facts(fit: Fitted) -> dict[str, str]:
-    """What the text and the HTML form of a fit both show."""
+    """Return the facts that both the text and the HTML form of a fit show, by their headings."""
     layout, posterior = fit.layout, fit.posterior
     state = "yes" if fit.converged else "NO"
     if chains := posterior.chains:

@@ -181,7 +181,7 @@ class Fit:
 
 
 def fitted_of(fit: object, name: str = "fit") -> Fitted:
-    """The inside of a fit that a user passed as `name`."""
+    """Return the `Fitted` inside a fit that a user passed as `name`."""
     if not isinstance(fit, Fit):
         raise TypeError(f"{name} is a {type(fit).__name__}; pass the result of Model.fit(data).")
     return fit._fitted

@@ -51,7 +51,7 @@ class Fitted:
 
     @property
     def rows(self) -> float:
-        """All the rows behind the posterior, those of earlier updates included."""
+        """The number of rows behind the posterior, by their weights, with those of earlier updates."""
         return self.layout.table.total_weight + (self.carried.rows if self.carried else 0)
 
     @property
@@ -69,7 +69,7 @@ class Fitted:
         return map_rows(self.layout.on(table), self.posterior, work, *shape)
 
     def refit(self, table: Table, options: Options | None = None) -> "Fitted":
-        """The same bases and priors on other rows. Warnings are recorded but not raised."""
+        """Fit the same bases and priors to other rows. Warnings are recorded but not raised."""
         self.check_own("refitted")
         return fit_layout(self.layout.on(table), options or self.options, self.carried)
 

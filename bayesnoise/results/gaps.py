@@ -23,7 +23,10 @@ class Filled(NamedTuple):
 
 
 def filled(layout: Layout, posterior: Posterior, table: Table) -> Filled:
-    """A row that lacks its level of a grouping is of a new level."""
+    """Fill in the rows' missing inputs from the donors, and find the variance that this adds.
+
+    A row that lacks its level of a grouping is of a new level.
+    """
     if layout.donors is None or not (gaps := table.missing().keys() & layout.donors.values.keys()):
         return Filled(table)
     new = {
@@ -55,7 +58,10 @@ def filled(layout: Layout, posterior: Posterior, table: Table) -> Filled:
 
 
 def _nearest(layout: Layout, donors: Table, table: Table) -> np.ndarray:
-    """Return (rows, donors) positions. Numbers are compared by their ranks, and labels by matching."""
+    """Return the positions of each row's nearest donors, as (rows, donors).
+
+    Numbers are compared by their ranks, and labels by matching.
+    """
     distances = np.zeros((len(table), len(donors)))
     for name, theirs in donors.values.items():
         own = table.values[name]

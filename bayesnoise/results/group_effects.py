@@ -29,7 +29,10 @@ class Spread(NamedTuple):
 
 
 def spreads(fit: Fitted, drawn: Scales | None = None) -> dict[str, Spread]:
-    """The sds and correlations, by their names in the summary, at `drawn` scales or the posterior's own."""
+    """Return the groups' sds and correlations, by their names in the summary.
+
+    They are at the `drawn` scales, or else at the posterior's own.
+    """
     found, (w_sd, u_sd) = {}, drawn or (fit.posterior.w_sd, fit.posterior.u_sd)
     for name, group, population in _groups(fit):
         scales = w_sd if name == "mean" else u_sd
@@ -97,7 +100,7 @@ def _to_user(fit: Fitted, side: str, group: Group) -> np.ndarray:
 def _of_levels(
     fit: Fitted, name: str, population: Population, weights: np.ndarray, tails: np.ndarray
 ) -> np.ndarray:
-    """(levels, 4): the mean, the sd and the interval of one combination of each level's effects."""
+    """Summarise one weighted sum of each level's effects, as (levels, 4): mean, sd, lower and upper."""
     side, posterior, found = fit.layout.side(name), fit.posterior, []
     eliminated = side.partition
     for part in slices(population.levels, _CELLS_A_CHUNK // (fit.layout.shared_width + posterior.components)):

@@ -37,7 +37,7 @@ _VAGUE = 0.1  # of the range: such a reading gets no answer, unless it is pinned
 
 @dataclass(frozen=True, eq=False)
 class Sweep:
-    """One input runs over its training range, and the others are held."""
+    """A fit's predictions as one input runs over its training range, while the others are held."""
 
     fit: Fitted
     x: Input
@@ -127,7 +127,7 @@ def invert(fit: Fitted, t: Any, x: str | None, at: Mapping[str, Any] | None, lev
 
 
 def sought_input(layout: Layout, x: str | None, at: Mapping[str, Any]) -> Input:
-    """Return the input as the mean has it, or else as the noise does."""
+    """Return the input to solve for, as the mean's formula has it, or else as the noise's does."""
     found: dict[str, Input] = {}
     for each in layout.spec.inputs:
         if each.wrapper != "factor" and layout.columns[each.column].kind in ("number", "date"):

@@ -77,7 +77,10 @@ def _coefficient_rows(
 
 
 def _sigma_row(noise: Side, posterior: Posterior, log_precision: Row) -> Row:
-    """σ is log-normal within each fit of a mixture, though the whole may be far from that."""
+    """Summarise a constant noise's scale σ.
+
+    It is log-normal within each fit of a mixture, though the whole may be far from that.
+    """
     ends = sigma_of(np.array([log_precision.upper, log_precision.lower]))
     if not isinstance(posterior, AveragedPosterior):
         return Row(*_log_normal_moments(-log_precision.mean / 2, log_precision.sd / 2), *ends)

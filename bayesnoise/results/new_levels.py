@@ -17,7 +17,10 @@ Scales = tuple[np.ndarray, np.ndarray]  # the learnt scales of the mean and of t
 
 
 class _Unseen(NamedTuple):
-    """One term's effect on a row is `values @ root @ z`, where rows of one identity share z."""
+    """One term's effects on the rows of new levels.
+
+    A row's effect is `values @ root @ z`, where rows of one identity share the standard normal z.
+    """
 
     values: np.ndarray  # (rows, effects); 0 where the level is known
     root: np.ndarray  # (draws, effects, effects)
@@ -25,7 +28,7 @@ class _Unseen(NamedTuple):
 
 
 def new_level_variances(layout: Layout, scales: Scales) -> list[np.ndarray]:
-    """What they add to the variance of y and of η, as `Predictors` takes it."""
+    """Return what new levels add to the variance of y and of η, as `Predictors` takes it."""
     found = [np.zeros((1, 1)), np.zeros((1, 1))]
     for _, side, (values, root, _) in _unseen(layout, scales):
         products = np.einsum("ni,nj->nij", values, values)
@@ -35,7 +38,10 @@ def new_level_variances(layout: Layout, scales: Scales) -> list[np.ndarray]:
 
 
 def new_level_draws(layout: Layout, scales: Scales, n: int, seed: int) -> np.ndarray:
-    """(2, rows, n): draws of what they add to y and to η. A level's depend only on its label and the seed."""
+    """Draw what new levels add to y and to η, as (2, rows, n).
+
+    A level's draws depend only on its label and the seed.
+    """
     found = np.zeros((2, len(layout), n))
     for number, side, (values, root, of_rows) in _unseen(layout, scales):
         rows = np.flatnonzero(values.any(axis=1))
@@ -49,7 +55,7 @@ def new_level_draws(layout: Layout, scales: Scales, n: int, seed: int) -> np.nda
 
 
 def _unseen(layout: Layout, scales: Scales) -> Iterator[tuple[int, int, _Unseen]]:
-    """Each term that has new levels, after a number that does not depend on the rows, and its side."""
+    """Yield (number, side, effects) for each term with new levels. The number is the same on any rows."""
     for i, (name, own) in enumerate(zip(SIDES, scales, strict=True)):
         side = layout.side(name)
         for number, each in (*_of_groups(side, layout.table, own), *_of_factors(side, layout.table, own)):
@@ -66,7 +72,7 @@ def _of_groups(side: Side, table: Table, scales: np.ndarray) -> Iterator[tuple[i
 
 
 def _of_factors(side: Side, table: Table, scales: np.ndarray) -> Iterator[tuple[int, _Unseen]]:
-    """A plain factor's effects have a prior too, which stands in for a population."""
+    """Yield the effects of plain factors' new levels, whose prior stands in for a population."""
     if not table.allows_new:
         return
     for number, term in enumerate(side.terms, len(side.groups)):

@@ -20,7 +20,7 @@ DRAWS = 4_000  # from a posterior that has none of its own
 
 
 def term_scales(fit: Fitted, posterior: Posterior) -> dict[str, np.ndarray]:
-    """Name the learnt scales of the terms. An updated or imported fit has none."""
+    """Return the terms' learnt scales, by name. An updated or imported fit has none."""
     return _of_terms(fit.layout, (posterior.w_sd, posterior.u_sd))
 
 
@@ -29,7 +29,7 @@ def scale_names(fit: Fitted) -> list[str]:
 
 
 def shared_scales(fit: Fitted) -> dict[str, float]:
-    """Name the sds that the many inputs of a crowded mean have in common. A user's own model has its own."""
+    """Return the sds that the inputs of a crowded mean share, by name. A user's own model has its own."""
     layout = fit.layout
     is_given = layout.spec.precision or fit.carried or fit.method == OWN_DRAWS
     blocks = [block for term, _, block in layout.mean.placed_parts if has_own_scales(term) and not is_given]
@@ -37,7 +37,7 @@ def shared_scales(fit: Fitted) -> dict[str, float]:
 
 
 def held_values(fit: Fitted) -> dict[str, float]:
-    """Name the rows of the summary that every method holds at their mode."""
+    """Return the summary's values that every method holds at their mode, by name."""
     return shared_scales(fit) | fit.layout.length_scales
 
 

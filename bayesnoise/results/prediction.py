@@ -230,7 +230,7 @@ class Prediction:
         return self._map(lambda rows: rows.mixture.moments, 3)
 
     def _drawn(self, n: int, rng: np.random.Generator) -> tuple[Law, Callable[[Rows], Mixture]]:
-        """The law of n posterior draws, and their curves on any rows."""
+        """Take n posterior draws, and return their law and a function that gives their curves on any rows."""
         twin = copy.deepcopy(rng)
         draws = self._posterior.draw(checks.whole_number("n", n, 1), rng)
         scales, seed = self._posterior.scales(n, twin), int(twin.integers(2**63))
@@ -277,6 +277,6 @@ class Prediction:
 
 
 def tails_of(level: float) -> np.ndarray:
-    """The probabilities at the two ends of an equal-tailed interval."""
+    """Return the probabilities at the two ends of an equal-tailed interval."""
     outside = (1 - checks.probability("level", level)) / 2
     return np.array([outside, 1 - outside])

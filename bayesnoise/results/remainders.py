@@ -66,7 +66,7 @@ def _sites_of(layout: Layout, placed: Placed) -> LevelSites | None:
 
 
 def _parts_at(layout: Layout, placed: Placed, table: Table, matrix: Any) -> list[_Part]:
-    """`matrix` holds the side's columns at these rows."""
+    """Return the parts of a gp()'s remainder at these rows, where `matrix` holds the side's columns."""
     columns = getattr(matrix, "shared", matrix)[:, placed.block.columns]
     return _parts(placed.process, _sites_of(layout, placed), table, columns)
 
@@ -81,7 +81,7 @@ def _variance(process: Process, parts: list[_Part]) -> np.ndarray:
 
 
 def with_remainders(rows: Predictors, layout: Layout, posterior: Posterior) -> Predictors:
-    """Add their variance, on each side that the method averages over."""
+    """Add the variance of the gp() remainders to `rows`, on each side that the method averages over."""
     of_y: Any = 0.0
     of_eta: Any = 0.0
     for placed in layout.mean.processes if posterior.averages_w else ():
@@ -95,7 +95,10 @@ def with_remainders(rows: Predictors, layout: Layout, posterior: Posterior) -> P
 
 
 def _of_past(rows: Predictors, layout: Layout, posterior: Posterior, placed: Placed) -> list[_Part]:
-    """A row of a series has its own remainder less k times that of the row before it."""
+    """Return the parts of the remainder that each row of a series takes from the row before it.
+
+    A row has its own remainder less k times that of the row before it.
+    """
     assert rows.past
     assert layout.history
     past, (_, u, law) = rows.past, posterior.centre
@@ -105,7 +108,7 @@ def _of_past(rows: Predictors, layout: Layout, posterior: Posterior, placed: Pla
 
 
 class Remainder(NamedTuple):
-    """Some draws of that of one process."""
+    """Some draws of one process's remainder, which can be evaluated at any rows."""
 
     side: int  # 0 for the mean, and 1 for the noise
     process: Process
@@ -126,7 +129,7 @@ class Remainder(NamedTuple):
         return cls(side, process, sites, frequencies, held, rng.standard_normal((2 * _FREQUENCIES, n)))
 
     def at(self, table: Table) -> np.ndarray:
-        """(rows, draws)."""
+        """Evaluate the draws at these rows, as (rows, draws)."""
         parts = _parts(self.process, self.sites, table, self.process.rows(table).values.T)
         waves = np.sum([part.weights[:, None] * self._waves_left_out(part) for part in parts], axis=0)
         size = np.maximum(np.linalg.norm(waves, axis=1, keepdims=True), 1e-300)
@@ -138,7 +141,7 @@ class Remainder(NamedTuple):
 
 
 def draw_remainders(layout: Layout, posterior: Posterior, n: int, seed: int) -> list[Remainder]:
-    """On each side that the method averages over."""
+    """Draw each gp()'s remainder n times, on each side that the method averages over."""
     sides = (layout.mean, posterior.averages_w), (layout.noise, posterior.averages_u)
     rng = np.random.default_rng(seed).spawn(1)[0]  # apart from the streams of new levels
     return [

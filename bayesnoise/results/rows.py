@@ -31,7 +31,7 @@ class Rows:
 
     @cached_property
     def predictors(self) -> Predictors:
-        """With the variance of what no coefficient holds: the remainders of gp(), new levels and gaps."""
+        """The rows' predictors, widened by what no coefficient holds: gp() remainders, new levels, gaps."""
         w_sd, u_sd = (
             each.reshape(math.prod(each.shape[:-1]), each.shape[-1])
             for each in (self.posterior.w_sd, self.posterior.u_sd)

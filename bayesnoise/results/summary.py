@@ -40,7 +40,7 @@ def summarise(fit: Fitted, level: float, baseline: Mapping[str, Any] | None = No
 
 
 def _from_draws(draws: np.ndarray, tails: np.ndarray) -> pd.DataFrame:
-    """`draws` is (parameter, chain, draw)."""
+    """Summarise (parameter, chain, draw) draws in a table, with R-hat and bulk ESS."""
     from arviz_stats.base import array_stats
 
     lower, upper = np.quantile(draws, tails, axis=(1, 2))

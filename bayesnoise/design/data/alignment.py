@@ -17,7 +17,7 @@ def are_positions(labels: pd.Index) -> bool:
 
 
 def order_of(own: pd.Index, rows: pd.Index) -> np.ndarray | None:
-    """Where each of the rows stands among the labels `own`, if it stands there exactly once."""
+    """Return the position of each of `rows` among the labels `own`, or None unless each is there once."""
     if not (own.is_unique and rows.is_unique) or own.nlevels != rows.nlevels:
         return None
     order = own.get_indexer(rows)
@@ -25,7 +25,10 @@ def order_of(own: pd.Index, rows: pd.Index) -> np.ndarray | None:
 
 
 def aligned(values: Any, rows: pd.Index | None, name: str) -> Any:
-    """`values` in the order of the rows, if both have the same set of labels. None is rows without any."""
+    """Return `values` in the order of `rows`, if both have the same set of labels.
+
+    `rows` is None where the rows have no labels.
+    """
     own = labels_of(values)
     if own is None or rows is None or len(own) != len(rows) or own.equals(rows):
         return values
@@ -44,7 +47,7 @@ def aligned(values: Any, rows: pd.Index | None, name: str) -> Any:
 
 
 def unmasked(values: Any) -> Any:
-    """A masked array with its masked entries missing. NumPy's conversions would bring them back."""
+    """Turn a masked array's masked entries into missing values. NumPy's conversions would unmask them."""
     if not np.ma.isMaskedArray(values):
         return values
     if not np.ma.is_masked(values):

@@ -188,7 +188,7 @@ class Source:
         return _positions(codes, labels, column.levels)
 
     def with_new_levels(self, column: Column) -> Column:
-        """An open column, with the labels that these data add."""
+        """Return the column with any new labels in these data added to its levels, if it is open."""
         if not column.is_open:
             return column
         added = set(_factorize(self.series(column.name))[1]) - set(column.levels)
@@ -196,7 +196,11 @@ class Source:
         return replace(column, levels=(*column.levels, *sorted(added)))
 
     def _first_like(self, own: pd.Index) -> pd.Index:
-        """The first order in which the data have these labels, or failing that the rows' labels."""
+        """Return the row order for a column with the labels `own`.
+
+        That is the first order in which the data have those labels, or the rows' labels if it is `own`
+        itself.
+        """
         first = next(each for each in self._indexes if each.equals(own) or _is_shuffle(each, own))
         return self.index if first.equals(own) else first
 
@@ -253,7 +257,7 @@ def _bad_cell(series: pd.Series, bad: np.ndarray, problem: str) -> ValueError:
 
 
 def numbers(series: pd.Series, *, infinite: bool = False) -> np.ndarray:
-    """Floats, with durations in days and NaN for what is missing."""
+    """Convert a column to floats, with durations in days and NaN for what is missing."""
     series = plain(series)
     if types.is_timedelta64_dtype(series):
         series = series / DAY

@@ -51,7 +51,7 @@ class Distribution:
 
     @cached_property
     def is_constant(self) -> bool:
-        """True also where the values differ by rounding error alone."""
+        """Whether the values are all equal, or differ by rounding error alone."""
         return self.hi - self.lo <= max(8 * np.spacing(max(-self.lo, self.hi)), 1e-100)
 
     @cached_property
@@ -64,7 +64,7 @@ class Distribution:
 
     @cached_property
     def bulk(self) -> "Distribution":
-        """With wild values pulled in. A Gaussian has none."""
+        """The same distribution with its wild values pulled in. A Gaussian has none."""
         if len(self.values) < 5:
             return self
         q1, q3 = self.values[[len(self.values) // 4, -1 - len(self.values) // 4]]
@@ -84,7 +84,7 @@ class Distribution:
 
     @cached_property
     def grid(self) -> tuple[np.ndarray, np.ndarray]:
-        """Few points and their probabilities, for averages over the rows."""
+        """A few points and their probabilities, which stand in for the column in averages over the rows."""
         if len(self.values) <= _GRID:
             return self.values, self.counts / self.counts.sum()
         total = np.cumsum(self.counts, dtype=float)

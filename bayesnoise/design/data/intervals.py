@@ -14,7 +14,10 @@ _ROUNDING = 1e-12  # two ends that are this close, relative to their size, are o
 
 
 def value_and_reach(lower: pd.Series, upper: pd.Series) -> tuple[np.ndarray, np.ndarray]:
-    """A missing upper end means an exact target. A row with no finite end says nothing, and is missing."""
+    """Convert each row's lower and upper end to a value and a reach.
+
+    A missing upper end means an exact target. A row with no finite end says nothing, and is missing.
+    """
     lo, hi = lower.to_numpy(), upper.fillna(lower).to_numpy()
     if (bad := (lo > hi) | (lo == np.inf) | (hi == -np.inf)).any():
         row = int(np.argmax(bad))
@@ -30,7 +33,10 @@ def value_and_reach(lower: pd.Series, upper: pd.Series) -> tuple[np.ndarray, np.
 
 
 def doubts_on_ends(lower: pd.Series, upper: pd.Series) -> list[str]:
-    """R's `Surv` reads a missing end as an open one, and dropping such rows would bias the fit."""
+    """Return a warning if some rows have an upper end but no lower one.
+
+    R's `Surv` reads a missing end as an open one, and dropping such rows would bias the fit.
+    """
     if not (count := int(np.sum(lower.isna().to_numpy() & upper.notna().to_numpy()))):
         return []
     return [
@@ -40,7 +46,7 @@ def doubts_on_ends(lower: pd.Series, upper: pd.Series) -> list[str]:
 
 
 def between(value: np.ndarray, reach: np.ndarray) -> Readings:
-    """Return the readings that a table keeps so."""
+    """Convert each row's value and reach back to readings, which have a lower and an upper end."""
     half = np.where(np.isinf(reach), 0, reach)
     return Readings(
         value,

@@ -22,12 +22,15 @@ _MANY_LEVELS = 20
 
 
 def level_label(value: Any) -> str:
-    """One spelling for a level, whether it is stored as 1, 1.0 or "1"."""
+    """Return one spelling for a level, whether it is stored as 1, 1.0 or "1"."""
     return re.sub(r"^(-?\d+)\.0+$", r"\1", str(value).strip())
 
 
 def plain(series: pd.Series) -> pd.Series:
-    """In pandas' ordinary types. A period is its start, and a time of day the duration since midnight."""
+    """Convert a column to pandas' ordinary types.
+
+    A period becomes its start, and a time of day the duration since midnight.
+    """
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object)
     if isinstance(series.dtype, pd.ArrowDtype) and not types.is_numeric_dtype(series):
@@ -72,7 +75,10 @@ def refuse_half_converted(series: pd.Series) -> None:
 
 
 def kind_of(series: pd.Series, *, numeric: bool = False) -> Literal["number", "date", "text"]:
-    """Text that is mostly numbers or ISO dates is such a column with typos. Zero-padded codes are labels."""
+    """Infer whether a column holds numbers, dates or text.
+
+    Text that is mostly numbers or ISO dates is such a column with typos. Zero-padded codes are labels.
+    """
     if _is_categorical(series) and not numeric:
         return "text"
     series = plain(series)
@@ -89,7 +95,7 @@ def kind_of(series: pd.Series, *, numeric: bool = False) -> Literal["number", "d
 
 
 def doubts_on_kind(series: pd.Series, kind: str) -> list[str]:
-    """Sentences on text whose `kind` was inferred, and which may mean the other thing."""
+    """Return a warning if text was read as numbers but may be labels, or the other way round."""
     if kind == "date" or _is_categorical(series) or not _holds_text(series):
         return []
     counts, name = _spellings(series), series.name
@@ -111,7 +117,7 @@ def doubts_on_kind(series: pd.Series, kind: str) -> list[str]:
 
 
 def advice_on_text(cell: str) -> str:
-    """For one that stands where a number should."""
+    """Return advice on a cell of text that stands where a number should."""
     if re.match(r"\s*[<>≤≥]=?\s*[-−]?[\d.]", cell):
         return (
             "for a target beyond a limit, keep the number, mark the row 'left' (<) or 'right' (>) and the "
@@ -123,7 +129,7 @@ def advice_on_text(cell: str) -> str:
 
 
 def advice_on_labels(series: pd.Series) -> str | None:
-    """For a column that was read as labels, if its text looks like dates or numbers."""
+    """Return advice on a column that was read as labels but looks like dates or numbers, or else None."""
     if _is_categorical(series) or not _holds_text(series) or _are_codes(counts := _spellings(series)):
         return None
     for pattern, advice in ((_FORMATTED_DATE, _AS_DATES), (_FORMATTED_NUMBER, _AS_NUMBERS)):
@@ -133,7 +139,7 @@ def advice_on_labels(series: pd.Series) -> str | None:
 
 
 def merged_labels(series: pd.Series) -> list[str]:
-    """A sentence on labels that were typed differently and count as one, such as "1.0" and "1.00"."""
+    """Return a warning on labels that were typed differently but count as one, such as "1.0" and "1.00"."""
     first: dict[str, str] = {}
     for text in (each.strip() for each in series.unique() if isinstance(each, str)):
         if (other := first.setdefault(level_label(text), text)) != text:
@@ -142,7 +148,7 @@ def merged_labels(series: pd.Series) -> list[str]:
 
 
 def retyped_labels(name: str, labels: Iterable[str], known: Collection[str]) -> list[str]:
-    """A sentence on a new label that differs from a known one only as files and types make them differ."""
+    """Return a warning if a new label differs from a known one only in case, leading zeros or " 00:00:00"."""
     if not (new := set(labels).difference(known)):
         return []
     spellings = {_loosely(each): each for each in known}

@@ -42,7 +42,7 @@ class AR1:
 
 
 def kinds_of(correlation: AR1) -> dict[str, str]:
-    """Its columns, and what each must be."""
+    """Return the columns that an `AR1` names, and how each must be read."""
     return {correlation.time: "number"} | ({} if correlation.by is None else {correlation.by: "label"})
 
 
@@ -76,21 +76,27 @@ class History:
 
     @property
     def least_rho(self) -> float:
-        """−1 where every gap is a whole number of steps, and else 0, as half a step has no sign."""
+        """The least ρ allowed: −1 if every gap is a whole number of steps, else 0.
+
+        Half a step has no sign.
+        """
         gaps = self.before(self.table)[1]
         gaps = gaps[np.isfinite(gaps)]
         return -1.0 if (np.abs(gaps - np.maximum(np.round(gaps), 1)) < _NEARLY_WHOLE).all() else 0.0
 
     def before(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        """For each row, the position of the last strictly earlier training row of its series, and the gap.
+        """Return the position of each row's last strictly earlier training row in its series, and the gap.
 
-        Where there is none, the gap is infinite and the row is any.
+        Where there is none, the gap is infinite and the position is arbitrary.
         """
         place, gap = self._find(_keys(self.correlation, table))
         return self._order[place], gap
 
     def links(self, table: Table) -> Links:
-        """A row that lacks its time or its series follows none."""
+        """Link each new row to the new row before it in its series, unless a training row lies between.
+
+        A row that lacks its time or its series follows none.
+        """
         keys = _keys(self.correlation, table)
         (place, horizon), order = self._find(keys), np.argsort(keys, kind="stable")
         before = np.zeros(len(keys), int)
@@ -118,7 +124,10 @@ class History:
 
 
 def _keys(correlation: AR1, table: Table) -> np.ndarray:
-    """Series + i × time, since NumPy sorts and searches complex numbers by one part and then the other."""
+    """Return each row's sort key, series + i × time.
+
+    NumPy sorts and searches complex numbers by the real part and then the imaginary one.
+    """
     time = 1j * table.values[correlation.time]
     if correlation.by is None:
         return time

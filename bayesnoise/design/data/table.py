@@ -47,7 +47,7 @@ class Table:
         return replace(self, values=values, index=self.index[rows], weights=weights, gaps=gaps)
 
     def evenly(self, rows: int) -> "Table":
-        """So many rows, evenly spaced in sorted order: the order in which they came does not matter."""
+        """Take `rows` rows, evenly spaced in sorted order, so that their original order does not matter."""
         keys = [values for _, values in sorted(self.values.items()) if values.ndim == 1]
         return self.take(np.lexsort(keys)[np.linspace(0, len(self) - 1, rows).astype(int)])
 
@@ -64,7 +64,7 @@ class Table:
         return Table(values, index, None if unweighted else np.concatenate(weights), labelled, gaps=gaps)
 
     def align(self, values: Any, name: str) -> Any:
-        """A column of the data, on these rows. It may still hold rows that were dropped from them."""
+        """Match a column of the data to these rows. It may still hold rows that were dropped from them."""
         own = labels_of(values)
         if own is not None and len(own) > len(self):
             order = order_of(own if self.labelled else pd.RangeIndex(len(own)), self.index)
@@ -72,7 +72,7 @@ class Table:
         return unmasked(aligned(values, self.index if self.labelled else None, name))
 
     def by_row(self, values: Any, name: str) -> pd.Series:
-        """An argument that has one value a row, or one for all."""
+        """Return an argument as a Series on these rows. It may have one value a row, or one for all."""
         if np.shape(values) not in ((), (len(self),)):
             raise ValueError(
                 f"{name} has shape {np.shape(values)} but there are {len(self):,} rows; give one value a row."
@@ -82,7 +82,7 @@ class Table:
         return Source({name: self.align(values, name)}).series(name)
 
     def numbers(self, values: Any, name: str) -> np.ndarray:
-        """`by_row`, as numbers. Unlike a column of the data, floats may be infinite."""
+        """Read an argument as `by_row` does, as floats. Unlike a column of the data, they may be infinite."""
         series = self.by_row(values, name)
         return series.to_numpy(float, na_value=np.nan) if series.dtype.kind == "f" else numbers(series)
 
@@ -118,7 +118,7 @@ class Table:
         return replace(self.having(values), gaps=gaps)
 
     def missing(self) -> dict[str, np.ndarray]:
-        """For each column that has missing values, the rows that lack one."""
+        """Return a mask of the rows that lack a value, for each column that has missing values."""
         masks = {
             name: np.isnan(v) if v.ndim == 1 else np.isnan(v).any(axis=1) for name, v in self.values.items()
         }
@@ -166,7 +166,10 @@ def learn_table(
 
 
 def _with_fill(column: Column, table: Table) -> Column:
-    """Fill a number with its median and a factor with its commonest level. A grouping gains a level."""
+    """Return the column with its `fill`: a number's median, or a factor's commonest level.
+
+    A grouping gains a level for the missing cells.
+    """
     if column.kind == "matrix":
         raise ValueError(f"missing() can't take the matrix {column.name!r}; fill its missing cells first.")
     if column.is_open:

@@ -45,7 +45,10 @@ class Times:
         return str(datetime.timezone(offsets[0])) if len(offsets) == 1 else SEVERAL
 
     def days(self, clock: str | None) -> np.ndarray:
-        """Times without a zone are read on that clock. An hour that it shows twice is the first of them."""
+        """Return the times as days since 1970 in UTC.
+
+        Times without a zone are read on `clock`. An hour that it shows twice is the first of the two.
+        """
         utc = self.utc
         if (zone := zone_of(clock)) and self._bare.any():
             local = utc.dt.tz_localize(zone, ambiguous=np.ones(len(utc), bool), nonexistent="shift_forward")
@@ -53,7 +56,7 @@ class Times:
         return ((utc - _EPOCH) / DAY).to_numpy(dtype=float, na_value=np.nan)
 
     def doubts(self, clock: str | None) -> list[str]:
-        """Sentences on times that the training rows' clock can't place."""
+        """Return a warning on any times that the training rows' clock can't place."""
         name = self._series.name
         if clock == PLAIN and (self._offsets.dropna() != pd.Timedelta(0)).any():
             return [
@@ -69,7 +72,7 @@ class Times:
 
 
 def _offsets(series: pd.Series) -> pd.Series:
-    """How far each time's clock is ahead of UTC; missing where it has no zone."""
+    """Return how far each time's clock is ahead of UTC, or a missing value where it has no zone."""
     if isinstance(series.dtype, pd.DatetimeTZDtype):
         return series.dt.tz_localize(None) - series.dt.tz_convert(None)
     if types.is_datetime64_any_dtype(series):

@@ -36,7 +36,7 @@ class GroupSpec:
 
 @lru_cache(maxsize=256)
 def parse_groups(terms: str) -> tuple[GroupSpec, ...]:
-    """One for each grouping, from the right side of a formula."""
+    """Parse the group terms on the right side of a formula into one `GroupSpec` for each grouping."""
     found: dict[frozenset[str], GroupSpec] = {}
     for text in (text for text, is_group in summands(terms) if is_group):
         effects, bar, grouping = _parts(text)
@@ -91,7 +91,7 @@ def _products(effects: str, text: str) -> tuple[Product, ...]:
 
 
 def _groupings(grouping: str, text: str) -> list[tuple[str, ...]]:
-    """a/b is a and a:b."""
+    """Parse the text after a bar into groupings. The nested a/b gives two: a and a:b."""
     found: list[tuple[str, ...]] = []
     by: tuple[str, ...] = ()
     for nested in re.findall(rf"(?:{QUOTED}|[^/`])+", grouping):

@@ -32,7 +32,7 @@ _ADVICE = {
 
 
 def advice_on(terms: str) -> str | None:
-    """Our spelling of the first foreign idiom in the text of some terms, whose quoted names are blanked."""
+    """Return advice on the first R or Bambi idiom found in `terms`, whose quoted names must be blanked."""
     for pattern, advice in _ADVICE.items():
         if found := re.search(pattern, terms):
             inside = re.match(r"\s*([^\W\d][\w.]*)\s*[,)]", terms[found.end() :])

@@ -31,7 +31,7 @@ def parse(text: str, *, with_target: bool) -> tuple[str, tuple[TermSpec, ...]]:
 
 
 def right_side(formula: str) -> str:
-    """The text after the tilde."""
+    """Return the text after a formula's tilde."""
     parse(formula, with_target=True)
     return re.sub(rf"^(?:{QUOTED}|[^~`])*~", "", formula).strip()
 
@@ -43,7 +43,7 @@ def logs_target(formula: str) -> bool:
 
 
 def summands(terms: str) -> list[tuple[str, bool]]:
-    """The text between the plus signs that are outside all brackets, and whether each part has a bar."""
+    """Split terms at the plus signs outside all brackets, and say whether each part has a bar."""
     masked = re.sub(QUOTED, lambda name: "x" * len(name[0]), terms)
     depths = itertools.accumulate((c == "(") - (c == ")") for c in masked)
     cuts = [i for i, (c, depth) in enumerate(zip(masked, depths, strict=True)) if c == "+" and not depth]

@@ -94,7 +94,7 @@ class Spec:
     errors: str | None = None  # the column of stated sds
     bounds: tuple[float | None, float | None] | None = None
     upper: str | None = None  # the column of the targets' upper ends
-    skew: str | None = None  # its terms
+    skew: str | None = None  # the terms of the skew
     # Whether a new row may lack an input that no term has an effect for, as in any model that `auto` chose.
     fills_gaps: bool = field(default=False, compare=False)
 
@@ -147,7 +147,7 @@ class Spec:
 
     @property
     def groupings(self) -> tuple[str, ...]:
-        """The columns that follow a bar."""
+        """The columns that define groups, which are those after a bar."""
         return tuple(dict.fromkeys(name for side in SIDES for each in self.groups[side] for name in each.by))
 
     @property

@@ -71,7 +71,7 @@ class TermSpec:
 
     @property
     def identity(self) -> tuple[object, ...]:
-        """Equal for two spellings of one term, such as a:b and b:a."""
+        """A key that is equal for two spellings of one term, such as a:b and b:a."""
         return self.kind, frozenset(self.inputs), self.by, self.period
 
     @property
@@ -89,7 +89,7 @@ class TermSpec:
 
     @property
     def block_labels(self) -> tuple[str, ...]:
-        """A curve's straight line is a block of its own, and an offset takes no prior."""
+        """The labels of the term's blocks. A curve's line is a block of its own; an offset takes no prior."""
         if self.kind == "offset":
             return ()
         if self.is_curve and not self.period:

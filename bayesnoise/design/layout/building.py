@@ -74,7 +74,10 @@ def build_layout(spec: Spec, training: Training) -> Layout:
 
 
 def _skew_side(spec: Spec, training: Training) -> Side | None:
-    """Its columns average zero over the rows, so that the law's own `skew` is the average one."""
+    """Build the side for the terms of `skew=`, or return None if there are none.
+
+    Its columns average zero over the rows, so that the law's own `skew` is the average one.
+    """
     table = training.table
     builder = TermBuilder(training, "skew", spec.terms["skew"], spec.standardize, spec.priors)
     terms = [replace(term, shift=None) for term in builder.build()]

@@ -25,12 +25,12 @@ class Design:
 
     @property
     def offset(self) -> float:
-        """The target in the units of the data is `offset + scale * t`."""
+        """The target's offset: in the units of the data, the target is `offset + scale * t`."""
         return self._layout.raw.offset
 
     @property
     def scale(self) -> float:
-        """See `offset`."""
+        """The target's scale: in the units of the data, the target is `offset + scale * t`."""
         return self._layout.raw.scale
 
     @property
@@ -99,7 +99,7 @@ class Design:
         return MappingProxyType(self._layout.priors)
 
     def at(self, data: Any) -> "Design":
-        """The same knots, levels and scaling on other rows, which need no target."""
+        """Return the design on other rows, with the same knots, levels and scaling. They need no target."""
         layout = self._layout
         inputs, names = layout.readable.values(), Source(data).names
         table = read_table(
@@ -110,7 +110,7 @@ class Design:
         return Design(layout.on(table))
 
     def align(self, values: Any) -> Any:
-        """Another column of the data, on the rows that were kept. A Series goes by its row labels."""
+        """Return another column of the data on the rows that were kept. A Series goes by its row labels."""
         return self._layout.table.align(values, "the column")
 
     def __len__(self) -> int:
@@ -122,7 +122,7 @@ class Design:
 
 
 def layout_of(design: object) -> Layout:
-    """The inside of a design that a user passed."""
+    """Return the `Layout` inside a design that a user passed."""
     if not isinstance(design, Design):
         raise TypeError(f"design is a {type(design).__name__}; pass the result of Model.design(data).")
     return design._layout

@@ -56,7 +56,10 @@ def hosts(layout: Layout) -> list[Host]:
 
 
 def takes_patches(inputs: int, rows: int) -> bool:
-    """Whether a gp() does. In a large table of many inputs they are slow to find, and follow few rows."""
+    """Whether a gp() of so many inputs, on so many rows, takes patches.
+
+    In a large table of many inputs they are slow to find, and follow few rows.
+    """
     return inputs <= (_MOST_INPUTS_ON_FEW_ROWS if rows <= _FEW_ROWS else _MOST_INPUTS)
 
 
@@ -108,7 +111,10 @@ def with_detail(layout: Layout, detail: Sequence[Detail]) -> Layout:
 
 
 def _average(patch: Patch, layout: Layout) -> np.ndarray | None:
-    """Like a smooth's other columns, a patch's average zero over the rows, unless it has a `by=`."""
+    """Return the means of a patch's columns over the rows, or None if it has a `by=`.
+
+    They are subtracted, so that those columns average zero like the smooth's others.
+    """
     if patch.ground.by:
         return None
     return np.average(patch.rows(layout.table).values, axis=1, weights=layout.table.weights)

@@ -72,7 +72,7 @@ class Layout:
 
     @property
     def subject(self) -> str:
-        """g(t) in words."""
+        """The transformed target g(t) in words, for labels."""
         return self.law.target_map.describe(self.spec.target)
 
     @property
@@ -101,7 +101,7 @@ class Layout:
 
     @property
     def shared_width(self) -> int:
-        """The columns that each row's cost grows with."""
+        """The number of shared columns on both sides. Each row's cost grows with it."""
         return self.mean.shared_width + self.noise.shared_width
 
     @property
@@ -127,7 +127,7 @@ class Layout:
 
     @property
     def terms(self) -> tuple[Term, ...]:
-        """Those of the mean, the noise and the skew."""
+        """The terms of the mean, the noise and the skew."""
         return self.mean.terms + self.noise.terms + (self.noise.skew.terms if self.noise.skew else ())
 
     def side(self, name: str) -> Side:
@@ -162,7 +162,7 @@ class Layout:
 
     @property
     def readings(self) -> Readings:
-        """The same as the likelihood takes it, for which a row at a bound is censored."""
+        """Each row's target as the likelihood takes it: as `recorded`, but a row at a bound is censored."""
         return self.recorded.within(self.law.bounds)
 
     @property
@@ -180,7 +180,7 @@ class Layout:
         )
 
     def past(self, table: Table, columns: Callable[[Side, Table], Any]) -> Past | None:
-        """The training row before each of these, with its Φ and Ψ as `columns` makes them."""
+        """Return the training row before each of these in its series, with Φ and Ψ made by `columns`."""
         if not self.history:
             return None
         position, gap = self.history.before(table)
@@ -194,7 +194,7 @@ class Layout:
         )
 
     def with_own_history(self) -> "Layout":
-        """For a fit: a series has no past but the rows that it is fitted on."""
+        """Return the layout with its own rows as the whole past of its series, as a fit needs."""
         if not self.history:
             return self
         history = History.of(self.history.correlation, self.table, self.columns, self.history.step)
@@ -203,12 +203,15 @@ class Layout:
         return replace(self, history=history, law=replace(self.law, least_rho=least))
 
     def with_level_sites(self) -> "Layout":
-        """For a fit: find the levels that each sit at one place on a gp() term's surface."""
+        """Return the layout, for a fit, with the levels that each sit at one place on a gp()'s surface."""
         found = find_level_sites(self.mean, self.table) + find_level_sites(self.noise, self.table)
         return replace(self, level_sites=found)
 
     def with_donors(self) -> "Layout":
-        """Keep a few rows, if the fit takes missing inputs. The columns of a series can't be missing."""
+        """Return the layout with a few rows kept as `donors`, if the fit takes missing inputs.
+
+        The columns of a series can't be missing, and are not kept.
+        """
         if not (self.spec.fills_gaps or self.spec.filled):
             return self
         needed = kinds_of(self.spec.correlation) if self.spec.correlation else {}
@@ -219,7 +222,10 @@ class Layout:
         )
 
     def without_history(self) -> "Layout":
-        """For the trend of a series and its whole noise, which need only the columns of the formulas."""
+        """Return the layout with no past, for the trend of a series and its whole noise.
+
+        Those need only the columns of the formulas, so the others are dropped.
+        """
         if not self.history:
             return self
         used = replace(self.spec, correlation=None, priors={}).kinds
@@ -235,12 +241,12 @@ class Layout:
 
     @property
     def length_scales(self) -> dict[str, float]:
-        """Those of the gp() terms, in the units of their inputs."""
+        """The length scales of the gp() terms, in the units of their inputs."""
         found = (pair for each in self.mean.processes + self.noise.processes for pair in each.lengths.items())
         return {name: axis.scale * length for name, (axis, length) in found}
 
     def with_process(self, name: str, index: int, process: Process) -> "Layout":
-        """With another basis for one of a side's gp() terms."""
+        """Return the layout with `process` as the basis of gp() term number `index` on the side `name`."""
         side = self.side(name)
         (old, _, block), intercept = side.processes[index], side.blocks[0]
         new = replace(
@@ -269,7 +275,7 @@ class Layout:
         return np.array(found.quantile(0.5))
 
     def read(self, data: Any, exclude: Iterable[str] | str = (), new_levels: str = "raise") -> Table:
-        """The inputs of new rows. The options are those of `Fit.predict`."""
+        """Read the inputs of new rows into a table. The options are those of `Fit.predict`."""
         allows_new = checks.one_of("new_levels", new_levels, ("raise", "allow")) == "allow"
         excluded = (exclude,) if isinstance(exclude, str) else tuple(exclude or ())
         labels = self.label_columns
@@ -290,7 +296,7 @@ class Layout:
 
     @property
     def label_columns(self) -> list[str]:
-        """Those whose levels have effects."""
+        """The names of the columns whose levels have effects: the factors and the groupings."""
         factors = [each.column for each in self.spec.inputs if each.wrapper == "factor"]
         return [
             each.name
@@ -299,7 +305,7 @@ class Layout:
         ]
 
     def with_levels_of(self, table: Table) -> "Layout":
-        """The same bases on other rows, whose levels become those of the groups."""
+        """Return the layout on other rows, with the same bases, but with those rows' levels in its groups."""
         groups = largest_last(
             {
                 name: [each.with_levels_of(table, self.columns) for each in self.side(name).groups if each.by]
@@ -315,7 +321,7 @@ class Layout:
         return replace(self, table=table, notes=())
 
     def stated_variance(self, table: Table) -> Reals:
-        """Return that of each row's stated error, in z. It is a bare 0 where the rows state none."""
+        """Return the variance of each row's stated error, in z, or a bare 0 where the rows state none."""
         errors = table.values.get(self.spec.errors or "")
         return 0.0 if errors is None else (np.nan_to_num(errors) / self.scale) ** 2
 
@@ -328,7 +334,7 @@ class Layout:
         return outside
 
     def outside_bases(self, table: Table) -> np.ndarray:
-        """The extrapolated rows that a curve can't follow. A line or a polynomial serves anywhere."""
+        """Mark the extrapolated rows that a curve can't follow. A line or a polynomial serves anywhere."""
         curves = curve_supports(self.supports, self.terms)
         return np.any([np.zeros(len(table), bool), *(each.outside(table) for each in curves)], axis=0)
 

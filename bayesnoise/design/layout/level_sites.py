@@ -17,7 +17,7 @@ from bayesnoise.design.terms.process import Process
 
 from .side import Side
 
-_SITES_A_LEVEL = 16  # that are examined, at most
+_SITES_A_LEVEL = 16  # the most sites of one level that are examined
 _ROWS_A_CHUNK = 2_000
 _NOTHING = 1e-8  # a remainder with less of the process's variance than this is rounding error
 _USUAL_SITES = 0.95  # the spread between levels serves a new one as near the points as this share of them
@@ -26,7 +26,10 @@ _LEAST_HELD = 0.3  # of the remainder's variance; two unrelated sites in each le
 
 @dataclass(frozen=True, eq=False)
 class LevelSites:
-    """Each level's effect holds its `share` of the remainder at its central row."""
+    """The sites of one grouping's levels on a gp() term's surface.
+
+    Each level's effect holds its entry in `shares` of the remainder at its central row.
+    """
 
     block: str  # the name of the gp() term's block
     by: tuple[str, ...]  # the columns whose values make a level
@@ -60,7 +63,7 @@ def find_level_sites(side: Side, table: Table) -> tuple[LevelSites, ...]:
 
 
 def _level_sites(block: str, process: Process, by: tuple[str, ...], table: Table) -> tuple[LevelSites, float]:
-    """Also return the fraction of the remainder's variance that the levels hold."""
+    """Return the sites of the levels of `by`, and the fraction of the remainder's variance that they hold."""
     rows, level = _rows_from_the_centre(process, by, table)
     centres = rows[np.unique(level, return_index=True)[1]]
     needed = {*by, *(axis.input.column for axis in process.axes)}
@@ -96,7 +99,7 @@ def _rows_from_the_centre(
 
 
 def _remainder_covariance(process: Process, one: Table, other: Table) -> np.ndarray:
-    """Of each row with the same row of the other table, where the process has a variance of 1."""
+    """Return the remainder's covariance between matching rows of two tables, for a process of variance 1."""
 
     def of_chunk(a: Table, b: Table) -> np.ndarray:
         return process.correlation(a, b) - np.einsum(

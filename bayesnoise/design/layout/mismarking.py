@@ -19,7 +19,7 @@ from bayesnoise.design.formula.spec import Spec
 _OTHER_CODING = re.compile(
     r"status|event|seen|observed|dead|died|death|fail|delta|detect|below|left|\b(b?l?lo[dq]|blq|bql|bdl|nd)\b"
 )
-_LOW, _HIGH = 0, -1  # the ends of a Series that is in order
+_LOW, _HIGH = 0, -1  # the positions of the ends of a sorted Series
 _FEW = 3  # rows; fewer can tie by chance
 _RARE = 0.01  # the chance below which it is no accident that all the bounds lie at one end
 _HEAP_SHARE, _HEAP_RATIO = 0.1, 4  # a limit holds this share of its rows, and this many times a usual tie
@@ -60,7 +60,10 @@ def doubts_on_marks(spec: Spec, data: Any, table: Table) -> list[str]:
 
 
 def _doubts_on_bounds_alone(name: str, bounds: np.ndarray, sides: np.ndarray) -> list[str]:
-    """Where every row is a bound, the truth should lie below the high ones more often than below the low."""
+    """Return a warning if every row is a bound, and the sides seem to be swapped.
+
+    The truth should lie below the high bounds more often than below the low ones.
+    """
     left, right = bounds[sides < 0], bounds[sides > 0]
     if not len(left) or not len(right) or left.mean() >= right.mean():
         return []

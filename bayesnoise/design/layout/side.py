@@ -70,7 +70,7 @@ class Block:
 
 
 class Placed(NamedTuple):
-    """A gp() term on its side."""
+    """A gp() term, with its process and its block on a side."""
 
     term: Term
     process: Process
@@ -85,7 +85,7 @@ class Placed(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Side:
-    """The columns of the `groups` follow those of the `blocks`.
+    """The terms, blocks and groups of one predictor. The groups' columns follow those of the `blocks`.
 
     The last group is eliminated level by level. All the columns before its own are the shared ones.
 
@@ -109,7 +109,10 @@ class Side:
         groups: tuple[Group, ...] = (),
         skew: "Side | None" = None,
     ) -> "Side":
-        """Give each part its prior. The side's function is `offset + unit *` that of the engines."""
+        """Build a side from its terms, giving each part a block with its prior.
+
+        The side's function is `offset + unit *` that of the engines.
+        """
         fixed = None if spec.precision is None else spec.precision[name != "mean"] ** -0.5
         parts = [
             ("", Part(INTERCEPT, ("",))),
@@ -154,7 +157,10 @@ class Side:
         return cls(terms, tuple(blocks), groups, skew)
 
     def with_scales_of(self, other: "Side", ratio: float) -> "Side":
-        """With any sd that the same terms hold fixed there, times `ratio`, and with their rates."""
+        """Return the side with the fixed sds and rates of `other`, which has the same terms.
+
+        Only blocks whose sd is learnt here change. An sd that `other` holds fixed is multiplied by `ratio`.
+        """
         blocks = tuple(
             replace(own, sd=was.sd and ratio * was.sd, rate=was.rate, usual_rate=was.usual_rate)
             if own.sd is None
@@ -200,7 +206,7 @@ class Side:
 
     @property
     def is_bordered(self) -> bool:
-        """Whether the last group is a real one, to eliminate."""
+        """Whether the last group is a real grouping, to be eliminated, and not a placeholder."""
         return bool(self.groups and self.groups[-1].by)
 
     @property
@@ -213,7 +219,7 @@ class Side:
 
     @property
     def labels(self) -> list[str]:
-        """Of the terms' columns."""
+        """The labels of the terms' columns, without those of the groups."""
         return [label for block in self.blocks for label in block.labels]
 
     @property
@@ -222,7 +228,7 @@ class Side:
 
     @cached_property
     def all_blocks(self) -> tuple[Block, ...]:
-        """With one more for each effect of a group."""
+        """The `blocks`, followed by one block for each effect of each group."""
         blocks, side = list(self.blocks), self.blocks[0].side
         usual_rate = self.blocks[0].usual_rate and (MEAN_RATE if side == "mean" else NOISE_GROUP_RATE)
         for group in self.groups:
@@ -246,7 +252,7 @@ class Side:
 
     @cached_property
     def transform(self) -> np.ndarray:
-        """The shared columns are `raw(table) @ transform`."""
+        """The matrix that turns raw columns into the shared ones, which are `raw(table) @ transform`."""
         of_groups = self.shared_width - self.terms_width
         transform = np.zeros((1 + sum(term.raw_width for term in self.terms) + of_groups, self.shared_width))
         transform[0, 0] = row = column = 1
@@ -273,7 +279,7 @@ class Side:
         return Sparse(np.ascontiguousarray(columns), np.ascontiguousarray(values))
 
     def matrix(self, table: Table) -> np.ndarray:
-        """The shared columns, which are all that a side without groups has."""
+        """Build the shared columns at these rows. A side without groups has no others."""
         if not len(table):
             return np.empty((0, self.shared_width))
         if (self.terms_width < _WIDE and not self.processes) or self._added_to_priors:
@@ -284,7 +290,7 @@ class Side:
         return np.hstack([*parts, *(each.sparse(table).dot(np.eye(each.width)) for each in self.groups[:-1])])
 
     def rows(self, table: Table) -> Any:
-        """All the columns: an array, or `GroupedRows`."""
+        """Build all the columns at these rows: an array, or `GroupedRows` if the side is bordered."""
         return self._with_own(self.matrix(table), table)
 
     def skew_matrix(self, table: Table) -> np.ndarray:
@@ -302,7 +308,7 @@ class Side:
         return replace(rows, own=0 * rows.own) if self.is_bordered else rows
 
     def times(self, table: Table, coefficients: np.ndarray) -> np.ndarray:
-        """`rows(table) @ coefficients`, without the matrix."""
+        """Return `rows(table) @ coefficients`, without forming the matrix."""
         shared, own = np.split(coefficients, [self.shared_width])
         return (
             self.raw(table).dot(self.transform @ shared)
@@ -352,7 +358,10 @@ class Side:
         return converted
 
     def by_term(self, coefficients: np.ndarray) -> np.ndarray:
-        """Share out (..., width) coefficients as `in_user_units` does, but for each `Term.matrix`."""
+        """Convert (..., width) coefficients to those that multiply each `Term.matrix`.
+
+        What a factor's levels have in common goes to the lower terms, as in `in_user_units`.
+        """
         return self._level_effects.stated(self._of_own_columns(coefficients) * self._units, {}) / self._units
 
     def _of_own_columns(self, coefficients: np.ndarray) -> np.ndarray:

@@ -141,7 +141,7 @@ def _as_levels(each: Input, table: Table) -> Levels:
 
 
 def curve_supports(supports: tuple[Support, ...], terms: tuple[Term, ...]) -> tuple[Support, ...]:
-    """Those that bound a basis which was laid out over the training rows."""
+    """Return the supports that bound a curve, or any other basis laid out over the training rows."""
     curves = [
         term for term in terms if isinstance(term.bases[-1], Spline | Cycle | Surface | Gaussians | Process)
     ]

@@ -41,7 +41,7 @@ class _Units(NamedTuple):
     recorded: Recorded | None  # None where no row is censored
 
     def on(self, scale: Callable[[np.ndarray], np.ndarray], *, bulk: bool) -> Affine:
-        """With `bulk`, wild values are pulled in first."""
+        """Return the target's mean and sd on this scale. With `bulk`, wild values are pulled in first."""
         found = Distribution(scale(self.target.values), self.target.counts)
         found = found.bulk if bulk else found
         if not self.recorded:
@@ -157,9 +157,10 @@ def _target_map(spec: Spec, units: _Units, raw: Affine) -> TargetMap:
 
 
 def _logit(target: Distribution, bounds: Bounds) -> Logit:
-    """Rows at a bound would have an infinite logit. So there the curve ends beyond the bound, and is clipped.
+    """Return the logit map for a target between these bounds.
 
-    It ends as far beyond as the heap's rows would lie, if they mirrored those next to it.
+    Rows at a bound would have an infinite logit, so there the curve ends beyond the bound, and is clipped. It
+    ends as far beyond as the heap's rows would lie, if they mirrored those next to it.
     """
     margins = []
     for gaps in (target.values - bounds.lower, bounds.upper - target.values):
@@ -170,7 +171,11 @@ def _logit(target: Distribution, bounds: Bounds) -> Logit:
 
 
 def _power(units: _Units, bounds: Bounds) -> Power:
-    """It starts from the exponent that makes the targets most like one Gaussian."""
+    """Return the power transform that a search starts from.
+
+    That is Yeo–Johnson if many targets are negative or none is positive. Otherwise it is Box–Cox, with the
+    exponent that makes the targets most like one Gaussian.
+    """
     target, recorded = units
     share = target.share_up_to(max(target.lo, 0))
     if target.hi <= 0 or (target.lo < 0 and share > _FEW_NEGATIVE):

@@ -17,7 +17,7 @@ from .side import Side
 
 
 def units_of(layout: Layout) -> dict[str, str]:
-    """By the names in a summary."""
+    """Return each parameter's unit in words, by its name in a summary."""
     target = _of_target(layout)
     units = dict(_of_side(layout, layout.mean, target)) | dict(
         _of_side(layout, layout.noise, "log precision")

@@ -12,7 +12,7 @@ from .side import Side
 
 
 def with_raw_target(layout: Layout) -> Layout:
-    """The same columns under Gaussian noise on `Design.t`, which is how a user's own model sees them."""
+    """Return the layout with Gaussian noise on `Design.t` and the same columns, for a user's own model."""
     if layout.law.is_plain:
         return layout
     spec, raw = layout.spec, layout.raw
@@ -42,6 +42,6 @@ def with_raw_target(layout: Layout) -> Layout:
 
 
 def _with_columns_of(side: Side, other: Side) -> Side:
-    """The blocks that are marked as having a prior shape the columns, so their marks must not change."""
+    """Return `side` with the `has_prior` marks of `other`. They shape the columns, so must not change."""
     pairs = zip(side.blocks, other.blocks, strict=True)
     return replace(side, blocks=tuple(replace(own, has_prior=was.has_prior) for own, was in pairs))

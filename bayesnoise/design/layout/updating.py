@@ -22,7 +22,7 @@ _SE_OF_LOG_MEDIAN = 1.17  # of that distance, from one row
 
 
 def beyond_the_terms(layout: Layout, table: Table) -> list[str]:
-    """Sentences on new rows that the terms, as they were first fitted, can't describe."""
+    """Return warnings on new rows that the terms, as they were first fitted, can't describe."""
     notes, terms = [], layout.terms
     if outside := layout.outside_bases(table).sum():
         notes.append(
@@ -52,7 +52,7 @@ def beyond_the_terms(layout: Layout, table: Table) -> list[str]:
 
 
 def changed_process(layout: Layout, ends: np.ndarray, model_share: np.ndarray, earlier: float) -> list[str]:
-    """A sentence if the new rows, on which `layout` lies, are not as the earlier fit predicted them.
+    """Return a warning if the new rows, on which `layout` lies, are not as the earlier fit predicted.
 
     Args:
         layout: The model on the new rows.
@@ -86,7 +86,7 @@ def _was_constant(support: Range) -> bool:
 
 
 def _was_cut_down(term: Term) -> bool:
-    """A polynomial of a lower degree than was asked, or a curve that is only a line."""
+    """Whether a term is a polynomial of a lower degree than was asked, or a curve that is only a line."""
     if term.spec.kind == "poly":
         return term.width < (term.spec.k or 1)
     return isinstance(term.bases[-1], Spline) and len(term.parts) == 1

@@ -18,7 +18,7 @@ _DENSE_FROM = 40  # non-zeros a row; with so many, in a quarter of the columns o
 
 
 class Sparse(NamedTuple):
-    """A matrix of n rows by the columns and values of its non-zeros, each of shape (non-zeros a row, n)."""
+    """A matrix of n rows, held as the columns and values of its non-zeros: (non-zeros a row, n) each."""
 
     columns: np.ndarray
     values: np.ndarray
@@ -28,7 +28,7 @@ class Sparse(NamedTuple):
         return cls(np.broadcast_to(np.arange(len(values), dtype=np.int32)[:, None], values.shape), values)
 
     def times(self, other: "Sparse", width: int) -> "Sparse":
-        """The Kronecker product, row by row, with a matrix of that width."""
+        """Return the row-by-row Kronecker product with `other`, which has `width` columns."""
         shape = len(self.values) * len(other.values), self.values.shape[1]
         columns = self.columns[:, None] * np.int32(width) + other.columns
         return Sparse(columns.reshape(shape), (self.values[:, None] * other.values).reshape(shape))
@@ -103,7 +103,7 @@ class Levels:
         return len(self.values)
 
     def find(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's position, and whether its level is there."""
+        """Return the position of each row's level, and whether that level is known and not excluded."""
         x = table.values[self.column]
         position = np.minimum(np.searchsorted(self.values, x), self.width - 1)
         known = self.values[position] == x
@@ -115,7 +115,10 @@ class Levels:
         return self.find(table)[0]
 
     def rows(self, table: Table) -> Sparse:
-        """An excluded factor stands at the average of its levels. A new level has no column."""
+        """Return an indicator column for each level.
+
+        An excluded factor stands at the average of its levels. A new level has no column.
+        """
         if self.column in table.excluded:
             return Sparse.dense(np.full((self.width, len(table)), 1 / self.width))
         position, known = self.find(table)
@@ -193,7 +196,7 @@ class Surface:
 
 @dataclass(frozen=True)
 class Gaussians:
-    """exp(−(x − c)² / 2s²) for evenly spaced centres c, with s their spacing."""
+    """Gaussian bumps exp(−(x − c)² / 2s²), for evenly spaced centres c, with s their spacing."""
 
     input: Input
     lo: float

@@ -13,7 +13,10 @@ COMPILE_FROM = 5_000  # points; below this, loading numba costs more than it sav
 
 
 def cubic_bsplines(z: np.ndarray, knots: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which B-splines are non-zero at each z in [knots[3], knots[-4]], and their values: (4, n) each."""
+    """Return the indices and values of the B-splines that are non-zero at each z, as (4, n) each.
+
+    Each z must lie in [knots[3], knots[-4]].
+    """
     index, value = np.empty((4, len(z)), np.int32), np.empty((4, len(z)))
     if len(z) >= COMPILE_FROM:
         _compiled()(z, knots, index, value)

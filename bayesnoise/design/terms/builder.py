@@ -41,7 +41,7 @@ class Training:
         return each.wrapper == "factor" or self.columns[each.column].kind == "text"
 
     def take(self, rows: np.ndarray) -> "Training":
-        """Some of the rows, with the levels of them all."""
+        """Return some of the rows, keeping the levels of all of them."""
         return Training(self.columns, self.table.take(rows))
 
     def note(self, text: str) -> None:
@@ -108,7 +108,10 @@ class TermBuilder:
         return f"{self.side}.{label}" in self.priors
 
     def _absorbs(self, inputs: frozenset[Input]) -> bool:
-        """Whether adding a multiple of their product changes neither the model nor what a prior says."""
+        """Whether the model can absorb a multiple of the product of these inputs.
+
+        Adding one must change neither the model nor what a prior says.
+        """
         same = [spec for spec in self.specs if set(spec.inputs) == inputs and not spec.by]
         takers = [spec for spec in same if spec.kind == "product"]
         takers = takers or [spec for spec in same if spec.has_line and not self.anchored]

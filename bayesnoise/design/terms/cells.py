@@ -56,7 +56,7 @@ def in_empty_cell(term: Term, table: Table) -> np.ndarray:
 
 
 def _empty_cells(term: Term, table: Table, written: set[frozenset[Input]]) -> np.ndarray:
-    """A cell is empty without rows. So is that of a slope, if the slope's input stands still there."""
+    """Mark a term's cells that have no rows, or for a slope those in which its input stands still."""
     if not (factors := list(term.factors.values())):
         return np.zeros(0, bool)
     count = math.prod(each.width for each in factors)

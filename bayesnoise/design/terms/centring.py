@@ -22,7 +22,7 @@ _SEARCH_POINTS = 1_001  # at which a curve's line is searched for its zero
 def centred_inputs(
     inputs: frozenset[Input], numbers: set[Input], absorbs: Callable[[frozenset[Input]], bool]
 ) -> set[Input]:
-    """The `numbers` of a product whose centring adds only lower products that the model `absorbs`."""
+    """Return the `numbers` of a product whose centring adds only lower products that the model `absorbs`."""
     centred = set(numbers)
     for size in range(1, len(numbers) + 1):
         subsets = itertools.combinations(centred, size)
@@ -31,7 +31,10 @@ def centred_inputs(
 
 
 class Spill(NamedTuple):
-    """In the units of the data, the columns `into` gain `factor` times the coefficients of `source`."""
+    """What centring moves from one term to a lower one.
+
+    In the units of the data, the columns `into` gain `factor` times the coefficients of `source`.
+    """
 
     source: np.ndarray
     into: np.ndarray
@@ -39,13 +42,19 @@ class Spill(NamedTuple):
 
 
 def spills(terms: tuple[Term, ...]) -> list[Spill]:
-    """All of one side's. They follow from the bases alone, so a saved fit needs to hold nothing more."""
+    """Return all the spills of one side's terms.
+
+    They follow from the bases alone, so a saved fit needs to hold nothing more.
+    """
     placed = TermColumns(terms)
     return [spill for term in terms for spill in placed.spills_of(term) if spill.factor]
 
 
 def pivots(terms: tuple[Term, ...], term: Term, *, straight: bool) -> list[Line]:
-    """The inputs at whose centres the engines' coefficients of a term's straight or curved part apply."""
+    """Return the inputs at whose centres the engines' coefficients of a term apply.
+
+    `straight` chooses between the term's straight part and its curved one.
+    """
     own = set(term.spec.all_inputs)
     found: dict[Input, Line] = {}
     for other in terms:
@@ -97,7 +106,7 @@ class TermColumns:
                     yield Spill(source, intercept, factor * zero)
 
     def _cells(self, term: Term, like: Term) -> np.ndarray:
-        """A product's columns, in the order of another that names the same factors."""
+        """Return a product's columns, in the order of another product that names the same factors."""
         cells = self.columns[term].reshape([levels.width for levels in term.factors.values()])
         return cells.transpose([list(term.factors).index(each) for each in like.factors]).ravel()
 
@@ -107,7 +116,10 @@ def _centred(term: Term) -> dict[Input, Line]:
 
 
 def line_of(curve: Term) -> tuple[float, float]:
-    """(zero, slope): a curve's first coefficient, in the units of the data, multiplies slope · (x − zero)."""
+    """Return the zero and the slope of a curve's line.
+
+    The curve's first coefficient, in the units of the data, multiplies slope · (x − zero).
+    """
     basis = curve.bases[-1]
     if isinstance(basis, Line):
         return basis.centre, 1.0

@@ -12,12 +12,15 @@ _ROWS_AN_INPUT = 10  # with fewer than this, for each input past the free ones, 
 
 
 def has_own_scales(term: Term) -> bool:
-    """The inputs of gp() or basis() share one already, and the other two have priors of their own."""
+    """Whether a term has scales of its own for crowding to shrink.
+
+    The inputs of gp() or basis() share one already, and offset() and missing() have priors of their own.
+    """
     return term.spec.kind not in ("gp", "basis", "offset", "missing")
 
 
 def crowding(terms: Iterable[Term], rows: float) -> float:
-    """Inputs a row, not counting the free ones."""
+    """Return the number of inputs per row, not counting the first `_FREE_INPUTS`."""
     inputs = {each.column for term in terms if has_own_scales(term) for each in term.spec.all_inputs}
     return max(len(inputs) - _FREE_INPUTS, 0) / rows
 
@@ -27,7 +30,7 @@ def is_crowded(terms: Iterable[Term], rows: float) -> bool:
 
 
 def sparse_rate(rows: float) -> float:
-    """Under this rate a term stays near zero unless it is several standard errors from it."""
+    """Return the prior rate that keeps a term near zero unless it is several standard errors from it."""
     return 16 * math.sqrt(rows)
 
 

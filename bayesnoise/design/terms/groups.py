@@ -46,7 +46,7 @@ class Effect:
 
 @dataclass(frozen=True, eq=False)
 class Group:
-    """Its columns hold one effect for all the levels, and then the next."""
+    """A grouping's levels and effects. Its columns hold one effect for all the levels, and then the next."""
 
     by: tuple[str, ...]
     keys: np.ndarray  # (levels, len(by)): each level, as the table stores its columns
@@ -64,7 +64,7 @@ class Group:
 
     @property
     def to_user(self) -> np.ndarray:
-        """Takes a level's effects to those per unit of the inputs, with its intercept where they are 0."""
+        """The matrix that takes a level's effects to the inputs' units, with the intercept at inputs of 0."""
         matrix = np.diag([effect.unit for effect in self.effects])
         for i, j in self.pairs:
             if not (self.effects[j].lines or self.effects[j].cells):
@@ -72,16 +72,16 @@ class Group:
         return matrix
 
     def identities(self, table: Table) -> np.ndarray:
-        """A number for each row, which rows of one level share, whether or not the fit has seen it."""
+        """Return a number for each row that identifies its level, whether or not the fit has seen it."""
         return identities(table.values[name] for name in self.by)
 
     def rows(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's level and its values, (effects, rows), which are 0 for a level that is new."""
+        """Return each row's level, and the (effects, rows) values of its columns, 0 for a new level."""
         level, known = self._find(table)
         return level, self._values(table) * known
 
     def unseen(self, table: Table) -> np.ndarray:
-        """The values that `rows` leaves out."""
+        """Return the (effects, rows) values that `rows` leaves out: those of the rows whose level is new."""
         return self._values(table) * ~self._find(table)[1]
 
     def sparse(self, table: Table) -> Sparse:
@@ -123,7 +123,7 @@ def identities(columns: Iterable[np.ndarray]) -> np.ndarray:
 
 
 def build_groups(spec: Spec, training: Training) -> tuple[dict[str, tuple[Group, ...]], list[str]]:
-    """Each side's groups, and notes on them."""
+    """Build each side's groups, and return them with notes on doubtful ones."""
     built = {side: [_group(each, side, spec, training) for each in spec.groups[side]] for side in SIDES}
     notes = []
     for group in built["mean"] + built["noise"]:
@@ -193,7 +193,10 @@ def _group(group: GroupSpec, side: str, spec: Spec, training: Training) -> Group
 def _effects(
     group: GroupSpec, product: Product, training: Training, standardize: bool, centre: bool
 ) -> Iterator[Effect]:
-    """As in R, a factor's first level is the baseline wherever the rest of its product is an effect too."""
+    """Yield the effects that one product before the bar gives each level.
+
+    As in R, a factor's first level is the baseline wherever the rest of its product is an effect too.
+    """
     if any(training.distribution(each).is_constant for each in product):
         training.note(f"{group.name_of(product)} was dropped, as its input is constant in the training rows.")
         return

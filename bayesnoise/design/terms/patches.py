@@ -87,7 +87,10 @@ class Patch:
         return len(self.names)
 
     def rows(self, table: Table) -> Sparse:
-        """Past the end of an axis a patch goes on straight for a short way, and then holds its value."""
+        """Build the patch's columns at these rows.
+
+        Past the end of an axis a patch goes on straight for a short way, and then holds its value.
+        """
         points, beyond = self.ground.points(table), self.ground.beyond(table)
         columns = self.columns(points)
         if self._goes_on and beyond.any():
@@ -112,13 +115,13 @@ class Patch:
         raise NotImplementedError
 
     def _closed(self, step: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        """A step on a cycle must come back to where it began, which it does at an even slope."""
+        """On a cycle, take an even slope from a step so that it comes back to where it began."""
         return step - offsets[:, 0] * np.sign(self.frame[0, 0]) if self.ground.is_cycle else step
 
 
 @dataclass(frozen=True, eq=False)
 class Feature(Patch):
-    """One of the `PROFILES`, with its derivatives."""
+    """A patch that has the shape of one of the `PROFILES`, with columns for its derivatives."""
 
     profile: str
 

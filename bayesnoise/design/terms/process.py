@@ -16,8 +16,8 @@ from .bases import Line, Sparse
 
 MOST_POINTS = {"mean": 500, "noise": 40}  # by default
 SD_RATE = {"mean": 0.25, "noise": 1.0}  # a smooth trend is a small piece of a process with a large sd
-FIRST_POINTS = 50  # before the lengths are learnt
-_FIRST_SITES = 2_000  # that those are chosen from
+FIRST_POINTS = 50  # the most points before the lengths are learnt
+_FIRST_SITES = 2_000  # about the most sites that the first points are chosen from
 
 
 class Sites(NamedTuple):
@@ -35,13 +35,16 @@ class Sites(NamedTuple):
         return cls(matrix[order[is_new]], of_row)
 
     def sums(self, values: np.ndarray | None) -> np.ndarray:
-        """Over each site's rows. None counts them."""
+        """Sum `values` over each site's rows. With None, count the rows."""
         return np.bincount(self.of_row, values)
 
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """Under standard normal weights its columns have a variance of 1 at the points, and less elsewhere."""
+    """The basis of a Gaussian process on inducing points.
+
+    Under standard normal weights its columns have a variance of 1 at the points, and less elsewhere.
+    """
 
     axes: tuple[Line, ...]  # each input, standardised
     points: np.ndarray  # (width, inputs), on those axes
@@ -53,7 +56,7 @@ class Process:
 
     @classmethod
     def over(cls, axes: Sequence[Line], table: Table, most: int) -> "Process":
-        """With the lengths and the sd that the prior expects."""
+        """Make a first process on these rows, with the lengths and the sd that the prior expects."""
         empty = cls(tuple(axes), np.empty((0, len(axes))), np.full(len(axes), typical_length(len(axes))))
         sites = empty.sites(table).values
         sites = sites[:: len(sites) // _FIRST_SITES + 1]
@@ -64,7 +67,7 @@ class Process:
         return len(self.points)
 
     def placed(self, sites: np.ndarray, importance: np.ndarray, most: int) -> "Process":
-        """With its points chosen anew."""
+        """Return the process with at most `most` points, chosen anew from `sites`."""
         return replace(self, points=sites[matern.choose_points(sites / self.lengths, importance, most)])
 
     def sites(self, table: Table) -> Sites:
@@ -74,12 +77,12 @@ class Process:
         return Sparse.dense(self._whitening.loadings(self._correlation(self._coordinates(table))).T)
 
     def having_met(self, table: Table) -> "Process":
-        """With the variance that a fit to these rows takes for noise."""
+        """Return the process with `in_noise` set to the variance that a fit to these rows takes for noise."""
         left_out = matern.left_out(self.rows(table).values.T)
         return replace(self, in_noise=float(np.average(left_out, weights=table.weights)))
 
     def correlation(self, one: Table, other: Table) -> np.ndarray:
-        """Of each row with the same row of the other table."""
+        """Return the process's correlation between each row of `one` and the same row of `other`."""
         apart = (self._coordinates(one) - self._coordinates(other)) / self.lengths
         return matern.Correlation.at(np.linalg.norm(apart, axis=1)).value
 

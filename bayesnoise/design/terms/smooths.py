@@ -11,7 +11,11 @@ from .bases import Axis, Cycle, Spline, Surface
 
 
 class WhitenedBasis(NamedTuple):
-    """Columns = raw rows @ matrix. They average zero over the training rows, and their squares sum to 1."""
+    """The matrices that whiten a smooth: its columns are the raw rows @ `line`, and @ `wiggles`.
+
+    Over the training rows those columns average zero, and for each matrix their mean squares sum to 1 (only
+    roughly, on a cycle).
+    """
 
     line: np.ndarray | None  # (k, 1)
     wiggles: np.ndarray  # (k, k − 2), or (k, k − 1) on a circle
@@ -19,14 +23,17 @@ class WhitenedBasis(NamedTuple):
 
 
 def spline_over(axis: Axis, found: Distribution, k: int, *, extend: bool) -> Spline:
-    """Knots lie halfway between even spacing and the quantiles of the distinct values."""
+    """Return k B-splines, with knots halfway between even spacing and the distinct values' quantiles."""
     even = np.linspace(0, 1, k - 2)[1:-1]
     inner = (even + axis(found.distinct_quantile(even))) / 2
     return Spline(axis, np.concatenate([np.zeros(4), inner, np.ones(4)]), extend)
 
 
 def whiten_spline(spline: Spline, found: Distribution) -> WhitenedBasis:
-    """Under the penalty, the slope of the coefficients over their Greville points is a random walk."""
+    """Split a spline into a straight line and whitened wiggles.
+
+    Under the penalty, the slope of the coefficients over their Greville points is a random walk.
+    """
     knots, k = spline.knots, spline.width
     greville = (knots[1:-3] + knots[2:-2] + knots[3:-1]) / 3
     # A unit change of slope at a Greville point adds a hinge. Its variance is the length that it stands for.
@@ -43,7 +50,7 @@ def whiten_spline(spline: Spline, found: Distribution) -> WhitenedBasis:
 
 
 def whiten_cycle(cycle: Cycle, found: Distribution) -> WhitenedBasis:
-    """On a circle the eigenvectors of the second-difference penalty are sines and cosines."""
+    """Whiten a cycle by the eigenvectors of its second-difference penalty, which are sines and cosines."""
     k = cycle.width
     second_difference = np.roll(np.eye(k), 1, axis=0) - 2 * np.eye(k) + np.roll(np.eye(k), -1, axis=0)
     penalties, vectors = np.linalg.eigh(-second_difference)
@@ -61,7 +68,7 @@ def _principal(columns: np.ndarray, gram: np.ndarray) -> np.ndarray:
 
 
 def surface_over(axes: tuple[Axis, ...], found: list[Distribution], k: int) -> tuple[Surface, np.ndarray]:
-    """The interaction of several inputs: its k smoothest waves, and the prior sd of each.
+    """Return the interaction of several inputs as its k smoothest waves, and the prior sd of each.
 
     The sd falls with the squared frequency, as under a thin-plate penalty. Waves of equal frequency are
     kept or dropped together, so the order of the inputs does not matter.
@@ -79,7 +86,11 @@ def surface_over(axes: tuple[Axis, ...], found: list[Distribution], k: int) -> t
 
 
 def _lowest_orders(inputs: int, k: int) -> np.ndarray:
-    """Whole shells of equal squared frequency, from the lowest, while they fit in k (and at least one)."""
+    """Return the (waves, inputs) orders of a surface's smoothest waves.
+
+    Whole shells of equal squared frequency are taken, from the lowest, while they fit in k (and at least
+    one).
+    """
     kept: list[tuple[int, ...]] = []
     for squared in itertools.count(2):
         shell = [order for order in _shell(inputs, squared) if np.count_nonzero(order) > 1]

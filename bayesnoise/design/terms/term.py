@@ -20,7 +20,7 @@ class Part:
     label: str
     names: tuple[str, ...]  # one for each column
     unit: float = 1.0  # a coefficient per unit of the input is this times the column's coefficient
-    origin: np.ndarray | None = None  # the columns of a user's matrix where that is 0
+    origin: np.ndarray | None = None  # the columns' values where a user's matrix, or an offset, is 0
     rate: float = 1.0  # as in `Block`
 
     @classmethod
@@ -30,7 +30,7 @@ class Part:
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """Columns = (row-wise Kronecker product of the bases) @ transform − shift."""
+    """One fitted term, whose columns are (row-wise Kronecker product of the bases) @ transform − shift."""
 
     spec: TermSpec
     bases: tuple[Basis, ...]
@@ -49,7 +49,7 @@ class Term:
 
     @property
     def numbers(self) -> tuple[Input, ...]:
-        """The term's other inputs."""
+        """The term's inputs that are not `factors`."""
         return tuple(each for each in self.spec.all_inputs if each not in self.factors)
 
     @property

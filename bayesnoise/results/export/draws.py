@@ -22,7 +22,10 @@ _MANY_ROWS, _MANY_A_COLUMN = 10_000, 100  # beyond both, the best w is as good a
 
 
 def draws_of(fit: Fitted) -> tuple[SampledPosterior, float | None]:
-    """Also, for a Laplace approximation without groups, the k̂ of their importance ratios."""
+    """Return the draws that stand for a fit, and the k̂ of their importance ratios.
+
+    k̂ is None except for a Laplace approximation without groups.
+    """
     posterior = fit.posterior
     rows = len(fit.layout)
     rng = np.random.default_rng(fit.options.seed)
@@ -43,7 +46,7 @@ def draws_of(fit: Fitted) -> tuple[SampledPosterior, float | None]:
 
 
 def chains_of(posterior: Posterior, n: int, rng: np.random.Generator) -> SampledPosterior:
-    """Its own chains, or else one of n fresh draws."""
+    """Return a posterior's own chains, or else one chain of n fresh draws."""
     if isinstance(posterior, SampledPosterior):
         return posterior
     w_sd, u_sd = (
@@ -85,7 +88,7 @@ def _with_scales(posterior: Posterior, draws: Coefficients) -> SampledPosterior:
 def _joint_draws(
     fit: Fitted, posterior: GaussianPosterior, n: int, rng: np.random.Generator
 ) -> laplace.WeightedDraws:
-    """From the Gaussian in w, u and θ, so that one pass over the rows weighs them all."""
+    """Draw from the joint Gaussian in w, u and θ, so that one pass over the rows weighs all the draws."""
     problem = fit.problem()
     of_w, of_u = posterior.joint_loadings()
     of_theta = posterior.law_spread.theta

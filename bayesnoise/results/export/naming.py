@@ -20,7 +20,10 @@ def dataset(variables: Mapping[str, Variable], fixed: Sequence[str]) -> Any:
     taken = {"chain", "draw", *variables}
 
     def dim_of(name: str, variable: Variable) -> str:
-        """A grouping keeps its name wherever it can, even one such as "block" that we use too."""
+        """Name a variable's dimension.
+
+        A grouping keeps its name wherever it can, even one such as "block" that we use too.
+        """
         assert variable.dim
         if variable.is_grouping:
             return _storable(f"{variable.dim}_level" if variable.dim in taken else variable.dim)
@@ -38,5 +41,5 @@ def dataset(variables: Mapping[str, Variable], fixed: Sequence[str]) -> Any:
 
 
 def _storable(name: str) -> str:
-    """Neither netCDF nor xarray's DataTree takes a slash in a name."""
+    """Replace the slashes in a name, which neither netCDF nor xarray's DataTree takes."""
     return name.replace("/", "_")

@@ -29,7 +29,10 @@ def groups(
     sources: Mapping[str, SampledPosterior],
     rng: np.random.Generator,
 ) -> tuple[dict[str, Any], list[str]]:
-    """The groups, with a predictive one for each of `sources`; and warnings of what ArviZ will misread."""
+    """Return the ArviZ groups that run along the rows, and warnings of what ArviZ will misread.
+
+    There is a predictive group for each of `sources`.
+    """
     layout, draws = fit.layout, posterior.components
     if log_likelihood is None:
         log_likelihood = fit.posterior.averages_u and draws * len(layout) <= _MAX_CELLS
@@ -61,7 +64,7 @@ def groups(
 
 
 def _repeated(layout: Layout, most: int) -> Layout:
-    """Each row as many times as its weight, if that can be done. ArviZ knows no weights."""
+    """Repeat each row as many times as its weight, if that can be done, since ArviZ knows no weights."""
     weights = layout.table.weights
     if weights is None or (weights % 1).any() or weights.sum() > max(most, len(layout)):
         return layout
@@ -88,7 +91,7 @@ def _cautions(layout: Layout, log_likelihood: bool, predictive: bool) -> list[st
 
 
 def _labels(index: pd.Index) -> Any:
-    """As text, unless they are numbers or times of a kind that netCDF holds."""
+    """Return the row labels as text, unless they are numbers or times of a kind that netCDF holds."""
     if isinstance(index.dtype, np.dtype) and index.dtype.kind in "iufM":
         return index.to_numpy()
     return np.array([str(label) for label in index], object)
@@ -107,7 +110,7 @@ def _new_targets(layout: Layout, drawn: SampledPosterior, seed: int) -> np.ndarr
 
 
 def _new_paths(layout: Layout, drawn: SampledPosterior, seed: int) -> np.ndarray:
-    """Whole series, where `_new_targets` looks one step ahead from the observed ones."""
+    """Draw whole new series, whereas `_new_targets` looks one step ahead from the observed ones."""
 
     def work(rows: Rows) -> list[np.ndarray]:
         return [rows.mixture.components.location.T, rows.mixture.components.scale.T]

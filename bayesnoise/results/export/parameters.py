@@ -139,7 +139,10 @@ def _is_constant(variable: Variable) -> bool:
 
 
 def _with_drawn_scales(fit: Fitted, drawn: SampledPosterior, rng: np.random.Generator) -> SampledPosterior:
-    """PyMC 5 draws w and u again from the prior unless their scales are variables too, as these are."""
+    """Return the draws with each learnt sd drawn given the coefficients, so that it is a variable.
+
+    PyMC 5 draws w and u again from the prior unless their scales are variables too.
+    """
     problem = problem_of(fit.layout)
     w_sd = _scales_given(problem.w_prior, drawn.w, drawn.w_sd, rng)
     u_sd = _scales_given(problem.u_prior.leading(drawn.u.shape[2]), drawn.u, drawn.u_sd, rng)
@@ -149,7 +152,7 @@ def _with_drawn_scales(fit: Fitted, drawn: SampledPosterior, rng: np.random.Gene
 def _scales_given(
     prior: Prior, coefficients: np.ndarray, start: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """For each draw of the coefficients, one of each learnt sd from its conditional."""
+    """Draw each learnt sd from its conditional, once for each draw of the coefficients."""
     squares = (coefficients - prior.mean) ** 2 @ prior.members.T
     sizes = prior.members.sum(axis=1)
     *_, centre, precision = prior.hyper.T

@@ -53,7 +53,10 @@ def load(path: str | os.PathLike[str]) -> Fit:
 
 
 def _with_empty_cells(fit: Fitted) -> Fitted:
-    """Formats 1 and 2 don't mark the cells without data. The rows show them, unless the fit is an update."""
+    """Return the fit with its cells without data marked, which formats 1 and 2 did not do.
+
+    The rows show those cells, unless the fit is an update.
+    """
     if fit.carried:
         return fit
     layout = fit.layout

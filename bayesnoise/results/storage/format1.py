@@ -41,7 +41,7 @@ def _side_width(side: Node) -> int:
 
 
 def _term_size(term: Node) -> tuple[int, int]:
-    """Its columns before and after its transform."""
+    """Return a term's number of columns before and after its transform, checking that they agree with it."""
     size = math.prod(map(_basis_width, term["bases"])), sum(len(part["names"]) for part in term["parts"])
     transform = term["transform"]
     _require(size == ((size[1], size[1]) if transform is None else transform.shape), "the size of a term")
@@ -89,7 +89,7 @@ def _check_table(table: Node, columns: dict[str, Node]) -> None:
 
 
 def _check_target(design: Node) -> None:
-    """The intercepts hold copies of the target's offset and scale."""
+    """Check the target's offset and scale against their copies in the intercepts, and check the floor."""
     mean, noise = design["mean"]["blocks"][0], design["noise"]["blocks"][0]
     _require((design["offset"], design["scale"]) == (mean["offset"], mean["unit"]), "the target's units")
     _require(math.isclose(noise["offset"], -2 * math.log(design["scale"])), "the noise's units")
@@ -97,7 +97,7 @@ def _check_target(design: Node) -> None:
 
 
 def _check_ranges(design: Node) -> None:
-    """Each curve of an input holds a copy of its training range."""
+    """Check that the copies of an input's training range, which each of its curves holds, all agree."""
     ranges = defaultdict(set)
 
     def note(node: Node) -> Node:

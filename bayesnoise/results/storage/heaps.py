@@ -15,7 +15,7 @@ _ALIGNMENT = 8
 
 
 def check_heaps(stream: BinaryIO) -> None:
-    """The entries of each heap must fill it."""
+    """Refuse a file unless the entries of each heap fill it."""
     with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
         end = 0
         while (start := content.find(_SIGNATURE, end)) >= 0:

@@ -74,7 +74,7 @@ class Reader:
         return int(np.asarray(self._file.attrs["bayesnoise_format"]).item())
 
     def read(self) -> tuple[str, dict[str, np.ndarray]]:
-        """The structure and the arrays, which may take no more memory than the file has bytes."""
+        """Return the structure and the arrays, which may take no more memory than the file has bytes."""
         if not self._has_checksum:
             if self.version != _FORMAT_WITHOUT_CHECKSUM:
                 raise ChecksumError("The checksum is missing.")
@@ -86,7 +86,10 @@ class Reader:
         return self._file.attrs["structure"], {name: _values(each) for name, each in variables.items()}
 
     def _variable(self, name: str) -> Any:
-        """Only plain numbers in this file: a link could lead to another, and a filter load a plug-in."""
+        """Open a variable, refusing all but plain numbers that are in this file.
+
+        A link could lead to another file, and a filter could load a plug-in.
+        """
         import h5py
 
         if not isinstance(self._file.get(name, getlink=True), h5py.HardLink):
@@ -101,12 +104,12 @@ class Reader:
 
 
 def _values(variable: Any) -> np.ndarray:
-    """netCDF has no flags, so xarray writes them as bytes with this attribute."""
+    """Read a variable's array. netCDF has no booleans, so xarray writes bytes with a `dtype` attribute."""
     return variable[()].astype(bool) if "dtype" in variable.attrs else variable[()]
 
 
 def _digest(stream: BinaryIO, end: int) -> bytes:
-    """Of the bytes before `end`, where it leaves the stream."""
+    """Return the SHA-256, in hex, of the stream's bytes before `end`, and leave the stream at `end`."""
     stream.seek(0)
     digest = hashlib.sha256()
     for start in range(0, end, _BYTES_AT_ONCE):

@@ -151,7 +151,7 @@ def kinds() -> list[Kind]:
 
 
 def kind_of(cls: type, known: Mapping[type, Kind]) -> Kind:
-    """Refuses a class that would not come back whole."""
+    """Return a class's kind in the file format, refusing a class that would not come back whole."""
     if cls not in known:
         raise TypeError(
             f"A fit holds a {cls.__qualname__}, which the file format lacks; add it to {__name__}."
@@ -201,6 +201,6 @@ def _fields_of(cls: Any) -> list[str]:
 
 
 def _with_described_priors(spec: Spec) -> Spec:
-    """A PyMC prior is code, so only its description is kept."""
+    """Return the spec with each PyMC prior replaced by its description, since such a prior is code."""
     described = {name: Described(describe_prior(prior)) for name, prior in spec.pymc_priors.items()}
     return dataclasses.replace(spec, priors={**spec.priors, **described})

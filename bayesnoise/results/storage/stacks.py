@@ -22,7 +22,10 @@ def unstacked(node: Node) -> Any:
 
 
 def _joined(values: tuple[Any, ...]) -> Any:
-    """Arrays gain a first axis, and so do numbers that differ. Anything else is the same in all the trees."""
+    """Stack the matching values of several trees into one.
+
+    Arrays gain a first axis, and so do numbers that differ. Anything else is the same in all the trees.
+    """
     first = values[0]
     if isinstance(first, Node):
         return Node(

@@ -39,7 +39,7 @@ def map_nodes(change: Callable[[Node], Any], tree: Any) -> Any:
 
 
 def pack(tree: Node) -> tuple[str, dict[str, np.ndarray]]:
-    """JSON in which every object is tagged with its kind, and the arrays that it names."""
+    """Return a tree as JSON, in which every object is tagged with its kind, and the arrays that it names."""
     arrays: dict[str, np.ndarray] = {}
 
     def packed(value: Any, name: str) -> Any:
@@ -81,7 +81,10 @@ def unpack(structure: str, arrays: Mapping[str, np.ndarray]) -> Node:
 
 
 def _index_parts(index: pd.Index) -> tuple[str, str | None, Any]:
-    """Numbers, durations and dates with no time zone keep their type. Other row labels become text."""
+    """Split an index into its kind, its name and its values, for saving.
+
+    Numbers, durations and dates with no time zone keep their type. Other row labels become text.
+    """
     name = None if index.name is None else str(index.name)
     if isinstance(index, pd.RangeIndex):
         return "range", name, (index.start, index.stop, index.step)

@@ -8,14 +8,17 @@ from .tree import Node, map_nodes
 
 
 def upgrade(tree: Node, version: int) -> Node:
-    """The tree of a file of that format, as the present format has it."""
+    """Convert a tree of format `version` to the present format."""
     for each in range(version, FORMAT_VERSION):
         tree = _STEPS[each](tree)
     return tree
 
 
 def _from_format_1(fit: Node) -> Node:
-    """Format 1 had Gaussian noise on the target as it is, or Student-t noise in a user's own draws."""
+    """Convert a tree from format 1 to format 2.
+
+    Format 1 had Gaussian noise on the target as it is, or Student-t noise in a user's own draws.
+    """
     fit = map_nodes(_without_underscores, fit)
     check_format_1(fit)
     design, posterior = fit["design"], fit["posterior"]
@@ -38,7 +41,10 @@ def _from_format_1(fit: Node) -> Node:
 
 
 def _finding(sentence: str, notes: tuple[str, ...]) -> Node:
-    """Format 1 holds only sentences. Their wording is past changing, so it can tell their kinds."""
+    """Make a finding of a warning that format 1 holds as a bare sentence.
+
+    The wording of those sentences is past changing, so it can tell their kinds.
+    """
     openings = {"The noise collapsed": "collapse", "With only": "few_rows"}
     code = next((code for start, code in openings.items() if sentence.startswith(start)), "convergence")
     return Node(
@@ -51,7 +57,10 @@ def _without_underscores(node: Node) -> Node:
 
 
 def _from_format_2(fit: Node) -> Node:
-    """Under heavy tails, `Design.t` had units of its own. Stated errors were not in the spec."""
+    """Convert a tree from format 2 to format 3.
+
+    In format 2, `Design.t` had units of its own under heavy tails, and stated errors were not in the spec.
+    """
     design = fit["design"]
     design = design.without("errors").having(spec=design["spec"].having(errors=design.fields.get("errors")))
     target_map = design["law"]["target_map"]

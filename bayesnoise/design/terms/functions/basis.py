@@ -9,7 +9,10 @@ from bayesnoise.design.terms.term import Part, Term
 
 
 def build(builder: TermBuilder, spec: TermSpec) -> list[Term]:
-    """One scale serves all columns: their relative sizes are the user's choice of prior."""
+    """Build the term of a user's matrix.
+
+    One scale serves all its columns: their relative sizes are the user's choice of prior.
+    """
     name, weights = spec.inputs[0].column, builder.training.table.weights
     values = builder.training.table.values[name]
     means = np.average(values, axis=0, weights=weights)

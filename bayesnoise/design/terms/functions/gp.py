@@ -8,7 +8,10 @@ from bayesnoise.design.terms.term import Part, Term
 
 
 def build(builder: TermBuilder, spec: TermSpec) -> list[Term]:
-    """As the prior expects it. Its lengths and its points are learnt once the whole model is laid out."""
+    """Build a gp() term with the lengths that the prior expects.
+
+    Its lengths and its points are learnt once the whole model is laid out.
+    """
     varying = [each for each in spec.inputs if not builder.drops_constant(TermSpec("gp", (each,)))]
     if not varying:
         return []

@@ -9,7 +9,7 @@ from bayesnoise.design.terms.term import Part, Term
 
 
 def build(builder: TermBuilder, spec: TermSpec) -> list[Term]:
-    """Polynomials that are orthogonal over the training rows, as in R, each of variance 1."""
+    """Build polynomials that are orthogonal over the training rows, as in R, each of variance 1."""
     found = builder.training.distribution(spec.inputs[0])
     points, probability = found.grid
     basis = Polynomials(spec.inputs[0], found.lo, found.hi, spec.k or 1)
