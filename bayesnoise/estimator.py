@@ -19,7 +19,7 @@ from .auto import plan_for
 from .design.data.alignment import aligned, are_positions, labels_of, unmasked
 from .design.data.columns import Source, listing
 from .design.formula.parser import logs_target, right_side
-from .design.formula.spec import Spec
+from .design.formula.spec import Spec, checked_bounds
 from .design.formula.syntax import quote
 from .design.limits import MIN_ROWS
 from .fitting.methods import Options
@@ -228,7 +228,7 @@ class NoiseRegressor(MultiOutputMixin, RegressorMixin, BaseEstimator):
                 self.noise,
                 family="normal" if family == "auto" else family,
                 transform=None if transform == "auto" else transform,
-                bounds=None if isinstance(self.bounds, str) else self.bounds,
+                bounds=None if str(self.bounds) == "auto" else checked_bounds(self.bounds),
             )
             _refuse_missing(
                 data, [name for name in spec_of(model).kinds if name not in spec_of(model).filled]

@@ -8,7 +8,7 @@ from bayesnoise._util.findings import Finding
 from bayesnoise.design.layout.layout import Layout
 from bayesnoise.results.fitted import Fitted
 
-from .leave_one_out import sample_of
+from .leave_one_out import effective_rows, sample_of
 from .residuals import FALSE_ALARM
 from .shape import FAR
 
@@ -29,10 +29,11 @@ def assess(fit: Fitted) -> list[Finding]:
     below = fit.predict(table).cdf(0)
     if below.max() <= FAR:
         return []
-    expected = float(np.average(below, weights=table.weights)) * len(layout)
+    rows = effective_rows(layout.weights)
+    expected = rows * float(np.average(below, weights=table.weights))
     has_limit = layout.readings.sides.min() < 0  # which hides any negative target
-    is_bounded = not has_limit and max(expected, _gain_of_log(layout)) > _DECISIVE
-    is_resolved = below.max() * len(layout) > 1  # few rows say little of any centile so far out
+    is_bounded = not has_limit and max(expected, rows * _gain_of_log(layout)) > _DECISIVE
+    is_resolved = below.max() * rows > 1  # few rows say little of any centile so far out
     remedy = "bounds=(0, None)" if layout.spec.errors else "transform='log'"
     text = (
         f"Every {name!r} is positive, but the predictions put up to {below.max():.1%} of their mass below "
@@ -43,8 +44,9 @@ def assess(fit: Fitted) -> list[Finding]:
 
 
 def _gain_of_log(layout: Layout) -> float:
-    """The log likelihood of one log-normal for all the targets, less that of one Gaussian."""
+    """Return a row's mean log likelihood under one log-normal for all targets, less that under a Gaussian."""
     targets, logs = layout.target, np.log(layout.target)
     if not np.ptp(logs):
         return 0.0
-    return len(layout) * float(np.log(targets.std() / logs.std()) - logs.mean())
+    of_targets, of_logs = np.cov([targets, logs], aweights=layout.weights, ddof=0).diagonal()
+    return float(0.5 * np.log(of_targets / of_logs) - np.average(logs, weights=layout.weights))

@@ -156,17 +156,19 @@ def residual_panel(fit: Fitted, loo: LeaveOneOut, x: Any = None) -> Panel:
 
 def quantile_panel(fit: Fitted, loo: LeaveOneOut) -> Panel:
     """Return the residuals' Q–Q plot, with the band of each order statistic of independent Gaussians."""
-    n = len(loo.residual)
+    weights = fit.layout.weights[loo.positions]
+    n = effective_rows(weights)
     even = special.ndtr(np.linspace(-4.5, 4.5, 600)) * n  # every row in the tails, and fewer in between
     ranks = np.arange(n) if n <= 600 else np.unique(np.append(even.astype(int), [0, n - 1]))
     order = stats.beta(ranks + 1, n - ranks)
     expected = special.ndtri(order.median())
     lower, upper = special.ndtri(order.interval(CHANCE_LEVEL))
+    found = np.quantile(loo.residual, order.median(), weights=weights, method="inverted_cdf")
 
     def draw(ax: Axes) -> None:
         band = ax.fill_between(expected, lower, upper, color=style.CHANCE, lw=0)
         (line,) = ax.plot(expected, expected, color=style.INK, lw=1)
-        style.dots(ax, expected, np.sort(loo.residual)[ranks], style.colour_of(fit.method)).set(alpha=0.8)
+        style.dots(ax, expected, found, style.colour_of(fit.method)).set(alpha=0.8)
         y = f"standardised residual of {fit.layout.spec.target}"
         style.label(ax, title="Tails of the residuals", x="Gaussian quantile", y=y)
         style.legend(

@@ -43,6 +43,7 @@ def notes_on_levels(layout: Layout, baseline: Baseline) -> dict[str, str]:
     notes: dict[str, str] = {}
     for side in (layout.mean, layout.noise):
         notes |= _notes_on_baseline(side, baseline) if baseline else {}
+    for side in filter(None, (layout.mean, layout.noise, layout.noise.skew)):
         for term in side.terms:
             if term.empty is not None:
                 labels = np.reshape(side.block_called(term.parts[0].label).labels, (len(term.empty), -1))

@@ -151,3 +151,10 @@ def test_a_search_hands_its_weights_to_the_scorer(routing, wavy):
             search = GridSearchCV(regressor, {"noise": ["x"]}, scoring=given, cv=[(train, test)], refit=False)
             found = search.fit(X, y, sample_weight=weights).cv_results_[f"mean_test_{name}"]
             assert found == pytest.approx([expected])
+
+
+@pytest.mark.parametrize("formula", [None, "x0"])
+def test_a_misspelt_word_for_the_bounds_is_refused(formula):
+    x = np.linspace(0, 1, 30)
+    with pytest.raises(ValueError, match="bounds is 'atuo'"):
+        bn.NoiseRegressor(formula, bounds="atuo").fit(x[:, None], np.sin(20 * x))

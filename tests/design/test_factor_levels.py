@@ -118,6 +118,11 @@ def test_the_coefficients_add_up_to_the_prediction(data, baseline, priors):
         assert_allclose(columns(table.index, DATA) @ table["mean"], expected, atol=1e-7)
 
 
+def test_an_empty_cell_of_the_skew_is_noted():
+    summary = bn.Model("y ~ x", "1", family="skew_t", skew="g * f").fit(GAPPED, "type2").summary()
+    assert list(summary.index[summary["measures"].str.contains("no data")]) == ["skew.g:f[r, b]"]
+
+
 @pytest.mark.parametrize("baseline", [None, {"g": "p"}, {"g": "p", "f": "a"}, {"g": "r", "f": "a"}])
 def test_an_empty_cell_blurs_only_its_own_row(baseline):
     found = coefficients(flat("g * f + x", GAPPED), baseline=baseline)

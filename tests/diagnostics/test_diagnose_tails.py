@@ -9,7 +9,8 @@ import pytest
 from scipy import special, stats
 
 import bayesnoise as bn
-from bayesnoise.diagnostics import diagnosis, trust
+from bayesnoise.diagnostics import diagnosis, sign, trust
+from bayesnoise.results.fit import fitted_of
 
 pytestmark = pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
 
@@ -122,6 +123,15 @@ def test_mass_below_zero_is_a_fault_for_a_concentration_and_the_log_cures_it():
     data, formula = pd.read_csv(DATA / "GAGurine.csv"), "GAG ~ s(log(Age, lo=0.01))"
     assert "of their mass below zero" in problems(formula, data, family="student_t")
     assert "below zero" not in problems(formula, data, family="student_t", transform="log")
+
+
+def test_whether_targets_are_spread_as_a_positive_amount_is_judged_by_their_weights():
+    y = np.linspace(0.02, 12, 600)
+    weights = np.round(300 * stats.lognorm(0.7).pdf(y))
+    gain = sign._gain_of_log(fitted_of(bn.Model("y ~ 1").fit({"y": y}, weights=weights)).layout)
+    rows = y.repeat(weights.astype(int))
+    of_log = stats.lognorm(*stats.lognorm.fit(rows, floc=0)).logpdf(rows)
+    assert gain == pytest.approx(np.mean(of_log - stats.norm(*stats.norm.fit(rows)).logpdf(rows)))
 
 
 def test_a_target_that_is_positive_by_chance_gets_only_a_mention():

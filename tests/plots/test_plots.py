@@ -89,6 +89,13 @@ def test_calibration_and_residuals_show_what_diagnose_found():
         assert_allclose(np.abs(drawn).max(), checks.worst_rows["residual"].abs().max())
 
 
+def test_the_quantile_plot_counts_each_row_by_its_weight():
+    y = np.linspace(-4, 4, 201)
+    fit = bn.Model("y ~ 1").fit({"y": y}, weights=np.round(400 * stats.norm.pdf(y)))
+    expected, drawn = plots.residuals(fit, kind="qq").axes[0].lines[1].get_data()
+    assert_allclose(drawn, expected, atol=0.1)
+
+
 def test_the_laplace_ellipses_hold_their_share_of_draws_where_the_posterior_is_gaussian():
     fit = bn.Model("y ~ x").fit(bn.generators.goldberg.sample(500), "gibbs")
     draws, _, *ellipses = plots.approximation(fit).axes[0].lines
