@@ -39,7 +39,7 @@ _SAME_END = 0.15
 _HELD = Limit(0.95, 0.02)
 
 
-class Gap(NamedTuple):
+class GapToExact(NamedTuple):
     size: float
     limit: Limit
     sentence: str
@@ -55,7 +55,7 @@ class Gap(NamedTuple):
         return abs(self.size - self.limit.most) > self.limit.margin
 
 
-def gaps_between(fit: Fitted, exact: Fitted) -> list[Gap]:
+def gaps_between(fit: Fitted, exact: Fitted) -> list[GapToExact]:
     """Return the gaps between a fast fit and an exact one. That at the training rows comes first."""
     layout = fit.layout
     table = layout.table.take(sample_of(len(layout), _ROWS if layout.law.is_normal else _SLOW_ROWS))
@@ -64,13 +64,13 @@ def gaps_between(fit: Fitted, exact: Fitted) -> list[Gap]:
         f"The {LEVEL:.0%} intervals differ from the exact sampler's by {size:.1%} of their width, and the "
         f"limit is {_KNOWN_ROWS.most:.1%}."
     )
-    found = [Gap(size, _KNOWN_ROWS, sentence)]
+    found = [GapToExact(size, _KNOWN_ROWS, sentence)]
     unknown = {each.name: np.full(len(table), NEW_LEVEL) for each in layout.inputs if each.is_optional}
     if unknown or layout.history:
         size = _interval_gap(fit.unconditional, exact.unconditional, table.having(unknown))
         case = "For a new level" if layout.is_grouped else "Far ahead, or in a new series,"
         sentence = f"{case} they differ by {size:.1%}, and the limit is {_NEW_LEVELS.most:.0%}."
-        found.append(Gap(size, _NEW_LEVELS, sentence))
+        found.append(GapToExact(size, _NEW_LEVELS, sentence))
     ours, theirs = _parameters(fit), _parameters(exact)
     return found + [_parameter_gap(name, ours[name], each) for name, each in theirs.items() if np.ptp(each)]
 
@@ -89,7 +89,7 @@ def _parameters(fit: Fitted) -> dict[str, np.ndarray]:
     return {name: draws[name].ravel() for name in names if name in draws}
 
 
-def _parameter_gap(name: str, ours: np.ndarray, exact: np.ndarray) -> Gap:
+def _parameter_gap(name: str, ours: np.ndarray, exact: np.ndarray) -> GapToExact:
     """Return the gap between two sets of draws of a parameter.
 
     It is measured in probability, since a long tail makes the end of an interval hard to find.
@@ -99,11 +99,11 @@ def _parameter_gap(name: str, ours: np.ndarray, exact: np.ndarray) -> Gap:
     if not np.ptp(ours):
         below = float(np.mean(exact < ours[0]))
         sentence = f"It holds {name!r} at {ours[0]:.3g}, outside the {LEVEL:.0%} interval: {theirs}."
-        return Gap(max(below, 1 - below), _HELD, sentence, is_parameter=True)
+        return GapToExact(max(below, 1 - below), _HELD, sentence, is_parameter=True)
     matters = np.abs(own_ends - exact_ends) > _SAME_END * min(np.ptp(own_ends), np.ptp(exact_ends))
     beyond = [
         matters * [np.mean(draws < lower), np.mean(draws > upper)]
         for draws, (lower, upper) in ((exact, own_ends), (ours, exact_ends))
     ]
     sentence = f"Its {LEVEL:.0%} interval for {name!r} is {own_ends[0]:.3g} to {own_ends[1]:.3g}; {theirs}."
-    return Gap(float(np.max(beyond)), _TAIL, sentence, is_parameter=True)
+    return GapToExact(float(np.max(beyond)), _TAIL, sentence, is_parameter=True)

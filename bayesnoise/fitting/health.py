@@ -23,7 +23,7 @@ _NO_NOISE = 1e-10  # of the variance of the bulk of the targets
 _HIGHEST_RHO = 1 - 1e-5  # the engines stop it just above this
 
 
-class Mixing(NamedTuple):
+class ChainHealth(NamedTuple):
     """The worst figures over all coefficients and scales.
 
     Attributes:
@@ -41,7 +41,7 @@ class Mixing(NamedTuple):
         return self.rhat <= MAX_RHAT and self.ess >= MIN_ESS
 
 
-def mixing(posterior: Posterior) -> Mixing:
+def mixing(posterior: Posterior) -> ChainHealth:
     """Return the worst R-hat and ESS of a posterior that has chains, and its count of divergences.
 
     A parameter that is held has no R-hat, and is left out.
@@ -51,7 +51,7 @@ def mixing(posterior: Posterior) -> Mixing:
     draws = np.concatenate([w, u, posterior.w_sd, posterior.u_sd, *learnt], axis=2)
     rhat, bulk_ess = rhat_and_ess(draws)
     diverging = posterior.sampler_stats.get("diverging")
-    return Mixing(
+    return ChainHealth(
         float(np.nan_to_num(rhat, nan=np.inf).max()),
         float(np.nan_to_num(np.fmin(bulk_ess, tail_ess(draws))).min()),
         None if diverging is None else int(np.sum(diverging)),

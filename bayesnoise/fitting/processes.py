@@ -128,6 +128,11 @@ def _beginnings(layout: Layout) -> list[Layout]:
 
 def _evidence(layout: Layout, start: Start) -> float:
     mode = optimise.type2(problem_of(layout).with_still_noise(), optimise.Search(enough=0.05), start)
+    return evidence_with_lengths(layout, mode)
+
+
+def evidence_with_lengths(layout: Layout, mode: optimise.Mode) -> float:
+    """Return the log evidence at a mode, plus the log prior of the mean's length scales."""
     return log_evidence(mode) - sum(length_penalty(each.process.lengths)[0] for each in layout.mean.processes)
 
 

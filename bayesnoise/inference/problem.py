@@ -13,7 +13,7 @@ import numpy as np
 
 from bayesnoise._util.threads import slices
 
-from .linalg.bordered import GroupedRows, Partition, RowMatrix, thinned
+from .linalg.bordered import GroupedRows, Partition, RowMatrix, sparse_if_thin
 from .priors import scale_prior
 from .priors.prior import Prior
 from .priors.scale_prior import ScalePrior
@@ -70,7 +70,7 @@ class Matrix:
     @cached_property
     def thin_transform(self) -> Any:
         """`transform`, as a sparse matrix if it is large and each term keeps to a few columns."""
-        return thinned(self.transform)
+        return sparse_if_thin(self.transform)
 
     def every(self, step: int) -> "Matrix":
         def spread(rows: slice) -> slice:
@@ -110,7 +110,7 @@ class Problem:
     @property
     def is_gaussian(self) -> bool:
         """Whether w is exactly Gaussian given u."""
-        return self.law.is_normal and not self.law.learns_map and self.readings.are_exact
+        return self.law.leaves_w_gaussian(self.readings)
 
     @property
     def is_bordered(self) -> bool:

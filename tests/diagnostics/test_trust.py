@@ -70,7 +70,7 @@ def test_the_check_of_a_small_fit_with_groups_takes_few_draws_even_when_it_is_cl
         return fit_layout(layout, options, *rest)
 
     monkeypatch.setattr(trust, "fit_layout", counted)
-    monkeypatch.setattr(gaps.Gap, "is_clear", False)
+    monkeypatch.setattr(gaps.GapToExact, "is_clear", False)
     data = three_groups(72)
     trust.assess(bn.Model("y ~ (1 | g)", transform="power").fit(data.assign(y=np.exp(data["y"])))._fitted)
     assert 0 < sum(runs) <= 1000

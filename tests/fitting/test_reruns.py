@@ -127,10 +127,10 @@ def test_default_chains_go_on_until_they_converge_and_given_ones_do_not(name, da
     verdicts, mixing = [], health.mixing
     monkeypatch.setattr(health, "mixing", lambda run: verdicts.pop() if verdicts else mixing(run))
     monkeypatch.setitem(METHODS, method, replace(METHODS[method], draws=400))
-    verdicts.append(health.Mixing(rhat=1.05, ess=100, divergences=3))
+    verdicts.append(health.ChainHealth(rhat=1.05, ess=100, divergences=3))
     with pytest.warns(bn.FitWarning, match="Raise (draws|tune)"):
         once = model.fit(data, method, draws=400)
-    verdicts.append(health.Mixing(rhat=1.05, ess=100, divergences=3))
+    verdicts.append(health.ChainHealth(rhat=1.05, ess=100, divergences=3))
     again = model.fit(data, method)
     assert (once.converged, again.converged) == (False, True)
     first, second = (each.to_arviz() for each in (once, again))

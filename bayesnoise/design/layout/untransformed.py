@@ -18,7 +18,7 @@ def with_raw_target(layout: Layout) -> Layout:
     spec, raw = layout.spec, layout.raw
     law = replace(layout.law, shape=NormalShape(), target_map=raw)
     if layout.law.is_affine:
-        return replace(layout, law=law, spec=spec)
+        return replace(layout, law=law)
     left_out = layout.law.values.keys() - law.values.keys()
     priors = {name: prior for name, prior in spec.priors.items() if name.partition(".")[0] not in left_out}
     formula = f"{quote(spec.target)} ~ {right_side(spec.formula)}"

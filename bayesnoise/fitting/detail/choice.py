@@ -9,12 +9,10 @@ from bayesnoise.design.layout.detail import Detail, Host, detail_of, with_detail
 from bayesnoise.design.layout.layout import Layout
 from bayesnoise.design.terms.patches import Feature
 from bayesnoise.fitting.assembly import problem_of
-from bayesnoise.fitting.processes import with_lengths
+from bayesnoise.fitting.processes import evidence_with_lengths, with_lengths
 from bayesnoise.fitting.warm_starts import mode_from, start_near
 from bayesnoise.inference.linalg.factor import IllConditioned
 from bayesnoise.inference.mode import optimise
-from bayesnoise.inference.mode.evidence import log_evidence
-from bayesnoise.inference.mode.length_scales import length_penalty
 from bayesnoise.inference.mode.screening import log_bayes_factor
 
 from .pursuit import PRICE, Pursuit
@@ -38,8 +36,7 @@ class _Fit(NamedTuple):
     def of(cls, layout: Layout, near: "_Fit | None" = None) -> "_Fit":
         problem = problem_of(layout)
         mode = mode_from(problem, _SEARCH, near and start_near(layout, problem, near.layout, near.mode))
-        of_lengths = sum(length_penalty(each.process.lengths)[0] for each in layout.mean.processes)
-        return cls(layout, mode, log_evidence(mode) - of_lengths)
+        return cls(layout, mode, evidence_with_lengths(layout, mode))
 
 
 def learn_detail(layout: Layout, hosts: list[Host]) -> Layout | None:

@@ -188,7 +188,7 @@ def mixed(mixing: Mixing, rows: RowMatrix) -> RowMatrix:
     )
 
 
-def thinned(matrix: np.ndarray) -> Any:
+def sparse_if_thin(matrix: np.ndarray) -> Any:
     """Return a large matrix as a sparse one, if it has so many zeros that its products are then quicker."""
     if (
         matrix.size < _LARGE
@@ -212,15 +212,15 @@ def each_level(border: np.ndarray, shared: np.ndarray) -> np.ndarray:
     """Multiply each level's part of the border by the same `shared`, which is (shared, ...)."""
     if shared.ndim < 2 or shared.size < _LARGE:
         return np.tensordot(border, shared, 1)
-    return (thinned(_stacked(border)) @ shared).reshape(*border.shape[:2], shared.shape[1])
+    return (sparse_if_thin(_stacked(border)) @ shared).reshape(*border.shape[:2], shared.shape[1])
 
 
 def summed(border: np.ndarray, own: np.ndarray) -> np.ndarray:
     """Return the sum over the levels j of border[j]ᵀ own[j], where `own` is (levels, effects, ...)."""
     if own.ndim < 3 or border.shape[2] * own.shape[2] < _LARGE:
         return np.tensordot(border, own, ((0, 1), (0, 1)))
-    one = thinned(_stacked(border))
-    found = one.T @ (one if own is border else thinned(_stacked(own)))
+    one = sparse_if_thin(_stacked(border))
+    found = one.T @ (one if own is border else sparse_if_thin(_stacked(own)))
     return found.toarray() if sparse.issparse(found) else found
 
 

@@ -25,7 +25,7 @@ from .evidence import log_evidence
 from .laplace import gaussian_at
 from .rho_profile import bend_along_rho
 from .scale_profiles import ScaleProfiles, profile_scales
-from .tethered import Bend, TetheredFit, columns_of_covariance, fit_tethered, tethered_places
+from .tethered import RhoBend, TetheredFit, columns_of_covariance, fit_tethered, tethered_places
 
 _MOST_FITS, _FEWEST_FITS = 32, 12  # fewer points would stray further from the posterior than its mode does
 _WORK, _LEAST_WIDTH = 3e9, 40  # rows × columns² for all the fits; a row costs as much as so many columns
@@ -122,7 +122,7 @@ def _sample(mode: Mode, profiles: ScaleProfiles, count: int, rounds: int) -> _Sa
 
 
 def _fitted(
-    mode: Mode, profiles: ScaleProfiles, bend: Bend | None, scores: np.ndarray, log_proposal: np.ndarray
+    mode: Mode, profiles: ScaleProfiles, bend: RhoBend | None, scores: np.ndarray, log_proposal: np.ndarray
 ) -> _Sample:
     of_scales, of_tether = np.split(scores, [len(profiles.spread.root)], axis=1)
     fits = {}

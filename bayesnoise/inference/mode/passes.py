@@ -94,7 +94,7 @@ class Passes:
             cost, weight, pull = at.on_mean
             return cost, at.phi.gram(weight), at.phi.project(pull)
 
-        cost, gram, moment = summed(self._visits(work, u, centre, factor))
+        cost, gram, moment = totalled(self._visits(work, u, centre, factor))
         return Quadratic(centre, self.phi.gram(gram), self.phi.outward(moment), cost=cost)
 
     def gaussian_gram(self, u: np.ndarray) -> Symmetric:
@@ -103,7 +103,7 @@ class Passes:
         def work(at: Visit) -> Symmetric:
             return at.phi.gram(at.likelihood.counts * np.exp(at.eta))
 
-        return self.phi.gram(summed(self._visits(work, u, np.zeros(self.problem.phi.width), None)))
+        return self.phi.gram(totalled(self._visits(work, u, np.zeros(self.problem.phi.width), None)))
 
     def sums(self, u: np.ndarray, w: np.ndarray, factor: Any, w_precision: Symmetric = None) -> Sums:
         """Return the rows' share of M(u) and of its derivatives at this point.
@@ -111,7 +111,7 @@ class Passes:
         A learnt shape or map needs `w_precision`, that of w's prior, along with a `factor`.
         """
         own_roots = factor.own_roots if factor and self.problem.phi.partition.effects else None
-        found = summed(self._visits(lambda at: at.sums(own_roots), u, w, factor))
+        found = totalled(self._visits(lambda at: at.sums(own_roots), u, w, factor))
         observed = self.psi.gram(found.observed)
         expected = self.psi.gram(found.expected)
         if found.pairs:
@@ -233,5 +233,5 @@ def _in_cells(phi: Any, psi: Any) -> Any:
     return in_cells(phi, psi)
 
 
-def summed(parts: Iterator[Any]) -> Any:
+def totalled(parts: Iterator[Any]) -> Any:
     return reduce(added, parts)

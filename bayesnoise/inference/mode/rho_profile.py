@@ -13,7 +13,7 @@ from bayesnoise.inference.posterior.tether import Tether
 
 from .descent import Mode
 from .scale_profiles import quantiles_of
-from .tethered import Bend, columns_of_covariance, settle, tethered_places
+from .tethered import RhoBend, columns_of_covariance, settle, tethered_places
 
 _WALK = (1.5, 3.0, 5.0, 8.0, 12.0, 18.0)  # in posterior sds
 _LONGEST_STRIDE = 0.6  # in θ, for one such sd
@@ -23,7 +23,7 @@ _GAUSSIAN = 0.1  # a posterior sd below which θ has no shelf
 _POINTS = 200
 
 
-def bend_along_rho(mode: Mode) -> Bend | None:
+def bend_along_rho(mode: Mode) -> RhoBend | None:
     """Return the map from the Gaussian at the mode to this profile, or None where none is needed."""
     if not (law := mode.marginal.problem.law).is_series or law.held:
         return None
@@ -41,7 +41,7 @@ def bend_along_rho(mode: Mode) -> Bend | None:
     bent = np.interp(straight, SCORES * sd, quantiles_of(steps, -(np.interp(steps, offsets[-1], roots) ** 2)))
     followed = np.array([np.interp(bent, offsets[-1], each) for each in offsets])
     shifts = followed - np.outer(covariance / sd**2, straight)
-    return Bend(straight, shifts, np.maximum(np.gradient(bent, straight), _SLACK))
+    return RhoBend(straight, shifts, np.maximum(np.gradient(bent, straight), _SLACK))
 
 
 def _walk(mode: Mode, stride: float) -> tuple[np.ndarray, np.ndarray]:

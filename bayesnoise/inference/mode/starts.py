@@ -24,7 +24,7 @@ from bayesnoise.inference.rows.target_map import Affine
 
 from .columns.grouped import GroupedView
 from .columns.views import DenseView
-from .passes import Passes, summed
+from .passes import Passes, totalled
 from .quadratic import Quadratic, Solution
 
 _ROWS_A_CHUNK = 5_000
@@ -69,7 +69,7 @@ def closest_to(
         return columns.gram(weights[rows]), columns.project(weights[rows] * predictor[rows])
 
     spend(len(predictor) * matrix.shared_width**2)
-    gram, moment = summed(map(sums, slices(len(predictor), _ROWS_A_CHUNK)))
+    gram, moment = totalled(map(sums, slices(len(predictor), _ROWS_A_CHUNK)))
     return Quadratic(np.zeros(len(moment)), gram, moment, least_pivot=0).solve(prior, log_sd).mean
 
 

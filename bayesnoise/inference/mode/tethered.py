@@ -29,7 +29,7 @@ class TetheredFit(NamedTuple):
     log_density: float  # of the scales' logs and of c's scores, up to a constant
 
 
-class Bend(NamedTuple):
+class RhoBend(NamedTuple):
     """A map of offsets from the mode of x, which carries a Gaussian to the profile of its last entry."""
 
     straight: np.ndarray  # (points,): rising offsets of the last entry
@@ -55,7 +55,7 @@ def columns_of_covariance(factor: NoiseFactor, places: np.ndarray, size: int) ->
 
 
 def fit_tethered(
-    mode: Mode, log_sds: np.ndarray, scores: np.ndarray, bend: Bend | None = None
+    mode: Mode, log_sds: np.ndarray, scores: np.ndarray, bend: RhoBend | None = None
 ) -> TetheredFit:
     """Fit at these scales, starting from a mode. `scores` place c in its distribution given the scales."""
     marginal, problem = mode.marginal, mode.marginal.problem

@@ -9,7 +9,7 @@ import numpy as np
 from bayesnoise.inference.reals import Reals
 
 from .parameter import Parameter
-from .readings import Bounds
+from .readings import Bounds, Readings
 from .series import RHO
 from .shapes import NormalShape, Shape
 from .target_map import Affine, TargetMap
@@ -80,6 +80,10 @@ class Law:
         """The learnt parameters as the engines have them, on a last axis."""
         found = [each.theta(self.values[each.name]) for each in self.learnt]
         return np.stack(found, axis=-1) if found else np.empty(0)
+
+    def leaves_w_gaussian(self, readings: Readings) -> bool:
+        """Whether these readings make w exactly Gaussian given u."""
+        return self.is_normal and not self.learns_map and readings.are_exact
 
     def target(self, z: np.ndarray) -> np.ndarray:
         """Return the target that z stands for, clipped to the bounds."""

@@ -75,7 +75,7 @@ def of_rows(values: Reals, rows: slice | np.ndarray) -> Reals:
     return values[rows] if isinstance(values, np.ndarray) else values
 
 
-class Split(NamedTuple):
+class ByCensoring(NamedTuple):
     """Some observations in two parts: the exact rows, and then the censored ones."""
 
     parts: list["Observations"]
@@ -99,10 +99,10 @@ class Observations:
         return Observations(self.readings.take(rows), self.counts[rows], self.floor, stated, tilt)
 
     @cached_property
-    def split(self) -> Split:
+    def split(self) -> ByCensoring:
         places = np.flatnonzero(self.readings.is_exact), self.readings.censored
         order = np.argsort(np.concatenate(places), kind="stable")
-        return Split([self.take(each) for each in places], places, order)
+        return ByCensoring([self.take(each) for each in places], places, order)
 
     def once(self) -> "Observations":
         """Return one copy of each row, or the whole of one that weighs less."""

@@ -26,8 +26,7 @@ _SIDES = np.array([[1.0], [-1.0]])
 
 def likelihood_of(rows: Observations, law: Law) -> "GaussianRows | ShapedRows":
     """Return the rows' costs, in closed form wherever that exists."""
-    is_gaussian = law.is_normal and not law.learns_map and rows.readings.are_exact
-    return rows.as_gaussian(law) if is_gaussian else ShapedRows(rows, law)
+    return rows.as_gaussian(law) if law.leaves_w_gaussian(rows.readings) else ShapedRows(rows, law)
 
 
 @dataclass(frozen=True, eq=False)

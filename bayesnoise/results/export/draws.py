@@ -33,9 +33,7 @@ def draws_of(fit: Fitted) -> tuple[SampledPosterior, float | None]:
         n = min(fit.options.draws, max(_MOST_DRAWN // fit.layout.width, _LEAST_WEIGHED))
         return chains_of(posterior, n if posterior.averages_w else 1, rng), None
     n = min(fit.options.draws, max(_ROW_VISITS // rows, _LEAST_WEIGHED))
-    w_sd, u_sd = (
-        np.broadcast_to(each, (1, n, each.shape[1])) for each in posterior.scales(n, copy.deepcopy(rng))
-    )
+    w_sd, u_sd = _scales_of_next_draws(posterior, n, rng)
     if isinstance(posterior, GaussianPosterior) and rows > max(_MANY_ROWS, _MANY_A_COLUMN * fit.layout.width):
         w, u, law, log_ratio = _joint_draws(fit, posterior, n, rng)
     else:
@@ -49,11 +47,14 @@ def chains_of(posterior: Posterior, n: int, rng: np.random.Generator) -> Sampled
     """Return a posterior's own chains, or else one chain of n fresh draws."""
     if isinstance(posterior, SampledPosterior):
         return posterior
-    w_sd, u_sd = (
-        np.broadcast_to(each, (1, n, each.shape[1])) for each in posterior.scales(n, copy.deepcopy(rng))
-    )
+    w_sd, u_sd = _scales_of_next_draws(posterior, n, rng)
     w, u, law = posterior.by_chain(n, rng)
     return SampledPosterior(w, u, w_sd, u_sd, law)
+
+
+def _scales_of_next_draws(posterior: Posterior, n: int, rng: np.random.Generator) -> list[np.ndarray]:
+    """Return each side's scales, (1, n, scales), for the n draws that `rng` will make next."""
+    return [np.broadcast_to(each, (1, n, each.shape[1])) for each in posterior.scales(n, copy.deepcopy(rng))]
 
 
 def log_likelihood_and_walls(layout: Layout, drawn: SampledPosterior) -> tuple[np.ndarray, np.ndarray]:
