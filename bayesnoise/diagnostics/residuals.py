@@ -125,7 +125,8 @@ def pattern_share(signal: np.ndarray, weights: np.ndarray, values: np.ndarray, c
 def _grow(layout: Layout, name: str, column: str) -> str:
     own = [term for term in layout.side(name).terms if [each.column for each in term.spec.inputs] == [column]]
     curves = [term for term in own if term.spec.kind in ("s", "rbf") and not term.spec.by]
-    add = f"Give the {name} the term s({quote(column)})."
+    logs = [each.text for each in layout.spec.inputs if each.column == column and each.wrapper == "log"]
+    add = f"Give the {name} the term s({logs[0] if logs else quote(column)})."
     if not curves:
         return add
     widest = max(curves, key=lambda term: term.spec.period or np.inf)

@@ -35,12 +35,14 @@ def assess(fit: Fitted) -> list[Finding]:
     is_bounded = not has_limit and max(expected, rows * _gain_of_log(layout)) > _DECISIVE
     is_resolved = below.max() * rows > 1  # few rows say little of any centile so far out
     remedy = "bounds=(0, None)" if layout.spec.errors else "transform='log'"
+    failed = is_bounded and is_resolved
     text = (
         f"Every {name!r} is positive, but the predictions put up to {below.max():.1%} of their mass below "
         f"zero. The {100 * FAR:g}th centile is negative at {np.mean(below > FAR):.1%} of the rows. "
+        f"{'' if failed else 'The rows do not rule that out. '}"
         f"If {name!r} can't be negative, fit with {remedy}."
     )
-    return [Finding.of_check("sign", text, failed=is_bounded and is_resolved)]
+    return [Finding.of_check("sign", text, failed=failed)]
 
 
 def _gain_of_log(layout: Layout) -> float:

@@ -105,18 +105,18 @@ def _judge(
         return False, "With so few rows, the intervals are too narrow."
     loose = _uncertainty(fit, posterior, layout.table.take(sample_of(len(layout), _KHAT_ROWS)))
     is_narrow = loose < method_of(fit.method).narrow
-    too_narrow = "The posterior is too narrow for its exact shape to matter to them."
+    well_fixed = "The rows fix the model so well that an exact sampler would predict much the same."
     if posterior.averages_u and loose < _NARROW and good_khat and not _has_loose_parameter(fit):
-        return True, too_narrow
+        return True, well_fixed
     if _is_affordable(layout):
         return _against_sampler(fit, progress)
     if is_narrow and not _has_loose_parameter(fit):
-        return True, too_narrow
+        return True, well_fixed
     if smaller := _stand_in(layout):
         trusted, grounds = _against_sampler(fit_layout(smaller[0], fit.options), progress)
         return trusted, f"{grounds} That is for a fit to {smaller[1]}."
     if is_narrow:
-        return True, f"{too_narrow} The model is too large to check its parameters."
+        return True, f"{well_fixed} The model is too large for a check of its parameters' own intervals."
     return False, "The posterior is wide, and the model is too large to check by a short exact run."
 
 
@@ -194,7 +194,7 @@ def _importance(fit: Fitted, posterior: Approximation) -> tuple[float, float, st
         psis.smooth(laplace.solved_draws(fit.problem(), posterior, draws, rng).log_ratio[None])[1][0]
     )
     limit = psis.limit(draws)
-    side = "above" if khat > limit else "within"
+    side = "within" if khat <= limit else "above" if khat > limit + 0.01 else "just above"
     verdict = f"{side} the limit of {limit:.2f} for {draws:,} draws"
     return khat, limit, f" Importance sampling{where} gives k̂ = {khat:.2f}, {verdict}."
 

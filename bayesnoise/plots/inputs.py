@@ -30,6 +30,7 @@ _FEW_CYCLES, _POINTS_A_CYCLE = 4, 12
 _CYCLIC_POINTS = 2_000  # by default; a span that is asked for gets ten times as many
 _DENSE = 400  # points, from which a thick line would hide its band
 _FEW_LEVELS = 30
+_LONG_NUMBER = 1e4  # from here on, the usual number of ticks would run together in a small panel
 _MARGIN = 0.04  # of the range, drawn beyond each end
 
 
@@ -229,6 +230,7 @@ class Track:
     log: bool = False
     date: bool = False
     zone: str | None = None
+    has_margins: bool = False  # its ends are rows, which the frame would cut in half
 
     @classmethod
     def along(cls, variable: PlotInput, values: np.ndarray) -> "Track":
@@ -303,7 +305,9 @@ class Track:
             return
         if self.log:
             ax.set_xscale("log")
-        if np.ptp(self.places) > 0:
+        elif not self.date and np.abs(self.places).max() >= _LONG_NUMBER:
+            ax.locator_params("x", nbins=4)
+        if np.ptp(self.places) > 0 and not self.has_margins:
             ax.set_xlim(self.places.min(), self.places.max())
         if self.log:
             style.log_ticks(ax.xaxis)

@@ -144,7 +144,9 @@ class RowsInOrder:
         return thinning_note(len(self.positions), self.rows)
 
     def predict(self, fit: Fitted) -> Prediction:
-        return fit.unconditional.predict(self._table(fit))
+        """Predict the rows without their stated errors, which the dots show as bars."""
+        table, errors = self._table(fit), fit.layout.spec.errors
+        return fit.unconditional.predict(table.having({errors: np.zeros(len(table))} if errors else {}))
 
     def dots(self, fit: Fitted, track: Track) -> Dots:
         shown = fit.layout.on(self._table(fit))
@@ -241,11 +243,10 @@ def _rows_in_order(fit: Fitted, x: Any) -> RowsInOrder:
     if x is not None:
         variable, values = row_values(fit, x)
         positions = positions[np.argsort(values[positions])]
-        return RowsInOrder(
-            Track.along(variable, values[positions]), positions, len(layout), values[positions]
-        )
+        track = replace(Track.along(variable, values[positions]), has_margins=True)
+        return RowsInOrder(track, positions, len(layout), values[positions])
     if not layout.mean.terms:
-        return RowsInOrder(Track("row", positions), positions, len(layout))
+        return RowsInOrder(Track("row", positions, has_margins=True), positions, len(layout))
     mean = fit.unconditional.predict(layout.table.take(positions)).mean
-    track = Track(f"fitted mean of {layout.spec.target}", np.sort(mean))
+    track = Track(f"fitted mean of {layout.spec.target}", np.sort(mean), has_margins=True)
     return RowsInOrder(track, positions[np.argsort(mean)], len(layout))

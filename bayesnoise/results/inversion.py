@@ -31,8 +31,8 @@ _MOST_DRAWS = 400  # of a sampler; more would change no digit that matters
 _CELLS_A_CHUNK = 2_000_000
 _AT_AN_END = 0.15  # of the peak's density: a Gaussian that is cut off there loses 2.5% of its mass
 _VALLEY = 0.5  # of the lower of two peaks, for them to count as two
-_BEYOND_THE_CURVE = 4.0  # in normal scores, for a reading that no input explains
-_VAGUE = 0.1  # of the range: such a reading gets no answer, unless it is pinned this closely to an end
+_BEYOND_THE_CURVE = 3.0  # in normal scores, for a reading that no input explains
+_VAGUE = 0.1  # of the range: such a reading gets an answer only this close to where the curve comes nearest
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,6 +96,7 @@ class Sweep:
         if self.table(self.even_places()[:1]).missing():
             return found
         places, known = self.places(), np.flatnonzero(np.isfinite(readings))
+        curve = self.fit.predict(self.table(even := self.even_places())).median
         for part in slices(len(known), _CELLS_A_CHUNK // len(places)):
             some = readings[known[part]]
             logs = self.fit.map_rows(self.table(places), partial(_log_densities, readings=some), len(some))
@@ -103,8 +104,10 @@ class Sweep:
             peaks = self.fit.predict(self.table(places[logs.argmax(axis=1)]))
             beyond = known[part][np.abs(peaks.z_score(some)) > _BEYOND_THE_CURVE]
             found[3, beyond] = 1
-            # Heavy tails take such a reading for an outlier, which any input could have given.
-            found[:3, beyond[found[2, beyond] - found[1, beyond] > _VAGUE * np.ptp(places)]] = np.nan
+            # Heavy tails take such a reading for an outlier, which is likeliest where the noise is loudest.
+            nearest = even[np.abs(readings[beyond, None] - curve).argmin(axis=1)]
+            is_vague = np.abs(found[1:3, beyond] - nearest).max(axis=0) > _VAGUE * np.ptp(places)
+            found[:3, beyond[is_vague]] = np.nan
         return found
 
 

@@ -12,7 +12,6 @@ from numpy.typing import ArrayLike
 
 from bayesnoise._util import checks
 from bayesnoise._util.seeds import Seed, generator
-from bayesnoise._util.threads import slices
 from bayesnoise._util.warnings import warn
 from bayesnoise.design.data.censoring import read_sides
 from bayesnoise.design.data.intervals import between, value_and_reach
@@ -27,9 +26,7 @@ from bayesnoise.inference.rows.series import joined
 
 from .new_levels import new_level_draws
 from .remainders import draw_remainders, with_whole_remainders
-from .rows import Rows, complete_positions, map_rows
-
-_ROWS_A_CHUNK = 50_000
+from .rows import Rows, map_rows, outside_training
 
 
 class Interval(NamedTuple):
@@ -56,10 +53,7 @@ class Prediction:
 
     def __init__(self, layout: Layout, posterior: Posterior, table: Table) -> None:
         self._layout, self._posterior = layout.on(table), posterior
-        self._extrapolated = np.zeros(len(table), bool)
-        for rows in slices(len(table), _ROWS_A_CHUNK):
-            positions = complete_positions(self._layout, rows)
-            self._extrapolated[positions] = layout.outside(table.take(positions))
+        self._extrapolated = outside_training(self._layout, posterior)
 
     @property
     def extrapolated(self) -> np.ndarray:

@@ -17,7 +17,7 @@ from .gaps import filled
 from .new_levels import new_level_variances
 from .remainders import with_remainders
 
-_CELLS_A_CHUNK = 250_000
+_CELLS_A_CHUNK, _ROWS_A_CHUNK = 250_000, 50_000
 _FEW_ROWS, _MOST_CELLS = 250, 1_000_000  # laying out fewer rows than these takes no less time
 
 
@@ -75,6 +75,18 @@ def map_rows(
         for count in in_threads(fill, slices(len(layout), size)):
             report(count)
     return out
+
+
+def outside_training(layout: Layout, posterior: Posterior) -> np.ndarray:
+    """Mark the layout's rows that are extrapolated. One that lacks an input is judged as it is filled in."""
+    outside, has_gap = np.zeros(len(layout), bool), np.ones(len(layout), bool)
+    for rows in slices(len(layout), _ROWS_A_CHUNK):
+        positions = complete_positions(layout, rows)
+        outside[positions], has_gap[positions] = layout.outside(layout.table.take(positions)), False
+    if layout.donors and has_gap.any():
+        gapped = layout.on(layout.table.take(has_gap))
+        outside[has_gap] = map_rows(gapped, posterior, lambda rows: layout.outside(rows.filled.table)) == 1
+    return outside
 
 
 def sum_rows(layout: Layout, posterior: Posterior, work: Callable[[Rows], np.ndarray]) -> np.ndarray:

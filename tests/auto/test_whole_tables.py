@@ -44,6 +44,15 @@ def test_a_gap_that_no_training_row_had_widens_the_interval():
     assert inside(fit.predict(test.assign(x=np.nan)), test.y).mean() == pytest.approx(0.9, abs=0.07)
 
 
+def test_a_row_with_such_a_gap_is_still_marked_as_extrapolated():
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame(rng.uniform(size=(100, 4)), columns=list("abcy"))
+    data.loc[:9, "c"] = np.nan
+    fit = bn.Model("y ~ a + b + c + missing(c)", "1").fit(data, "type2")
+    new = {"a": [100, 100, 100, 0.5], "b": [0.5, np.nan, 0.5, np.nan], "c": [0.5, 0.5, np.nan, 0.5]}
+    assert fit.predict(new).extrapolated.tolist() == [True, True, True, False]
+
+
 def test_a_formula_without_missing_drops_such_rows():
     data = with_gaps(200)
     with pytest.warns(bn.FitWarning, match="missing"):

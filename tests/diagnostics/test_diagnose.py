@@ -124,6 +124,8 @@ def test_a_small_basis_is_named_and_the_remedy_cures_it():
     assert "raise k of s(x) from 8 to 24" in problems(bn.Model("y ~ s(x, k=8)", noise="1").fit(data))
     assert not problems(bn.Model("y ~ s(x, k=24)", noise="1").fit(data))
     assert "Give the mean the term s(x)" in problems(CONSTANT.fit(data))
+    logged = bn.Model("y ~ log(x)", noise="1").fit(data.assign(x=np.exp(data["x"])))
+    assert "Give the mean the term s(log(x))" in problems(logged)
 
 
 def test_an_outlier_and_an_influential_row_are_named_by_their_labels():

@@ -66,6 +66,13 @@ def test_an_empty_mapping_is_one_new_row():
     pd.testing.assert_frame_equal(fit.predict({}).to_frame(), fit.predict({"se": [0]}).to_frame())
 
 
+def test_the_band_of_pooled_studies_is_that_of_a_true_effect():
+    data = pd.DataFrame({"y": [0.1, 0.9, 0.4, -0.3, 1.2, 0.5, 0.0, 0.7, 0.3], "se": np.linspace(0.1, 0.9, 9)})
+    fit = bn.Model("y ~ 1", errors="se").fit(data)
+    heights = bn.plots.predictive(fit).axes[0].collections[0].get_paths()[0].vertices[:, 1]
+    assert_allclose([heights.min(), heights.max()], np.ravel(fit.predict({}).interval()))
+
+
 def test_the_predictive_plot_has_a_bar_for_each_stated_error():
     ax = bn.plots.predictive(META.fit(BCG)).axes[0]
     bars = next(each for each in ax.collections if isinstance(each, LineCollection) and each.zorder == 1)

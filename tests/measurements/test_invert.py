@@ -89,3 +89,13 @@ def test_a_reading_that_heavy_tails_take_for_an_outlier_gets_no_answer():
     found = bn.Model("y ~ x", "1", family="student_t").fit(data).invert([0.5, 25.0])
     assert found["ambiguous"].tolist() == [False, True]
     assert found["median"].isna().tolist() == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore::bayesnoise.FitWarning")
+@pytest.mark.parametrize("family", ["normal", "student_t"])
+def test_a_reading_above_the_curve_never_gets_the_low_end_where_the_noise_is_loudest(family):
+    rng, x = np.random.default_rng(0), np.linspace(0, 1, 200)
+    data = pd.DataFrame({"x": x, "y": x + 0.1 * 0.02**x * rng.standard_t(4, 200)})
+    found = bn.Model("y ~ x", "x", family=family).fit(data).invert([1.05, 1.5, 4.0, 25.0])
+    assert found["ambiguous"].all()
+    assert not (found["median"] < 0.85).any()
