@@ -1,5 +1,7 @@
 """The search does not stop at a flat mean under loud noise where the evidence prefers a wave."""
 
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ import bayesnoise as bn
 from bayesnoise.fitting.assembly import problem_of
 from bayesnoise.inference.mode import optimise, starts
 from bayesnoise.inference.mode.evidence import log_evidence
+from bayesnoise.inference.mode.passes import Passes
 
 
 def wave(seed, rows=40):
@@ -57,3 +60,17 @@ def test_an_ordinary_fit_needs_no_second_search():
     data = {"x": x, "y": rng.normal(np.sin(6 * x), 0.1 + 0.5 * x)}
     (mode,) = optimise.modes(problem_of(bn.Model("y ~ s(x)").design(data)._layout))
     assert starts.supple_start(mode.marginal.passes, mode.point.w) is None
+
+
+def test_a_search_frees_its_rows_without_the_garbage_collector():
+    def alive():
+        return sum(isinstance(each, Passes) for each in gc.get_objects())
+
+    gc.collect()
+    gc.disable()
+    try:
+        before = alive()
+        bn.Model("accel ~ s(times)").fit(bn.datasets.load("mcycle"))
+        assert alive() == before
+    finally:
+        gc.enable()

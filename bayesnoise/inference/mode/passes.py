@@ -124,9 +124,10 @@ class Passes:
 
     def whole(self, u: np.ndarray, w: np.ndarray, factor: Factor | None, *, held: bool = True) -> Visit:
         """Return all the rows as one visit, in dense columns. If the law is `held`, it has no derivatives."""
-        passes, chunk = self._whole
+        passes = self._dense
         u, law = self.problem.split(u)
-        return chunk.visit(w, u, replace(law, held=held or law.held), factor and passes.phi.spread(factor))
+        spread = factor and passes.phi.spread(factor)
+        return passes._whole.visit(w, u, replace(law, held=held or law.held), spread)
 
     def dense_visits(self, u: np.ndarray, w: np.ndarray, factor: Factor) -> Iterator[Visit]:
         """Yield the rows a chunk at a time, as visits in dense columns with the law held."""
@@ -134,16 +135,18 @@ class Passes:
         spread = passes.phi.spread(factor)
         return passes._map(lambda chunk: chunk.visit(w, u, replace(law, held=True), spread))
 
-    @cached_property
+    @property
     def _dense(self) -> "Passes":
-        return Passes(self.problem, sparse=False) if self.sparse else self
+        """The same passes over dense columns. To cache itself would keep the rows alive after a fit."""
+        return self._dense_twin if self.sparse else self
 
     @cached_property
-    def _whole(self) -> tuple["Passes", Chunk]:
-        passes = self._dense
-        if passes._kept and len(passes._kept) == 1:
-            return passes, passes._kept[0]
-        return passes, passes._read(self.problem.everything)
+    def _dense_twin(self) -> "Passes":
+        return Passes(self.problem, sparse=False)
+
+    @cached_property
+    def _whole(self) -> Chunk:
+        return self._kept[0] if self._kept and len(self._kept) == 1 else self._read(self.problem.everything)
 
     def _with_law(self, sums: Sums, law: LawSums, factor: Factor | None, w_precision: Symmetric) -> Sums:
         """Append θ to the sums, with curvatures such that taking GᵀA⁻¹G from them leaves those of M.
