@@ -74,6 +74,8 @@ def predict(rows: int = 20_000) -> None:
     cases = {
         "gibbs, 4,000 draws": ("gibbs", 1000, {}),
         "the same, student_t": ("gibbs", 1000, {"family": "student_t"}),
+        "the same, skew_t": ("gibbs", 1000, {"family": "skew_t"}),
+        "the same, a power": ("gibbs", 1000, {"transform": "power"}),
         "the same, skew_t and a power": ("gibbs", 1000, {"family": "skew_t", "transform": "power"}),
         "gibbs, 400 draws": ("gibbs", 100, {}),
         "laplace": ("laplace", 4, {}),

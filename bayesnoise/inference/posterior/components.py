@@ -11,6 +11,7 @@ from bayesnoise.inference.rows.law import Law
 from bayesnoise.inference.rows.readings import Readings
 from bayesnoise.inference.rows.shapes import NormalShape, SkewT, StudentT
 
+_DRAWS_TO_START = 500  # of many, whose spread gives the first guess at a quantile
 _SECANT_STEPS = 7
 COMPILE_FROM = 100_000  # rows × draws; a few rows never pay for loading numba
 _MOST_SCORE = 3.5  # further out, the compiled cdf has too few digits
@@ -93,20 +94,21 @@ class Components:
         def probability(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
             if cdf:
                 return cdf(x, rows)
-            some = self if len(rows) == count else self.take(rows)
+            own = self if len(rows) == count else self.take(rows)
             z = (
                 self.law.target_map.forward(central.inverse(x)[:, None])[0]
                 if central.parameters
                 else x[:, None]
             )
-            return some.law.shape.cdf((z - some.location) / some.scale) @ weights
+            return own.law.shape.cdf((z - own.location) / own.scale) @ weights
 
         def excess(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
             return special.ndtri(np.clip(probability(x, rows.astype(int)), 1e-300, 1 - 1e-16)) - score
 
         centre = self.location @ weights
-        offsets = self.location - centre[:, None]
-        spread = np.sqrt(np.square(offsets, out=offsets) @ weights + (self.scale @ weights) ** 2)
+        some = slice(_DRAWS_TO_START if cdf else None)
+        offsets = self.location[:, some] - centre[:, None]
+        spread = np.sqrt(offsets**2 @ weights[some] / weights[some].sum() + (self.scale @ weights) ** 2)
         rows, x = np.arange(count), centre + spread * typical.shape.quantile(q)
         last = excess(x, rows)
         step, (product, stride) = -last * spread, (1e-13, 1e-6)

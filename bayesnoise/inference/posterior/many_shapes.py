@@ -21,6 +21,7 @@ _POINTS = 16  # of each interpolation, which is then good to about 1e-8
 _NODES = chebyshev.chebpts1(_POINTS)
 _TO_POWERS = np.linalg.inv(np.vander(_NODES, increasing=True))
 _NARROW = 0.8  # a range of exponents for which half as many points will do
+_TILE = 256  # draws, whose polynomials stay in the processor's cache while all the rows use them
 _GAUSSIAN = 1e12  # degrees of freedom
 
 
@@ -49,16 +50,14 @@ class NearQuantile:
         self._maps = law.arranged(np.median).target_map, law.with_values({"exponent": exponents}).target_map
 
     def __call__(self, x: Array, rows: Array) -> Array:
-        (central, at_points), total = self._maps, np.empty(len(rows))
+        central, at_points = self._maps
         z = at_points.forward(central.inverse(x)[:, None])[0] if central.parameters else x[:, None].copy()
-        z = z @ self._shares
-        far, counts = np.empty(z.shape, bool), np.empty(len(rows))
+        total = np.zeros(len(rows))
+        far = np.zeros((len(rows), self._location.shape[1]), bool)
         where = self._location, self._scale, rows, self._centre, 1 / self._reach
-        _sum_near(z, *where, self._table, np.empty(far.shape[1]), total, far, counts)
-        some = np.flatnonzero(counts)
-        i, j = np.nonzero(far[some])
-        i, places = some[i], (rows[some[i]], j)
-        e = (z[i, j] - self._location[places]) / self._scale[places]
+        _sum_near(z, self._shares, *where, self._table, np.empty(_TILE), total, far)
+        i, j = np.divmod(np.flatnonzero(far), far.shape[1])
+        e = (np.vecdot(z[i], self._shares.T[j]) - self._location[rows[i], j]) / self._scale[rows[i], j]
         of_far = replace(self._shape, nu=self._shape.nu[j], skew=self._shape.skew[j]).cdf(e)
         return (total + np.bincount(i, of_far, len(rows))) / far.shape[1]
 
@@ -76,34 +75,54 @@ def _interpolation(values: Array, count: int = _POINTS) -> tuple[Array, Array]:
 @lean_kernel
 def _sum_near(
     z: Array,
+    shares: Array,
     location: Array,
     scale: Array,
     rows: Array,
     centre: float,
     inverse_reach: float,
     c: Any,
-    are_near: Array,
+    work: Array,
     totals: Array,
     far: Array,
-    counts: Array,
 ) -> None:
-    """Fill in the sum of the cdfs of each row's near draws, and mark and count the far ones."""
-    for i, row in enumerate(rows):
-        total = count = 0.0
-        for j in range(len(are_near)):
-            e, below, above = (z[i, j] - location[row, j]) / scale[row, j], c[16, j], c[17, j]
-            d = (e * (below if e < 0 else above) - centre) * inverse_reach
-            near = 1.0 if abs(d) <= 1 else 0.0
-            d = d if near else 0.0
-            fourth = (d * d) * (d * d)
-            value = c[12, j] + d * (c[13, j] + d * (c[14, j] + d * c[15, j]))
-            value = c[8, j] + d * (c[9, j] + d * (c[10, j] + d * c[11, j])) + fourth * value
-            value = c[4, j] + d * (c[5, j] + d * (c[6, j] + d * c[7, j])) + fourth * value
-            value = c[0, j] + d * (c[1, j] + d * (c[2, j] + d * c[3, j])) + fourth * value
-            lower, upper = value * above * c[18, j], 1 - (1 - value) * below * c[18, j]
-            total = total + near * (lower if e < 0 else upper)
-            count = count + 1 - near
-            are_near[j] = near
-        totals[i], counts[i] = total, count
-        for j in range(len(are_near) if count else 0):
-            far[i, j] = are_near[j] == 0
+    """Add up the cdfs of each row's near draws, and mark the far ones. Each draw's z is `z @ shares`."""
+    for first in range(0, far.shape[1], _TILE):
+        start, size = np.uint64(first), np.uint64(min(_TILE, far.shape[1] - first))  # unsigned, to vectorise
+        for i, row in enumerate(rows):
+            _fill_offsets(z[i], shares, location[row], start, work[:size])
+            total = count = 0.0
+            for k in range(size):
+                j = start + k
+                e, below, above = work[k] / scale[row, j], c[16, j], c[17, j]
+                d = (e * (below if e < 0 else above) - centre) * inverse_reach
+                near = 1.0 if abs(d) <= 1 else 0.0
+                d = d if near else 0.0
+                fourth = (d * d) * (d * d)
+                value = c[12, j] + d * (c[13, j] + d * (c[14, j] + d * c[15, j]))
+                value = c[8, j] + d * (c[9, j] + d * (c[10, j] + d * c[11, j])) + fourth * value
+                value = c[4, j] + d * (c[5, j] + d * (c[6, j] + d * c[7, j])) + fourth * value
+                value = c[0, j] + d * (c[1, j] + d * (c[2, j] + d * c[3, j])) + fourth * value
+                lower, upper = value * above * c[18, j], 1 - (1 - value) * below * c[18, j]
+                total = total + near * (lower if e < 0 else upper)
+                count = count + 1 - near
+                work[k] = near
+            totals[i] += total
+            if count:
+                for k in range(size):
+                    far[i, start + k] = work[k] == 0
+
+
+@lean_kernel
+def _fill_offsets(z: Array, shares: Array, location: Array, start: int, out: Array) -> None:
+    """Fill `out` with `z @ shares − location`, for the draws from `start` on. z has one entry, or eights."""
+    size = np.uint64(len(out))
+    lone = z[0] if len(z) == 1 else 0.0
+    for k in range(size):
+        out[k] = lone - location[start + k]
+    for first in range(0, len(z) - 1, 8):
+        for k in range(size):
+            total = 0.0
+            for point in range(8):
+                total += z[first + point] * shares[first + point, start + k]
+            out[k] += total
