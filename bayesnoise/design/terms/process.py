@@ -50,9 +50,7 @@ class Process:
     points: np.ndarray  # (width, inputs), on those axes
     lengths: np.ndarray  # on those axes
     sd: float = 1.0  # of the process, at the mode: it scales what the columns leave out
-    in_noise: float = (
-        0.0  # the variance that they leave out of the average training row, where the whole is 1
-    )
+    in_noise: float = 0.0  # the share of its variance that they leave out of the average training row
 
     @classmethod
     def over(cls, axes: Sequence[Line], table: Table, most: int) -> "Process":
