@@ -64,7 +64,7 @@ def test_an_ordinary_fit_needs_no_second_search():
 
 def test_a_search_frees_its_rows_without_the_garbage_collector():
     def alive():
-        return sum(isinstance(each, Passes) for each in gc.get_objects())
+        return sum(type(each) is Passes for each in gc.get_objects())  # isinstance fails on a dead proxy
 
     gc.collect()
     gc.disable()
