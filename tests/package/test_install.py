@@ -79,8 +79,8 @@ def test_a_clean_install_compares_saves_and_reads_a_workbook(source, tmp_path):
     def run(program, *arguments):
         subprocess.run([environment / "bin" / program, *arguments], cwd=tmp_path, env=settings, check=True)
 
-    # git gives the wheel's files and versions, so compiling the samplers again would show nothing more.
-    methods = ["--methods", "ml,type2,laplace"] if source == "git" else []
+    # The samplers take minutes to compile with no cache, and the other tests run them on the newest versions.
+    methods = [] if "lowest" in source else ["--methods", "ml,type2,laplace"]
     run("bayesnoise", "compare", "--folds", "2", "--draws", "100", "--tune", "100", *methods)
     run("python", "-c", "from models import heteroscedastic")
     assert pd.read_csv(tmp_path / "out" / "table.csv")["log_density"].notna().sum() == (3 if methods else 5)
