@@ -89,6 +89,11 @@ class Sweep:
         along = np.append(0, np.cumsum(steps))
         return np.interp(np.linspace(0, along[-1], min(int(along[-1]), _MOST_POINTS)), along, even)
 
+    def nearest_places(self, readings: np.ndarray) -> np.ndarray:
+        """Return, for each reading, the place where the predicted median comes nearest to it."""
+        even = self.even_places()
+        return even[np.abs(readings[:, None] - self.fit.predict(self.table(even)).median).argmin(axis=1)]
+
     def solve(self, readings: np.ndarray, level: float) -> np.ndarray:
         """Return (4, readings): the median and the two ends on the formula's scale, and 1 where ambiguous."""
         probabilities = np.append(0.5, tails_of(level))
@@ -96,16 +101,17 @@ class Sweep:
         if self.table(self.even_places()[:1]).missing():
             return found
         places, known = self.places(), np.flatnonzero(np.isfinite(readings))
-        curve = self.fit.predict(self.table(even := self.even_places())).median
         for part in slices(len(known), _CELLS_A_CHUNK // len(places)):
             some = readings[known[part]]
             logs = self.fit.map_rows(self.table(places), partial(_log_densities, readings=some), len(some))
             found[:, known[part]] = np.transpose([_summary(places, each, probabilities) for each in logs])
             peaks = self.fit.predict(self.table(places[logs.argmax(axis=1)]))
             beyond = known[part][np.abs(peaks.z_score(some)) > _BEYOND_THE_CURVE]
+            if not len(beyond):
+                continue
             found[3, beyond] = 1
             # Heavy tails take such a reading for an outlier, which is likeliest where the noise is loudest.
-            nearest = even[np.abs(readings[beyond, None] - curve).argmin(axis=1)]
+            nearest = self.nearest_places(readings[beyond])
             is_vague = np.abs(found[1:3, beyond] - nearest).max(axis=0) > _VAGUE * np.ptp(places)
             found[:3, beyond[is_vague]] = np.nan
         return found
